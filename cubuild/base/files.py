@@ -1,0 +1,70 @@
+"""File operations that are safe against a crash and against a second run."""
+
+import hashlib
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from cubuild.base.report import Reporter
+
+
+@contextmanager
+def staged(destination: Path) -> Iterator[Path]:
+    """Yield a path for a new file or folder, which becomes `destination` only on success."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    temporary = destination.with_name(f".cubuild-{uuid.uuid4().hex}.tmp")
+    try:
+        yield temporary
+        os.replace(temporary, destination)
+    finally:
+        remove(temporary)
+
+
+def remove(path: Path) -> None:
+    """Delete a file, link or folder if it is there. Links are never followed."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_if_changed(path: Path, content: bytes) -> None:
+    if not path.is_file() or path.read_bytes() != content:
+        with staged(path) as temporary:
+            temporary.write_bytes(content)
+
+
+def sha256_of(path: Path | str) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as stream:
+        while block := stream.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+@contextmanager
+def exclusive(lock_file: Path, reporter: Reporter, what: str) -> Iterator[None]:
+    """Keep other cubuild processes away from `what`. The system frees the lock on any exit."""
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(lock_file)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        reporter.note(f"waiting for another cubuild that is using {what}")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def shipped(name: str) -> Path:
+    """A data folder that travels inside the wheel, and lies beside the package in a checkout."""
+    package = Path(__file__).parent.parent
+    inside = package / "_data" / name
+    return inside if inside.is_dir() else package.parent / name

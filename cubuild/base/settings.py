@@ -1,0 +1,41 @@
+"""Choices that hold for a whole command. The environment is read here, once."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import platformdirs
+
+from cubuild.base.report import Reporter
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Settings:
+    environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
+    reporter: Reporter = field(default_factory=Reporter)
+    jobs: int = field(default_factory=_usable_cores)
+    debug: bool = False
+    offline: bool = False
+    locked: bool = False
+
+    @property
+    def home(self) -> Path:
+        """Where toolchains live."""
+        return self._folder("CUBUILD_HOME", "home")
+
+    @property
+    def cache_dir(self) -> Path:
+        """Where compiled objects live."""
+        return self._folder("CUBUILD_CACHE_DIR", "objects")
+
+    def _folder(self, variable: str, default: str) -> Path:
+        if chosen := self.environ.get(variable):
+            return Path(chosen).expanduser().absolute()
+        return platformdirs.user_cache_path("cubuild") / default

@@ -1,0 +1,1 @@
+"""Reads C, C++ and CUDA source text without a compiler."""

@@ -1,0 +1,1 @@
+"""Sources of packages, the store, and toolchain assembly."""

@@ -1,0 +1,91 @@
+"""A build as commands. SCons, the Makefile and the compile database only render it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from cubuild.project.model import Kind, Source
+
+
+@dataclass(frozen=True)
+class Var:
+    """Any number of arguments that depend on the toolchain, and that each renderer binds.
+
+    NVCC, CXX, CC, AR   the tools; NVCC includes its choice of host compiler
+    GENCODE             nvcc's options for the GPU architectures
+    DEVICE_LINK_FLAGS   what the toolkit needs for a device link
+    LINK_FLAGS          what the toolchain needs for a link
+    <LIBRARY>_CFLAGS    -I options for a library, such as CUDART_CFLAGS
+    <LIBRARY>_LIBS      -L and -l options for it
+    """
+
+    name: str
+
+
+@dataclass(frozen=True)
+class File:
+    """A path in the project (as in the project file) or in the build folder."""
+
+    root: Literal["project", "build"]
+    path: str
+    prefix: str = ""  # joined to it as an argument: "-I"
+
+
+Arg = str | Var | File
+
+Action = Literal["compile", "device-link", "archive", "link"]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One command. Its output is deleted before it runs."""
+
+    action: Action
+    artifact: str
+    argv: tuple[Arg, ...]
+    output: File
+    inputs: tuple[File, ...]
+    source: Source | None = None  # of a compile
+    depfile: File | None = None  # of a compile; argv leaves out the options that write it
+
+
+@dataclass(frozen=True)
+class Text:
+    """A file whose content the plan decides."""
+
+    output: File
+    content: str
+
+
+@dataclass(frozen=True)
+class Copy:
+    source: File
+    output: File
+
+
+@dataclass(frozen=True)
+class Product:
+    artifact: str
+    kind: Kind
+    output: File
+    include: tuple[str, ...]  # the search path of its sources, inherited folders included
+    data: tuple[Copy, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: tuple[Step, ...]  # each after the steps that make its inputs
+    texts: tuple[Text, ...]
+    products: tuple[Product, ...]
+    libraries: tuple[str, ...]  # outside libraries, "cudart" among them
+
+
+def cflags_of(library: str) -> Var:
+    return Var(f"{_identifier(library)}_CFLAGS")
+
+
+def libs_of(library: str) -> Var:
+    return Var(f"{_identifier(library)}_LIBS")
+
+
+def _identifier(library: str) -> str:
+    return "".join(letter if letter.isalnum() else "_" for letter in library.upper())

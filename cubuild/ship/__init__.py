@@ -1,0 +1,1 @@
+"""What leaves this machine: makefiles and bundles."""

@@ -1,0 +1,1 @@
+"""Boards, releases and the rules for what fits together."""

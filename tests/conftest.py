@@ -1,0 +1,23 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.helpers import ROOT
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+# Toolchains take a while to fetch, so test runs share one store, apart from the user's own.
+os.environ["CUBUILD_HOME"] = os.environ.get("CUBUILD_TEST_HOME", str(ROOT / ".test_cache/home"))
+
+
+@pytest.fixture(autouse=True)
+def private_object_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("CUBUILD_CACHE_DIR", str(tmp_path_factory.mktemp("objects")))
