@@ -1,0 +1,29 @@
+"""Removes outputs."""
+
+from pathlib import Path
+
+from cubuild.base.files import remove
+from cubuild.base.ledger import STATE_FOLDER, remove_empty_parents, writing_outputs
+from cubuild.base.settings import Settings
+from cubuild.project.load import load_project
+from cubuild.targets.resolve import resolve_target
+
+
+def clean(folder: Path, target: str | None, settings: Settings) -> list[str]:
+    """Remove what cubuild made, for one target or for all. Returns the removed paths."""
+    if not (folder / STATE_FOLDER).is_dir():
+        load_project(folder)  # nothing was built, but this may be the wrong folder
+        return []
+    if target is not None:
+        name = resolve_target(target, load_project(folder), settings.reporter).name
+        with writing_outputs(folder, settings.reporter) as ledger:
+            made = [*ledger.under(f"build/{name}"), *ledger.under(f"build/{name}-debug")]
+            return ledger.remove(made)
+    with writing_outputs(folder, settings.reporter) as ledger:
+        removed = ledger.remove([*ledger.under("build"), *ledger.under("dist")])
+        for entry in (folder / STATE_FOLDER).iterdir():
+            if entry.name != "lock":
+                remove(entry)
+    remove(folder / STATE_FOLDER / "lock")
+    remove_empty_parents(folder, f"{STATE_FOLDER}/lock")
+    return removed

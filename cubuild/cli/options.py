@@ -1,0 +1,100 @@
+"""The options that every command takes, and the way that results and errors come out."""
+
+import functools
+import json
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec
+
+import click
+
+from cubuild.base.errors import CubuildError, Problem, UnavailableError
+from cubuild.base.settings import Settings
+from cubuild.cli.console import make_reporter
+
+P = ParamSpec("P")
+
+_INTERRUPTED = 130
+
+
+@dataclass(frozen=True)
+class Call:
+    folder: Path  # absolute
+    settings: Settings
+    as_json: bool
+
+    def result(self, data: Mapping[str, object], text: str) -> None:
+        """Print the command's result on stdout, in the form that was asked for."""
+        if shown := self.format(data, text):
+            click.echo(shown)
+
+    def format(self, data: Mapping[str, object], text: str) -> str:
+        return json.dumps(data, indent=2, default=str) if self.as_json else text
+
+
+def target_option(default: str | None) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    described = "A target of the project or a built-in one; see `cubuild targets`."
+    return click.option("--target", "-t", default=default, show_default=True, help=described)
+
+
+_FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
+_COMMON = (
+    click.option("-C", "folder", type=_FOLDER, default=".", help="The project's folder."),
+    click.option("-j", "--jobs", type=click.IntRange(min=1), metavar="N", help="Parallel jobs."),
+    click.option("-v", "--verbose", is_flag=True, help="Show each command and why it ran."),
+    click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
+    click.option("--debug", is_flag=True, help="Use the debug build, in build/<target>-debug."),
+    click.option("--offline", is_flag=True, help="Download nothing."),
+    click.option("--locked", is_flag=True, help="Fail if cubuild.lock would have to change."),
+)
+
+
+def common_options(command: Callable[Concatenate[Call, P], None]) -> Callable[..., None]:
+    """Adds the shared options, hands them over as a Call, and turns errors into exit statuses."""
+
+    @functools.wraps(command)
+    def wrapper(
+        *, folder: Path, jobs: int | None, verbose: bool, as_json: bool, **options: Any
+    ) -> None:
+        switches = {name: options.pop(name) for name in ("debug", "offline", "locked")}
+        settings = Settings(reporter=make_reporter(verbose), **switches)
+        call = Call(folder, replace(settings, jobs=jobs or settings.jobs), as_json)
+        run: Callable[..., None] = command
+        try:
+            run(call, **options)
+        except CubuildError as error:
+            _fail(call, error)
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader has gone
+        except OSError as error:
+            _fail(call, UnavailableError(_describe(error)))
+        except KeyboardInterrupt:
+            click.echo("interrupted", err=True)
+            sys.exit(_INTERRUPTED)
+
+    for option in reversed(_COMMON):
+        option(wrapper)
+    return wrapper
+
+
+def _describe(error: OSError) -> Problem:
+    where = f"{error.filename}: " if error.filename else ""
+    return Problem(f"{where}{error.strerror or error}", "check the path, its rights and free space")
+
+
+def _fail(call: Call, error: CubuildError) -> None:
+    for problem in error.problems:
+        click.echo(f"error: {problem}", err=True)
+    call.result({"errors": [problem_data(problem) for problem in error.problems]}, "")
+    sys.exit(error.exit_status)
+
+
+def problem_data(problem: Problem) -> dict[str, object]:
+    return {
+        "message": problem.message,
+        "help": problem.help,
+        "file": problem.position and problem.position.file,
+        "line": problem.position and problem.position.line,
+    }

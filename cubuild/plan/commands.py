@@ -1,0 +1,202 @@
+"""The one place where compile, device-link, archive and link commands are decided."""
+
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from cubuild.plan.defines import lift_defines, route_defines
+from cubuild.plan.graph import Inherited, inherit
+from cubuild.plan.model import Arg, Copy, File, Plan, Product, Step, Text, Var, cflags_of, libs_of
+from cubuild.plan.safety import check_safety
+from cubuild.project.model import Artifact, ArtifactFiles, Language, Project, Source
+from cubuild.targets.model import Library
+
+_COMPILER: dict[Language, Var] = {"cuda": Var("NVCC"), "cxx": Var("CXX"), "c": Var("CC")}
+_OUTPUT = {"executable": "bin/{}", "static": "lib/lib{}.a", "shared": "lib/lib{}.so"}
+
+
+def make_plan(
+    project: Project,
+    files: Mapping[str, ArtifactFiles],
+    catalogue: Mapping[str, Library],
+    *,
+    debug: bool = False,
+) -> Plan:
+    """A pure function: it reads no file and needs no toolchain."""
+    check_safety(project, files)
+    inherited = inherit(project, catalogue)
+    used = {name for each in inherited.values() for name in each.used}
+    parts: dict[str, _Part] = {}
+    steps: list[Step] = []
+    texts: list[Text] = []
+    products: list[Product] = []
+    for name, gets in inherited.items():
+        artifact = project.file.artifacts[name]
+        compiles, headers = _compiles(name, artifact, gets, files[name].sources, debug)
+        part = parts[name] = _Part(name, artifact, gets, tuple(compiles), name in used)
+        steps += [*compiles, *_joins(part, parts, debug)]
+        texts += headers
+        data = tuple(_beside_programs(path) for path in files[name].data)
+        products.append(Product(name, artifact.kind, part.product, gets.include, data))
+    libraries = dict.fromkeys(name for each in inherited.values() for name in each.libraries)
+    return Plan(tuple(steps), tuple(texts), tuple(products), tuple(libraries))
+
+
+@dataclass(frozen=True)
+class _Part:
+    name: str
+    artifact: Artifact
+    gets: Inherited
+    compiles: tuple[Step, ...]
+    is_used: bool
+
+    @property
+    def product(self) -> File:
+        return File("build", _OUTPUT[self.artifact.kind].format(self.name))
+
+    @property
+    def objects(self) -> tuple[File, ...]:
+        return tuple(step.output for step in self.compiles)
+
+    @property
+    def has_relocatable_code(self) -> bool:
+        languages = (step.source.language for step in self.compiles if step.source)
+        return self.gets.rdc and "cuda" in languages
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether this is a static library that is delivered with its device link done."""
+        wanted = self.artifact.device_link
+        wanted = not self.is_used if wanted is None else wanted
+        return self.artifact.kind == "static" and self.gets.rdc and wanted
+
+    @property
+    def for_users(self) -> File:
+        """Users do the device link themselves, so they must not see one that is already done."""
+        return self.scratch(f"lib{self.name}.a") if self.stands_alone else self.product
+
+    def scratch(self, name: str) -> File:
+        return scratch_file(self.name, name)
+
+
+def scratch_file(artifact: str, name: str) -> File:
+    """An intermediate file, under a name that no object of a source can take."""
+    return File("build", f"obj/{artifact}.aux/{name}")
+
+
+def _object_of(artifact: str, source: str) -> File:
+    # Underscores are doubled only in names that could be mistaken for "..", "/" or a drive.
+    names = {"..": "_up", "": "_root"}
+    parts = [
+        names.get(part, "_" + part if part.startswith("_") else part.removesuffix(":"))
+        for part in source.split("/")
+    ]
+    return File("build", f"obj/{artifact}/{'/'.join(parts)}.o")
+
+
+def _beside_programs(path: str) -> Copy:
+    inside = posixpath.basename(path) if posixpath.isabs(path) else path
+    while inside.startswith("../"):
+        inside = inside.removeprefix("../")
+    return Copy(File("project", path), File("build", f"bin/{inside}"))
+
+
+def _compiles(
+    name: str, artifact: Artifact, gets: Inherited, sources: tuple[Source, ...], debug: bool
+) -> tuple[list[Step], list[Text]]:
+    steps, texts = [], []
+    shared: dict[Language, tuple[tuple[Arg, ...], tuple[File, ...]]] = {}
+    for language in dict.fromkeys(source.language for source in sources):
+        flags, lifted = lift_defines(getattr(artifact.flags, language))
+        defines = route_defines({**artifact.defines, **lifted})
+        headers = (scratch_file(name, f"defines_{language}.h"),) if defines.header else ()
+        texts += [Text(header, defines.header) for header in headers]
+        options: tuple[Arg, ...] = (
+            _COMPILER[language],
+            *_code_options(language, artifact, gets, debug),
+            *defines.options,
+            *(arg for header in headers for arg in ("-include", header)),
+            *(File("project", folder, "-I") for folder in gets.include),
+            *(cflags_of(library) for library in gets.libraries),
+            *flags,
+        )
+        shared[language] = options, headers
+    for source in sources:
+        options, headers = shared[source.language]
+        file, output = File("project", source.path), _object_of(name, source.path)
+        argv = (*options, "-c", file, "-o", output)
+        depfile = File("build", output.path.removesuffix(".o") + ".d")
+        steps.append(Step("compile", name, argv, output, (file, *headers), source, depfile))
+    return steps, texts
+
+
+def _code_options(
+    language: Language, artifact: Artifact, gets: Inherited, debug: bool
+) -> list[Arg]:
+    flags = getattr(artifact.flags, language)
+    options: list[Arg] = ["-g"] if debug else []
+    # nvcc refuses or warns about a second value, so the user's own replaces ours.
+    if not any(flag.startswith(("-O", "--optimize")) for flag in flags):
+        options.append("-O0" if debug else "-O3")
+    if artifact.std and language != "c" and not any(f.startswith(("-std", "--std")) for f in flags):
+        options.append(f"-std={artifact.std}")
+    if language != "cuda":
+        return ["-x", "c++" if language == "cxx" else "c", *options, "-fPIC"]
+    options += [*(["-G"] if debug else []), *(["-rdc=true"] if gets.rdc else [])]
+    return ["-x", "cu", Var("GENCODE"), *options, "-Xcompiler=-fPIC"]
+
+
+def _joins(part: _Part, parts: Mapping[str, _Part], debug: bool) -> list[Step]:
+    """The steps from an artifact's objects to its product."""
+    absorbed = [parts[name] for name in part.gets.absorbed]
+    if part.artifact.kind == "static" and not part.stands_alone:
+        return [_archive(part, part.product, part.objects)]
+    steps = []
+    if any(each.has_relocatable_code for each in (part, *absorbed)):
+        archives = tuple(each.for_users for each in absorbed)
+        steps.append(_device_link(part, (*part.objects, *archives), debug))
+    objects = (*part.objects, *(step.output for step in steps))
+    if part.artifact.kind != "static":
+        return [*steps, _link(part, objects, [parts[name] for name in part.gets.used])]
+    # The device link refers to the objects of the libraries that it covers, so they go in too.
+    members = (*objects, *(file for each in absorbed for file in each.objects))
+    steps.append(_archive(part, part.product, members))
+    return [*steps, _archive(part, part.for_users, part.objects)] if part.is_used else steps
+
+
+def _archive(part: _Part, output: File, members: tuple[File, ...]) -> Step:
+    # q keeps members of the same name; D leaves out dates and owners.
+    return Step("archive", part.name, (Var("AR"), "qcsD", output, *members), output, members)
+
+
+def _device_link(part: _Part, inputs: tuple[File, ...], debug: bool) -> Step:
+    output = part.scratch(f"{part.name}_device_link.o")
+    options = (Var("GENCODE"), Var("DEVICE_LINK_FLAGS"), *(["-G"] if debug else []))
+    argv = (Var("NVCC"), "-dlink", *options, "-Xcompiler=-fPIC", *inputs, "-o", output)
+    return Step("device-link", part.name, argv, output, inputs)
+
+
+def _link(part: _Part, objects: tuple[File, ...], used: list[_Part]) -> Step:
+    inputs = (*objects, *(each.for_users for each in used))
+    if part.artifact.kind == "shared":
+        options = ["-shared", f"-Wl,-soname,lib{part.name}.so", "-Wl,-rpath,$ORIGIN"]
+    else:
+        options = ["-Wl,-rpath,$ORIGIN/../lib"]
+    argv = (
+        Var("CXX"),
+        *options,
+        Var("LINK_FLAGS"),
+        *inputs,
+        *(flag for each in (part, *used) for flag in _link_flags(each, part)),
+        "-Wl,--as-needed",
+        *(libs_of(library) for library in part.gets.libraries),
+        "-o",
+        part.product,
+    )
+    return Step("link", part.name, argv, part.product, inputs)
+
+
+def _link_flags(part: _Part, linked: _Part) -> tuple[str, ...]:
+    """A static library has no link of its own, so its link flags go to its users."""
+    applies = part is linked or part.name in linked.gets.absorbed
+    return part.artifact.flags.link if applies else ()
