@@ -44,3 +44,5 @@ class Library:
     link: tuple[str, ...] = ()  # names for -l, in link order
     needs: tuple[str, ...] = ()
     root: str = "CUDA_PATH"  # the variable with which users point to it
+    headers: tuple[str, ...] = ()  # its other well-known headers
+    version: tuple[str, ...] = ()  # a header, then the macros in it that give the version

@@ -1,0 +1,200 @@
+"""From a target's name to its description. Only tables are read: nothing is probed or fetched."""
+
+import platform
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+
+from cubuild.base.errors import InputError, Position, Problem, nearest
+from cubuild.base.report import Reporter
+from cubuild.project.model import Project, TargetSpec
+from cubuild.targets.model import Target
+from cubuild.targets.rules import closest, jetpacks_of, sm_problem
+from cubuild.targets.tables import boards, cuda_releases, jetpacks, release_of, system
+
+HOST = "host"
+JETSON = "jetson"
+JETSON_MEANS = "orin-jp6.2"
+
+_Locate = Callable[..., Position | None]
+
+
+def resolve_target(name: str, project: Project | None, reporter: Reporter) -> Target:
+    """A target of the project, or else a built-in one under its usual spelling."""
+    specs = project.file.targets if project else {}
+    builtin = _builtin_spelling(name)
+    for candidate in (name, *(each for each in specs if _builtin_spelling(each) == builtin)):
+        if project and candidate in specs:
+            where = partial(project.locate, "targets", candidate)
+            return _from_spec(candidate, specs[candidate], where)
+    if builtin == HOST:
+        return _host(HOST, TargetSpec(), _nowhere)
+    meant = JETSON_MEANS if builtin == JETSON else builtin
+    board, _, jetpack = meant.partition("-jp")
+    if board not in boards():
+        raise InputError(Problem(f"there is no target '{name}'", _nearest_name(meant, specs)))
+    target = _jetson(board, _jetpack(board, jetpack or None, None))
+    if builtin == JETSON or not jetpack:
+        reporter.note(f"'{name}' means {target.name} ({target.label})")
+    return replace(target, name=JETSON) if builtin == JETSON else target
+
+
+def builtin_targets() -> tuple[Target, ...]:
+    jetsons = (_jetson(board, version) for board in boards() for version in jetpacks_of(board))
+    return (_host(HOST, TargetSpec(), _nowhere), *jetsons)
+
+
+def tegra_sms() -> Mapping[str, str]:
+    """The SM of each chip, by its name in the device tree: {"tegra234": "87"}."""
+    return {board.chip: board.sm for board in boards().values()}
+
+
+def _nowhere(*key: str | int) -> None:
+    """The position of what was not written in the project file."""
+
+
+def _builtin_spelling(name: str) -> str:
+    """`Jetson AGX_Orin JP 6.2` is `orin-jp6.2`."""
+    plain = re.sub(r"[\s_-]+", "-", name.strip().lower())
+    parts = re.fullmatch(r"(.+?)-?(?:jp|jetpack)-?([0-9][0-9.]*)", plain)
+    return f"{_board_name(parts[1])}-jp{parts[2]}" if parts else _board_name(plain)
+
+
+def _board_name(text: str) -> str:
+    def squeezed(name: str) -> str:
+        return re.sub(r"[\s_-]", "", name.lower()).removeprefix("nvidia").removeprefix("jetson")
+
+    for name, board in boards().items():
+        if squeezed(text) in map(squeezed, (name, *board.aliases)):
+            return name
+    return text
+
+
+def _nearest_name(name: str, specs: Mapping[str, TargetSpec]) -> str:
+    usual = [f"{board}-jp{row.jetpack}" for board, row in boards().items()]
+    every = [target.name for target in builtin_targets()]
+    names = every if "-jp" in name else [HOST, JETSON, *usual]
+    return f"{nearest(name, [*specs, *names])} (`cubuild targets` lists them all)"
+
+
+def _from_spec(name: str, spec: TargetSpec, where: _Locate) -> Target:
+    if spec.board is None and (spec.jetpack or spec.ssh):
+        message = f"target '{name}' does not say which board it is"
+        raise InputError(Problem(message, f"add `board:`, one of {', '.join(boards())}", where()))
+    if spec.board is None:
+        return _host(name, spec, where)
+    board = _board_name(spec.board)
+    if board not in boards():
+        names = [each for known, row in boards().items() for each in (known, *row.aliases)]
+        message = f"there is no board '{spec.board}'"
+        raise InputError(Problem(message, nearest(spec.board, names), where("board")))
+    cuda = _cuda_release(spec.cuda, where("cuda")) if spec.cuda else None
+    jetpack = spec.jetpack or _jetpack_with(board, cuda)
+    target = _jetson(board, _jetpack(board, jetpack, where("jetpack")))
+    if problems := _board_problems(target, board, cuda, spec.sm, where):
+        raise InputError(*problems)
+    return replace(target, name=name, sms=tuple(dict.fromkeys(spec.sm)) or target.sms, ssh=spec.ssh)
+
+
+def _board_problems(
+    target: Target, board: str, cuda: str | None, sms: tuple[str, ...], where: _Locate
+) -> list[Problem]:
+    assert target.cuda
+    problems = []
+    if cuda not in (None, target.cuda):
+        fitting = _jetpack_with(board, cuda)
+        remedy = f"set `jetpack: {fitting}`, or remove `cuda`" if fitting else "remove `cuda`"
+        message = f"{target.label} comes with CUDA {target.cuda}, not {cuda}"
+        problems.append(Problem(message, remedy, where("cuda")))
+    problems += _sm_problems(sms, target.cuda, where)
+    own = boards()[board].sm
+    if sms and own not in (sm.rstrip("af") for sm in sms):
+        message = f"{boards()[board].title} is sm_{own}, which `sm` leaves out"
+        problems.append(Problem(message, f"add {own}, or remove `sm`", where("sm")))
+    return problems
+
+
+def _jetpack_with(board: str, cuda: str | None) -> str | None:
+    fitting = [version for version in jetpacks_of(board) if jetpacks()[version].cuda == cuda]
+    return closest(boards()[board].jetpack, fitting) if fitting else None
+
+
+def _jetpack(board: str, version: str | None, position: Position | None) -> str:
+    if version is None:
+        return boards()[board].jetpack
+    valid = jetpacks_of(board)
+    for spelling in (version, version.removesuffix(".0")):
+        if spelling in valid:
+            return spelling
+    title, best = boards()[board].title, closest(version, valid)
+    known = version in jetpacks()
+    raise InputError(
+        Problem(
+            f"{title} cannot run JetPack {version}" if known else f"JetPack {version} is not known",
+            f"use {f'`jetpack: {best}`' if position else f'--target {board}-jp{best}'};"
+            f" {title} runs {', '.join(valid)}",
+            position,
+        )
+    )
+
+
+def _cuda_release(version: str, position: Position | None) -> str:
+    if release_of(version) not in cuda_releases():
+        remedy = f"the nearest release is {closest(version, cuda_releases())}"
+        raise InputError(Problem(f"CUDA {version} is not known", remedy, position))
+    return release_of(version)
+
+
+def _sm_problems(sms: tuple[str, ...], cuda: str | None, where: _Locate) -> list[Problem]:
+    """With no release chosen yet, only what no release can build is refused."""
+    releases = cuda_releases()
+    possible = [cuda] if cuda else list(releases)
+    return [
+        sm_problem(sm, possible[-1], releases[possible[-1]].sms, where("sm", index))
+        for index, sm in enumerate(sms)
+        if not any(sm in releases[release].sms for release in possible)
+    ]
+
+
+def _jetson(board: str, version: str) -> Target:
+    jetpack = jetpacks()[version]
+    extras = ((system().cudnn, jetpack.cudnn), (system().tensorrt, jetpack.tensorrt))
+    return Target(
+        name=f"{board}-jp{version}",
+        label=f"{boards()[board].title}, JetPack {version}",
+        cpu="arm" if jetpack.platform == "linux-armhf" else "aarch64",
+        platform=jetpack.platform,
+        cuda=jetpack.cuda,
+        sms=(boards()[board].sm,),
+        abi=jetpack.abi,
+        sonames=(
+            *system().sonames,
+            *cuda_releases()[jetpack.cuda].sonames,
+            *(
+                pattern.format(major=release.partition(".")[0])
+                for patterns, release in extras
+                if release
+                for pattern in patterns
+            ),
+        ),
+        board=board,
+        jetpack=version,
+    )
+
+
+def _host(name: str, spec: TargetSpec, where: _Locate) -> Target:
+    cuda = _cuda_release(spec.cuda, where("cuda")) if spec.cuda else None
+    if problems := _sm_problems(spec.sm, cuda, where):
+        raise InputError(*problems)
+    is_arm = platform.machine().lower() in ("aarch64", "arm64")
+    return Target(
+        name=name,
+        label="this machine",
+        cpu="aarch64" if is_arm else "x86_64",
+        platform="linux-sbsa" if is_arm else "linux-x86_64",
+        native=True,
+        cuda=cuda,
+        sms=tuple(dict.fromkeys(spec.sm)),
+        sonames=system().sonames,
+    )

@@ -1,0 +1,70 @@
+# CUDA releases, oldest first. An installed toolkit is asked instead; this table serves where
+# there is none to ask, and refuses what cannot work before anything is fetched.
+#   gcc, std  the newest host gcc and C++ standard that nvcc accepts
+#   sonames   the toolkit's shared libraries, as glob patterns
+
+- releases: [6.5]
+  sms: [20, 21, 30, 32, 35, 37, 50]
+  gcc: 4
+  std: 11
+  sonames: [libcu*.so.6.5, libnpp*.so.6.5]
+
+- releases: [10.2]
+  sms: [30, 32, 35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75]
+  gcc: 8
+  std: 14
+  sonames: [libcudart.so.10.2, libcublas*.so.10, libcufft*.so.10, libcurand.so.10,
+            libcusolver*.so.10, libcusparse.so.10, libnpp*.so.10, libnvrtc.so.10.2,
+            libnvToolsExt.so.1, libcupti.so.10.2]
+
+- releases: [11.4, 11.5, 11.6, 11.7]
+  sms: [35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87]
+  gcc: 11
+  std: 17
+  sonames: &cuda11
+    [libcudart.so.11.0, libcublas*.so.11, libcufft*.so.10, libcurand.so.10, libcusolver*.so.11,
+     libcusparse.so.11, libnpp*.so.11, libnvrtc.so.11.2, libnvToolsExt.so.1, libcupti.so.11.*]
+
+- releases: [11.8]
+  sms: [35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90]
+  gcc: 11
+  std: 17
+  sonames: *cuda11
+
+- releases: [12.0, 12.1, 12.2, 12.3]
+  sms: &hopper [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 90a]
+  gcc: 12
+  std: 20
+  sonames: &cuda12
+    [libcudart.so.12, libcublas*.so.12, libcufft*.so.11, libcurand.so.10, libcusolver*.so.11,
+     libcusparse.so.12, libnpp*.so.12, libnvrtc.so.12, libnvJitLink.so.12, libnvToolsExt.so.1,
+     libcupti.so.12]
+
+- releases: [12.4, 12.5, 12.6]
+  sms: *hopper
+  gcc: 13
+  std: 20
+  sonames: *cuda12
+
+- releases: [12.8]
+  sms: [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 90a,
+        100, 100a, 101, 101a, 120, 120a]
+  gcc: 14
+  std: 20
+  sonames: *cuda12
+
+- releases: [12.9]
+  sms: [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 90a,
+        100, 100a, 100f, 101, 101a, 101f, 103, 103a, 103f, 120, 120a, 120f, 121, 121a, 121f]
+  gcc: 14
+  std: 20
+  sonames: *cuda12
+
+- releases: [13.0, 13.1, 13.2, 13.3]
+  sms: [75, 80, 86, 87, 88, 89, 90, 90a,
+        100, 100a, 100f, 103, 103a, 103f, 110, 110a, 110f, 120, 120a, 120f, 121, 121a, 121f]
+  gcc: 15
+  std: 20  # unverified after 13.0
+  sonames: [libcudart.so.13, libcublas*.so.13, libcufft*.so.12, libcurand.so.10,
+            libcusolver*.so.12, libcusparse.so.12, libnpp*.so.13, libnvrtc.so.13,
+            libnvJitLink.so.13, libcupti.so.13]
