@@ -1,0 +1,206 @@
+"""The spellings that values may take, each with the function that makes it canonical."""
+
+import posixpath
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+
+class RefusedError(Exception):
+    """A value cannot be used. The reader adds the key and the line."""
+
+    def __init__(self, message: str, help: str) -> None:
+        super().__init__(message)
+        self.message, self.help = message, help
+
+
+@dataclass(frozen=True)
+class TextForm:
+    label: str  # names the type on the reference page
+    clean: Callable[[str], str] = str
+    pattern: str | None = None  # for the JSON Schema: every spelling that `clean` takes
+    clean_unquoted: Callable[[str], str] = str
+
+
+# Given the pieces of `a,b,c` in a [list] and the item before them, return the items meant.
+CommaRule = Callable[[Sequence[str], str], Sequence[str]]
+
+
+@dataclass(frozen=True)
+class ListForm:
+    commas: CommaRule | None = None
+    unique: bool = False
+
+
+@dataclass(frozen=True)
+class PairsForm:
+    """A mapping that may also be written as a list of NAME=VALUE."""
+
+    split: Callable[[str], tuple[str, str | None]]
+    commas: CommaRule
+
+
+MAX_NAME = 100
+_NAME = rf"[A-Za-z0-9_+][A-Za-z0-9_.+-]{{0,{MAX_NAME - 1}}}"
+_SM = r"(?:[sS][mM][_ -]?)?([1-9][0-9]?)\.?([0-9])([afAF]?)"
+_STD = r"(?:[cC]\+\+ ?)?(03|11|14|17|20|23)"
+_MACRO = r"[A-Za-z_][A-Za-z0-9_]*(?:\([A-Za-z0-9_, .]*\))?"
+_COMMA_OPTIONS = ("-Wl", "-Wa", "-Wp")
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(_NAME, text):
+        raise RefusedError(
+            f"{text!r} cannot be part of a file name",
+            f"use up to {MAX_NAME} ASCII letters, digits and _ . + -, and do not start with - or .",
+        )
+    return text
+
+
+def _path(text: str) -> str:
+    if not text.strip():
+        raise RefusedError("a path is empty", "remove it, or write . for the project folder")
+    if re.search(r"[\x00-\x1f]", text):
+        raise RefusedError(
+            f"the path {text!r} holds a control character",
+            r"inside double quotes \ starts an escape: write / between folders",
+        )
+    return posixpath.normpath(text.replace("\\", "/"))
+
+
+def normalise_sm(text: str) -> str:
+    """87, 8.7, sm_87 and SM_87 all give 87."""
+    if not (match := re.fullmatch(_SM, text.strip())):
+        raise RefusedError(
+            f"{text!r} is not a GPU architecture", "write 87, 8.7 or sm_87; several as [80, 90]"
+        )
+    return "".join(match.groups()).lower()
+
+
+def _standard(text: str) -> str:
+    if not (match := re.fullmatch(_STD, text.strip())):
+        raise RefusedError(
+            f"{text!r} is not a C++ standard that nvcc knows",
+            "write c++11, c++14, c++17, c++20 or c++23; other dialects go in flags.cxx or flags.c",
+        )
+    return f"c++{match[1]}"
+
+
+def _macro(text: str) -> str:
+    if not re.fullmatch(_MACRO, text):
+        raise RefusedError(
+            f"{text!r} is not a macro name",
+            "write {NAME: value} or [NAME=value], and quote a name or value that holds a comma",
+        )
+    return text
+
+
+def _macro_value(text: str) -> str:
+    if re.search(r"[\n\r\x00]", text):
+        raise RefusedError(
+            f"{text!r} holds a line break or a NUL",
+            r"keep a define on one line; for C's \n, put the value in single quotes",
+        )
+    if text.rstrip().endswith("\\"):
+        raise RefusedError(
+            f"'{text}' ends in a backslash, which would join it to the next line",
+            "remove the backslash",
+        )
+    return text
+
+
+def _define(text: str) -> tuple[str, str | None]:
+    name, equals, value = text.removeprefix("-D").partition("=")
+    if re.match(r"""[^"']*\s(-D\w|\w+=(?!=))""", value):
+        raise RefusedError(
+            f"{text!r} looks like several defines",
+            "write one to an item, as [A=1, B=2]; if it is one, write it as {NAME: value}",
+        )
+    return name, value if equals else None
+
+
+def _argument(text: str) -> str:
+    if "\0" in text:
+        raise RefusedError(f"{text!r} holds a NUL", "remove it: no program can be given one")
+    return text
+
+
+def shell_text(text: str) -> RefusedError:
+    words = (word.rstrip(",") for word in text.split())
+    items = ", ".join(f"'{word}'" if "," in word else word for word in words)
+    return RefusedError(
+        f"{text!r} is shell text, but each item is passed as one argument", f"write [{items}]"
+    )
+
+
+def _unquoted_argument(text: str) -> str:
+    if re.match(r"--?[A-Za-z][\w-]*\s", text):
+        error = shell_text(text)
+        raise RefusedError(error.message, f"{error.help}, or quote it if it is one argument")
+    return text
+
+
+def _flag(text: str) -> str:
+    if not text.strip():
+        raise RefusedError("a flag is empty", "remove it")
+    if text in _COMMA_OPTIONS:
+        raise RefusedError(
+            f"{text} is cut off from its options", f"write them with no spaces: '{text},a,b'"
+        )
+    if text[0] in "\N{EN DASH}\N{EM DASH}\N{MINUS SIGN}":
+        raise RefusedError(f"{text!r} starts with a typographic dash", "type - in its place")
+    # -DX=a b and -Imy dir are one argument each; -I dir and -O3 -g are two.
+    if re.match(r"""(?!-[IL]\S)-[\w+-]+\s|[^"']*\s-[-A-Za-z]""", text.strip()):
+        raise shell_text(text)
+    return _argument(text)
+
+
+def ambiguous_commas(pieces: Sequence[str]) -> RefusedError:
+    joined = ",".join(pieces)
+    return RefusedError(
+        f"{joined} could be one item or {len(pieces)}, as YAML splits at commas",
+        f"write '{joined}' in quotes for one, or put a space after each comma",
+    )
+
+
+def _flag_commas(pieces: Sequence[str], previous: str) -> Sequence[str]:
+    joined = ",".join(pieces)
+    if pieces[0] in _COMMA_OPTIONS:
+        return re.split(r",(?=-W[lap],)", joined)
+    if re.fullmatch(r"(-[\w-]+[= ])?arch=\w+,code=\w+", joined):
+        return [joined]
+    passed_on = re.compile(r"-X|--\w+-options")
+    takes_list = passed_on.match(pieces[0]) or (passed_on.match(previous) and "=" not in previous)
+    if not takes_list and all(re.match(r"--?[A-Za-z]", piece) for piece in pieces):
+        return pieces
+    raise ambiguous_commas(pieces)
+
+
+def _command_commas(pieces: Sequence[str], previous: str) -> Sequence[str]:
+    # No program has a comma in its name, so there the comma separates items.
+    if not previous:
+        return pieces
+    raise ambiguous_commas(pieces)
+
+
+def _define_commas(pieces: Sequence[str], previous: str) -> Sequence[str]:
+    valued = ["=" in piece for piece in pieces]
+    if valued == sorted(valued) and "(" not in pieces[0]:
+        return pieces
+    raise ambiguous_commas(pieces)
+
+
+NAME = TextForm("name", _name, _NAME)
+PATH = TextForm("path", _path)
+PATTERN = TextForm("pattern", _path)
+SM = TextForm("architecture", normalise_sm, _SM)
+STANDARD = TextForm("standard", _standard, _STD)
+MACRO = TextForm("macro", _macro, _MACRO)
+MACRO_VALUE = TextForm("text", _macro_value)
+FLAG = TextForm("argument", _flag)
+ARGUMENT = TextForm("argument", _argument, clean_unquoted=_unquoted_argument)
+
+SET = ListForm(unique=True)
+FLAGS = ListForm(_flag_commas)
+COMMAND = ListForm(_command_commas)
+DEFINES = PairsForm(_define, _define_commas)

@@ -1,0 +1,68 @@
+"""Rules that span several values. A value that the reader refused arrives empty."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from cubuild.base.errors import Problem, nearest
+from cubuild.project.forms import shell_text
+from cubuild.project.model import Project, ProjectFile
+
+# Section, the ending that its names may not have, and what already uses that ending.
+_RESERVED = (("artifacts", ".aux", "intermediate files"), ("targets", "-debug", "--debug builds"))
+
+
+def check_rules(project: Project) -> Iterator[Problem]:
+    yield from _folder_names(project)
+    yield from _device_links(project)
+    yield from _test_programs(project)
+
+
+def with_canonical_uses(file: ProjectFile) -> ProjectFile:
+    """Libraries go by lower-case names, but people write cuBLAS."""
+    known = {name.lower(): name for name in file.artifacts}
+    artifacts = {
+        name: replace(each, uses=tuple(known.get(u.lower(), u.lower()) for u in each.uses))
+        for name, each in file.artifacts.items()
+    }
+    return replace(file, artifacts=artifacts)
+
+
+def _folder_names(project: Project) -> Iterator[Problem]:
+    for section, ending, owner in _RESERVED:
+        seen: dict[str, str] = {}
+        for name in getattr(project.file, section):
+            where = project.locate(section, name)
+            if name.lower().endswith(ending):
+                message = f"{section}: '{name}' ends in {ending}, which names the folder of {owner}"
+                yield Problem(message, "choose another name", where)
+            if (first := seen.setdefault(name.lower(), name)) != name:
+                message = f"{section}: '{name}' and '{first}' differ only in letter case"
+                yield Problem(message, "rename one: some disks cannot tell them apart", where)
+
+
+def _device_links(project: Project) -> Iterator[Problem]:
+    for name, artifact in project.file.artifacts.items():
+        if artifact.device_link is not None and artifact.kind and artifact.kind != "static":
+            yield Problem(
+                f"artifacts.{name}: device_link is only for static libraries",
+                "remove it: other kinds get a device link whenever they need one",
+                project.locate("artifacts", name, "device_link"),
+            )
+
+
+def _test_programs(project: Project) -> Iterator[Problem]:
+    artifacts = project.file.artifacts
+    programs = {name for name, each in artifacts.items() if each.kind in ("executable", "")}
+    for name, test in project.file.tests.items():
+        program = test.run[0] if test.run else None
+        if program is None or program in programs or not artifacts:
+            continue
+        if len(program.split()) > 1:
+            error = shell_text(program)
+            message, remedy = error.message, error.help
+        else:
+            message = f"{program!r} is not an executable artifact"
+            remedy = nearest(program, programs) if programs else "add one with 'kind: executable'"
+        where = project.locate("tests", name, "run", 0)
+        yield Problem(f"tests.{name}.run: {message}", remedy, where)
