@@ -35,3 +35,4 @@ class Toolchain:
     sysroot: Path | None = None
     runtime_dirs: tuple[Path, ...] = ()  # the target's shared libraries, to run or emulate with
     watched: tuple[Path, ...] = ()  # if one changes, appears or vanishes, resolve again
+    notes: tuple[str, ...] = ()  # choices made for the user, who is told of them on every build

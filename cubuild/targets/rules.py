@@ -78,6 +78,6 @@ def _limits(artifact: Artifact, target: Target) -> dict[str, str]:
         known = [std for std, first in system().standards.items() if numbers(first) <= numbers(gcc)]
         limits[known[-1]] = f"g++ {gcc} ({target.label})"
     host_only = all(pattern.endswith(_HOST_SUFFIXES) for pattern in artifact.sources)
-    if target.cuda in cuda_releases() and (artifact.as_cuda or not host_only):
+    if target.cuda and target.cuda in cuda_releases() and (artifact.as_cuda or not host_only):
         limits[cuda_releases()[target.cuda].std] = f"CUDA {target.cuda} ({target.label})"
     return limits

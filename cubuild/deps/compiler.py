@@ -1,0 +1,145 @@
+"""Host compilers: which are installed, and what each brings."""
+
+import hashlib
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cubuild.base.errors import InputError, Problem, UnavailableError
+from cubuild.base.files import staged
+from cubuild.base.process import run
+from cubuild.base.settings import Settings
+from cubuild.deps.toolkit import Nvcc, path_folders, refusal
+from cubuild.targets.model import Abi
+from cubuild.targets.tables import numbers
+
+_NAME = re.compile(r"(g\+\+|c\+\+|clang\+\+)(-[0-9]+)?")
+
+
+@dataclass(frozen=True)
+class Compiler:
+    cxx: Path
+    cc: Path
+    ar: Path
+    objcopy: Path
+    triple: str
+    libstdcxx: Abi  # the versions that its own libstdc++ may demand of a system
+    programs: tuple[Path, ...]
+    sysroot: Path | None = None
+    runtime_dirs: tuple[Path, ...] = ()
+
+
+def find_compiler(nvcc: Nvcc, settings: Settings) -> Compiler | None:
+    """CXX if it is set, else the first installed compiler that this nvcc accepts."""
+    environ = settings.environ
+    if named := _named("CXX", settings):
+        if reason := refusal(nvcc, named, environ):
+            message = f"nvcc {nvcc.version} does not accept CXX={environ['CXX']}: {reason}"
+            raise InputError(Problem(message, "unset CXX, and cubuild finds or fetches one"))
+        return _describe(named, settings)
+    for candidate in _candidates(environ):
+        if not (reason := refusal(nvcc, candidate, environ)):
+            return _describe(candidate, settings)
+        settings.reporter.detail(f"nvcc {nvcc.version} does not accept {candidate}: {reason}")
+    return None
+
+
+def provided_abi(libstdcxx: Path) -> Abi:
+    """The newest symbol versions of a shared libstdc++."""
+    content = libstdcxx.read_bytes()
+
+    def newest(prefix: bytes) -> str | None:
+        found = re.findall(prefix + rb"_([0-9][0-9.]*)\0", content)
+        return max((each.decode() for each in found), key=numbers, default=None)
+
+    return Abi(glibcxx=newest(b"GLIBCXX"), cxxabi=newest(b"CXXABI"))
+
+
+def write_script(path: Path, command: str) -> None:
+    """A program that runs shell text with its own arguments appended."""
+    with staged(path) as temporary:
+        temporary.write_bytes(os.fsencode(f'#!/bin/sh\n{command} "$@"\n'))
+        temporary.chmod(0o755)
+
+
+def _candidates(environ: Mapping[str, str]) -> list[Path]:
+    """gcc before clang; the default of each, then the newest."""
+    found = [
+        program
+        for folder in path_folders(environ)
+        for program in folder.glob("*++*")
+        if _NAME.fullmatch(program.name) and os.access(program, os.X_OK)
+    ]
+    families = ("g++", "c++", "clang++")
+
+    def rank(program: Path) -> tuple[int, bool, int]:
+        family, _, version = program.name.partition("-")
+        return families.index(family), bool(version), -int(version or 0)
+
+    distinct: dict[tuple[Path, str], Path] = {}
+    for program in sorted(found, key=rank):
+        distinct.setdefault((program.resolve(), program.name), program)
+    return list(distinct.values())
+
+
+def _named(variable: str, settings: Settings) -> Path | None:
+    """The program that CXX or CC names. As for make, the value may hold arguments too."""
+    value = settings.environ.get(variable, "").strip()
+    if not value:
+        return None
+    try:
+        words = [value] if os.path.isfile(value) else shlex.split(value)
+    except ValueError as error:
+        raise InputError(Problem(f"{variable}={value}: {error}", "mend its quotes")) from error
+    program = _which(words[0], settings.environ)
+    if not program:
+        message = f"{variable} is {value}, but there is no such program"
+        raise InputError(Problem(message, f"correct or unset {variable}"))
+    if len(words) == 1:
+        return program
+    # nvcc's -ccbin takes a lone program.
+    command = shlex.join([str(program), *words[1:]])
+    digest = hashlib.sha256(os.fsencode(command)).hexdigest()[:16]
+    script = settings.home / "wrappers" / digest / ("c++" if variable == "CXX" else "cc")
+    if not script.exists():
+        write_script(script, f"exec {command}")
+    return script
+
+
+def _describe(cxx: Path, settings: Settings) -> Compiler:
+    environ = settings.environ
+
+    def ask(*options: str) -> str:
+        return run([cxx, *options], env=environ, timeout=60).stdout.strip()
+
+    def tools(names: Sequence[str]) -> list[Path]:
+        found = (_which(ask(f"-print-prog-name={name}"), environ) for name in names)
+        return [program for program in found if program]
+
+    def needed(name: str) -> Path:
+        for program in tools([name]):
+            return program
+        raise UnavailableError(Problem(f"{cxx} has no {name} to go with it", "install binutils"))
+
+    # The plan names each source's language, so a C++ driver compiles C as well.
+    cc = _named("CC", settings) or cxx
+    libstdcxx = Path(ask("-print-file-name=libstdc++.so.6"))
+    has_shared = libstdcxx.is_absolute() and libstdcxx.is_file()
+    return Compiler(
+        cxx=cxx,
+        cc=cc,
+        ar=needed("ar"),
+        objcopy=needed("objcopy"),
+        triple=ask("-dumpmachine"),
+        libstdcxx=provided_abi(libstdcxx) if has_shared else Abi(),
+        programs=tuple(tools(["cc1plus", "cc1", "as", "ld"])),
+    )
+
+
+def _which(name: str, environ: Mapping[str, str]) -> Path | None:
+    found = shutil.which(name, path=os.pathsep.join(map(str, path_folders(environ))) or os.devnull)
+    return Path(found).absolute() if found else None
