@@ -1,0 +1,87 @@
+"""Will a binary start, and find its kernels, on a target?"""
+
+import glob
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from cubuild.deps.model import Toolchain
+from cubuild.targets.model import Target
+from cubuild.verify import audit_abi, audit_gpu, audit_libraries, loader
+from cubuild.verify.binary import Binary, read_binary
+from cubuild.verify.finding import Finding
+
+__all__ = ["Finding", "audit", "check_link"]
+
+# A machine that builds for a GPU need not have a driver.
+_DRIVER_LIBRARIES = ("libcuda.so.1", "libnvidia-*.so.*")
+
+
+def audit(
+    binary: Binary,
+    target: Target,
+    beside: Sequence[Path] = (),
+    *,
+    toolchain: Toolchain | None = None,
+    environ: Mapping[str, str] = os.environ,
+) -> tuple[Finding, ...]:
+    """Check a binary, and the libraries that it loads through $ORIGIN.
+
+    Those `beside` it travel with it, and are taken to have had an audit of their own.
+    """
+    if wrong_cpu := tuple(audit_abi.check_cpu(binary, target)):
+        return wrong_cpu  # all else would follow from it
+    audited = {path.name for path in beside}
+    companions = loader.companions(binary)
+    travelling = {path.name: path for path in beside if path.is_file()}
+    travelling |= {name: each.path for name, each in companions.items()}
+    promised = (*map(glob.escape, audited), *(_resolved(toolchain) if toolchain else ()))
+    findings = [*audit_libraries.check_search_path(binary, target, _folders(toolchain))]
+    for each in (binary, *(lib for name, lib in companions.items() if name not in audited)):
+        at_hand = travelling | (loader.find_here(each, environ) if target.native else {})
+        findings += (
+            *audit_abi.check_interpreter(each, target),
+            *audit_abi.check_versions(each, target, at_hand),
+            *audit_libraries.check_needed(each, target, at_hand, promised),
+            *audit_gpu.check_device_link(each),
+            *audit_gpu.check_toolkit(each, target),
+            *audit_gpu.check_sms(each, target),
+        )
+    return tuple(findings)
+
+
+def check_link(
+    path: Path,
+    name: str,
+    toolchain: Toolchain,
+    beside: Sequence[Path],
+    environ: Mapping[str, str] = os.environ,
+) -> tuple[Finding, ...]:
+    """Audit what a link or an archive step has just made.
+
+    `path` may have a temporary name, but must be in its final folder, which is its $ORIGIN.
+    """
+    binary = read_binary(path, name)
+    findings = audit(binary, toolchain.target, beside, toolchain=toolchain, environ=environ)
+    if binary.kind == "static" and toolchain.static_libstdcxx:
+        return (*findings, *audit_abi.check_archive(binary, toolchain))
+    return findings
+
+
+def _resolved(toolchain: Toolchain) -> Iterator[str]:
+    """Patterns for the sonames of the libraries that the toolchain provides."""
+    for library in toolchain.libraries.values():
+        for argument in library.link:
+            if argument.startswith("-l") and not argument.startswith("-l:"):
+                yield f"lib{glob.escape(argument[2:])}.so*"
+            elif ".so" in (file := Path(argument.removeprefix("-l:")).name):
+                yield glob.escape(file.partition(".so")[0]) + ".so*"
+    if toolchain.target.native:
+        yield from _DRIVER_LIBRARIES
+
+
+def _folders(toolchain: Toolchain | None) -> tuple[Path, ...]:
+    if not toolchain:
+        return ()
+    libraries = (path for each in toolchain.libraries.values() for path in each.library_dirs)
+    return (toolchain.cuda_root, *toolchain.runtime_dirs, *libraries)

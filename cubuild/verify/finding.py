@@ -1,0 +1,28 @@
+"""What a check has found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from cubuild.base.errors import Problem
+
+Severity = Literal["error", "warning"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    severity: Severity
+    problem: Problem
+
+
+def error(message: str, remedy: str) -> Finding:
+    return Finding("error", Problem(message, remedy))
+
+
+def warning(message: str, remedy: str) -> Finding:
+    return Finding("warning", Problem(message, remedy))
+
+
+def some_of(names: Sequence[str], limit: int = 4) -> str:
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
