@@ -3,6 +3,7 @@
 import glob
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from cubuild.deps.model import Toolchain
@@ -55,14 +56,19 @@ def check_link(
     name: str,
     toolchain: Toolchain,
     beside: Sequence[Path],
+    *,
+    origin: Path | None = None,
     environ: Mapping[str, str] = os.environ,
 ) -> tuple[Finding, ...]:
     """Audit what a link or an archive step has just made.
 
-    `path` may have a temporary name, but must be in its final folder, which is its $ORIGIN.
+    `path` may be temporary. `origin` is the folder that it will move to, if that is another one.
     """
     binary = read_binary(path, name)
-    findings = audit(binary, toolchain.target, beside, toolchain=toolchain, environ=environ)
+    binary = replace(binary, origin=origin or binary.origin)
+    # On this machine `cuda` names the toolkit, and the driver may be newer.
+    target = replace(toolchain.target, cuda=None) if toolchain.target.native else toolchain.target
+    findings = audit(binary, target, beside, toolchain=toolchain, environ=environ)
     if binary.kind == "static" and toolchain.static_libstdcxx:
         return (*findings, *audit_abi.check_archive(binary, toolchain))
     return findings

@@ -12,7 +12,7 @@ from cubuild.deps.model import Toolchain
 from cubuild.targets.model import Abi, Target
 from cubuild.verify.binary import Binary, VersionNeed
 from cubuild.verify.demangle import demangle
-from cubuild.verify.finding import Finding, error, some_of, warning
+from cubuild.verify.finding import Finding, build_command, error, some_of, warning
 from cubuild.verify.loader import defined_versions, first_loadable, symbol_versions
 
 _INTERPRETERS = {
@@ -24,8 +24,8 @@ _NUMBERED = re.compile(r"([A-Z]+)_(\d{1,9}(?:\.\d{1,9})*)")
 _ALIASES = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 # libgcc_s comes with libstdc++: the newest gcc whose libstdc++ stops at GLIBCXX_3.4.<key>.
 _GCC_OF_GLIBCXX = {21: 5, 22: 6, 24: 7, 25: 8, 28: 10, 29: 11, 30: 12, 32: 13, 33: 14, 34: 15}
-_REBUILD = "rebuild it and its prebuilt libraries with {}, as `cubuild cross --target {}` does"
-_CAUSES = {
+_REBUILD = "rebuild it and its prebuilt libraries with {}, as {} does"
+_REMEDIES = {
     "GLIBC": "a sysroot no newer than the target",
     "GLIBCXX": "the target's g++ or with -static-libstdc++",
     "CXXABI": "the target's g++ or with -static-libstdc++",
@@ -33,18 +33,24 @@ _CAUSES = {
 }
 
 
-def split_version(version: str) -> tuple[str, tuple[int, ...]] | None:
+def _split_version(version: str) -> tuple[str, tuple[int, ...]] | None:
     """("GLIBC", (2, 34)) for "GLIBC_2.34"; None for a name with no order, like GLIBC_PRIVATE."""
     match = _NUMBERED.fullmatch(_ALIASES.get(version, version))
     return (match[1], tuple(map(int, match[2].split(".")))) if match else None
 
 
+def newest_versions(binary: Binary) -> dict[str, str]:
+    """What it needs of the C and C++ libraries: {"GLIBC": "2.34", "GLIBCXX": "3.4.21"}."""
+    ordered = sorted(filter(None, (_split_version(need.version) for need in binary.versions)))
+    newest = {family: ".".join(map(str, numbers)) for family, numbers in ordered}
+    return {family: newest[family] for family in _REMEDIES if family in newest}
+
+
 def check_cpu(binary: Binary, target: Target) -> Iterator[Finding]:
     if wrong := [cpu for cpu in binary.cpus if cpu != target.cpu]:
-        command = "build" if target.native else "cross"
         yield error(
             f"{binary.name} is built for {', '.join(wrong)}, but {target.label} is {target.cpu}",
-            f"build it with `cubuild {command} --target {target.name}`",
+            f"build it with {build_command(target)}",
         )
 
 
@@ -78,7 +84,7 @@ def check_versions(
             yield error(
                 f"{binary.name} needs {_describe(missing)} from {library}, "
                 f"but {target.label} stops at {' and '.join(limits)}",
-                _REBUILD.format(_CAUSES[limits[0].split("_")[0]], target.name),
+                _REBUILD.format(_REMEDIES[limits[0].split("_")[0]], build_command(target)),
             )
 
 
@@ -114,18 +120,18 @@ def _libstdcxx(binary: Binary, toolchain: Toolchain) -> Path | None:
 
 def _exceeded(version: str, abi: Abi) -> str:
     """The target's newest version of the same family, if `version` is newer. Otherwise empty."""
-    if not (wanted := split_version(version)):
+    if not (wanted := _split_version(version)):
         return ""
     family = wanted[0]
     limits = {"GLIBC": abi.glibc, "GLIBCXX": abi.glibcxx, "CXXABI": abi.cxxabi, "GCC": _gcc(abi)}
     limit = f"{family}_{limits.get(family)}"
-    newest = split_version(limit)
+    newest = _split_version(limit)
     compared = wanted[1][:1] if family == "GCC" else wanted[1]
     return limit if newest and compared > newest[1] else ""
 
 
 def _gcc(abi: Abi) -> str | None:
-    if not (glibcxx := split_version(f"GLIBCXX_{abi.glibcxx}")):
+    if not (glibcxx := _split_version(f"GLIBCXX_{abi.glibcxx}")):
         return None
     return next((str(gcc) for last, gcc in _GCC_OF_GLIBCXX.items() if glibcxx[1][-1] <= last), None)
 

@@ -12,11 +12,13 @@ from cubuild.verify.finding import Finding, error, some_of, warning
 from cubuild.verify.kernels import first_kernel, symbols_in
 
 # The PTX version of each CUDA release, where it is not (major - 4, minor).
-_PTX_OF_CUDA = {(10, 0): (6, 3), (10, 1): (6, 4), (10, 2): (6, 5)}
-_PTX_OF_CUDA |= {(12, 6): (8, 5), (12, 8): (8, 7), (12, 9): (8, 8)}
+_PTX_OF_CUDA = {(6, 5): (4, 1), (8, 0): (5, 0), (9, 0): (6, 0), (9, 1): (6, 1), (9, 2): (6, 2)}
+_PTX_OF_CUDA |= {(10, 0): (6, 3), (10, 1): (6, 4), (10, 2): (6, 5)}
+_PTX_OF_CUDA |= {(12, 6): (8, 5), (12, 7): (8, 6), (12, 8): (8, 7), (12, 9): (8, 8)}
 # Libraries such as cuBLAS hold other kernels for each GPU, and choose among them when they run.
 # More different sets of SMs than this are taken as the mark of one.
 _MOST_SM_SETS = 4
+_NAME_WIDTH = 80
 
 
 class _Fit(IntEnum):
@@ -38,19 +40,18 @@ def check_device_link(binary: Binary) -> Iterator[Finding]:
 
 def check_toolkit(binary: Binary, target: Target) -> Iterator[Finding]:
     """This is what reveals a static CUDA runtime that is too new, as no library is named."""
-    if target.native or not (binary.cuda and target.cuda):
+    if not (binary.cuda and target.cuda):
         return
     if _release(binary.cuda)[0] > _release(target.cuda)[0]:
         yield error(
             f"{binary.name} was built with CUDA {binary.cuda}, but {target.label} has "
             f"CUDA {target.cuda}, whose driver cannot run it",
-            f"rebuild it with CUDA {target.cuda}, as `cubuild cross --target {target.name}` does",
+            f"rebuild it and its prebuilt libraries with CUDA {target.cuda}",
         )
 
 
 def check_sms(binary: Binary, target: Target) -> Iterator[Finding]:
-    # This machine's driver may be newer than its toolkit, so only a board limits PTX.
-    newest_ptx = _newest_ptx(target.cuda) if target.cuda and not target.native else None
+    newest_ptx = _newest_ptx(target.cuda) if target.cuda else None
     for sm in target.sms:
         by_fit = defaultdict(list)
         for fatbin in binary.fatbins:
@@ -90,7 +91,9 @@ def _report(
     *,
     chooses: bool,
 ) -> Finding:
-    has = f"{binary.name} has kernel {demangle(kernel)} only as {_offer(fatbin)}"
+    name = demangle(kernel)
+    name = name if len(name) <= _NAME_WIDTH else f"{name[:_NAME_WIDTH]}..."
+    has = f"{binary.name} has kernel {name} only as {_offer(fatbin)}"
     remedy = f"rebuild that code for sm_{sm}: look for a prebuilt library or an -arch flag"
     if fit == _Fit.SAME_MAJOR:
         return warning(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cubuild.targets.model import Target
 from cubuild.verify.binary import Binary
-from cubuild.verify.finding import Finding, error, warning
+from cubuild.verify.finding import Finding, build_command, error, warning
 from cubuild.verify.loader import is_origin_relative
 
 _SYSTEM_FOLDER = re.compile(
@@ -62,7 +62,7 @@ def _wrong_runtime(binary: Binary, name: str, target: Target, *, travels: bool) 
     return error(
         f"{binary.name} needs {name}, the runtime of CUDA {needs}, "
         f"but {target.label} has CUDA {target.cuda}",
-        f"rebuild it with CUDA {target.cuda}, as `cubuild cross --target {target.name}` does",
+        f"rebuild it with CUDA {target.cuda}, as {build_command(target)} does",
     )
 
 

@@ -1,5 +1,6 @@
 """What a program, library, object or file of device code is, and what it needs in order to run."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -38,6 +39,7 @@ class VersionNeed:
 class Binary:
     path: Path
     name: str  # for messages
+    origin: Path  # the folder that $ORIGIN stands for
     kind: Kind
     cpus: tuple[str, ...] = ()  # none for device code; an archive can mix several
     bits: int | None = None
@@ -68,7 +70,7 @@ class Binary:
 
 def read_binary(path: Path, name: str | None = None) -> Binary:
     """Read the headers and tables. Kernels cost more: see `kernels.list_kernels`."""
-    blank = Binary(path, name or str(path), "object")
+    blank = Binary(path, name or str(path), Path(os.path.realpath(path)).parent, "object")
     with opened(path, blank.name) as file:
         binary = _read(file, blank)
         return replace(binary, cuda=_toolkit(binary.fatbins, file))

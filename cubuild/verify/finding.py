@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cubuild.base.errors import Problem
+from cubuild.targets.model import Target
 
 Severity = Literal["error", "warning"]
 
@@ -21,6 +22,10 @@ def error(message: str, remedy: str) -> Finding:
 
 def warning(message: str, remedy: str) -> Finding:
     return Finding("warning", Problem(message, remedy))
+
+
+def build_command(target: Target) -> str:
+    return f"`cubuild {'build' if target.native else 'cross'} --target {target.name}`"
 
 
 def some_of(names: Sequence[str], limit: int = 4) -> str:

@@ -79,8 +79,7 @@ def symbol_versions(library: Path) -> dict[str, str]:
 
 
 def _expand(folder: str, binary: Binary) -> Path:
-    origin = binary.path.resolve().parent.as_posix()
-    return Path(_ORIGIN.sub(lambda _: origin, folder))
+    return Path(_ORIGIN.sub(lambda _: binary.origin.as_posix(), folder))
 
 
 def _candidates(
