@@ -1,10 +1,15 @@
 """The entry point."""
 
+import sys
+
+from cubuild.engine import stamp
+
 
 def main() -> None:
-    from cubuild.cli.main import cli
+    if not stamp.replay(sys.argv[1:]):
+        from cubuild.cli.main import cli
 
-    cli(prog_name="cubuild")
+        cli(prog_name="cubuild")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,10 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from cubuild.base.report import Reporter
+from cubuild.base.settings import Settings
+from cubuild.deps.toolchain import resolve_toolchain
+from cubuild.targets.resolve import resolve_target
 from tests.helpers import ROOT
 
 settings.register_profile(
@@ -21,3 +25,8 @@ os.environ["CUBUILD_HOME"] = os.environ.get("CUBUILD_TEST_HOME", str(ROOT / ".te
 @pytest.fixture(autouse=True)
 def private_object_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("CUBUILD_CACHE_DIR", str(tmp_path_factory.mktemp("objects")))
+
+
+@pytest.fixture(scope="session")
+def host_toolchain():
+    return resolve_toolchain(resolve_target("host", None, Reporter()), ["cudart"], Settings())

@@ -55,7 +55,7 @@ def exclusive(lock_file: Path, reporter: Reporter, what: str) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        reporter.note(f"waiting for another cubuild that is using {what}")
+        reporter.status(f"waiting for another cubuild that is using {what}")
         lock.acquire()
     try:
         yield

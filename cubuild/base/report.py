@@ -14,7 +14,10 @@ class Progress:
 
 class Reporter:
     def note(self, text: str) -> None:
-        """Something that the user should know."""
+        """A choice that the user should know of. Said again when there is nothing to do."""
+
+    def status(self, text: str) -> None:
+        """What is happening right now."""
 
     def warning(self, text: str) -> None:
         """Something that may be wrong but does not stop the work."""

@@ -21,9 +21,14 @@ def make_reporter(verbose: bool) -> Reporter:
 class PlainReporter(Reporter):
     def __init__(self, verbose: bool) -> None:
         self._verbose = verbose
+        self.notes: list[str] = []
 
     def note(self, text: str) -> None:
-        self.write(f"note: {text}")
+        self.notes.append(f"note: {text}")
+        self.write(self.notes[-1])
+
+    def status(self, text: str) -> None:
+        self.write(text)
 
     def warning(self, text: str) -> None:
         self.write(f"warning: {text}")

@@ -34,8 +34,12 @@ class Call:
         return json.dumps(data, indent=2, default=str) if self.as_json else text
 
 
-def target_option(default: str | None) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def target_option(
+    default: str | None, required: bool = False
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
     described = "A target of the project or a built-in one; see `cubuild targets`."
+    if required:
+        return click.option("--target", "-t", required=True, help=described)
     return click.option("--target", "-t", default=default, show_default=True, help=described)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from cubuild.plan.defines import lift_defines, route_defines
 from cubuild.plan.graph import Inherited, inherit
 from cubuild.plan.model import Arg, Copy, File, Plan, Product, Step, Text, Var, cflags_of, libs_of
-from cubuild.plan.safety import check_safety
+from cubuild.plan.safety import check_data, check_safety
 from cubuild.project.model import Artifact, ArtifactFiles, Language, Project, Source
 from cubuild.targets.model import Library
 
@@ -38,6 +38,7 @@ def make_plan(
         texts += headers
         data = tuple(_beside_programs(path) for path in files[name].data)
         products.append(Product(name, artifact.kind, part.product, gets.include, data))
+    check_data(project, products)
     libraries = dict.fromkeys(name for each in inherited.values() for name in each.libraries)
     return Plan(tuple(steps), tuple(texts), tuple(products), tuple(libraries))
 
@@ -109,7 +110,9 @@ def _compiles(
     for language in dict.fromkeys(source.language for source in sources):
         flags, lifted = lift_defines(getattr(artifact.flags, language))
         defines = route_defines({**artifact.defines, **lifted})
-        headers = (scratch_file(name, f"defines_{language}.h"),) if defines.header else ()
+        headers: tuple[File, ...] = ()
+        if defines.header:
+            headers = (scratch_file(name, f"defines_{language}.h"),)
         texts += [Text(header, defines.header) for header in headers]
         options: tuple[Arg, ...] = (
             _COMPILER[language],
@@ -171,8 +174,16 @@ def _archive(part: _Part, output: File, members: tuple[File, ...]) -> Step:
 
 def _device_link(part: _Part, inputs: tuple[File, ...], debug: bool) -> Step:
     output = part.scratch(f"{part.name}_device_link.o")
-    options = (Var("GENCODE"), Var("DEVICE_LINK_FLAGS"), *(["-G"] if debug else []))
-    argv = (Var("NVCC"), "-dlink", *options, "-Xcompiler=-fPIC", *inputs, "-o", output)
+    options: list[Arg] = [Var("GENCODE"), Var("DEVICE_LINK_FLAGS"), *(["-G"] if debug else [])]
+    argv: tuple[Arg, ...] = (
+        Var("NVCC"),
+        "-dlink",
+        *options,
+        "-Xcompiler=-fPIC",
+        *inputs,
+        "-o",
+        output,
+    )
     return Step("device-link", part.name, argv, output, inputs)
 
 
@@ -182,7 +193,7 @@ def _link(part: _Part, objects: tuple[File, ...], used: list[_Part]) -> Step:
         options = ["-shared", f"-Wl,-soname,lib{part.name}.so", "-Wl,-rpath,$ORIGIN"]
     else:
         options = ["-Wl,-rpath,$ORIGIN/../lib"]
-    argv = (
+    argv: tuple[Arg, ...] = (
         Var("CXX"),
         *options,
         Var("LINK_FLAGS"),

@@ -1,10 +1,11 @@
 """Refuses, by name, the text that the tools would misread or run."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from cubuild.base.errors import InputError, Problem
 from cubuild.plan.defines import lift_defines
+from cubuild.plan.model import Product
 from cubuild.project.model import ArtifactFiles, Project
 
 # nvcc puts paths between double quotes in a shell command, and splits its own arguments at commas.
@@ -31,6 +32,22 @@ def check_safety(project: Project, files: Mapping[str, ArtifactFiles]) -> None:
                 where = project.locate("artifacts", name, "include", index)
                 problems.append(Problem(cannot_take(folder, bad), "rename it", where))
         problems += _flag_problems(project, name)
+    if problems:
+        raise InputError(*problems)
+
+
+def check_data(project: Project, products: Sequence[Product]) -> None:
+    """Data lies beside the programs, so no two things may want the same place there."""
+    places = {product.output.path: f"the program '{product.artifact}'" for product in products}
+    problems = []
+    for product in products:
+        for copy in product.data:
+            top = "/".join(copy.output.path.split("/")[:2])
+            first = places.get(top) or places.setdefault(copy.output.path, copy.source.path)
+            if first != copy.source.path:
+                message = f"{copy.source.path} and {first} would both need {top}"
+                where = project.locate("artifacts", product.artifact, "data")
+                problems.append(Problem(message, "rename one of them", where))
     if problems:
         raise InputError(*problems)
 

@@ -1,0 +1,63 @@
+"""Builds a project for a target on this machine. `build` and `cross` are both this."""
+
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cubuild.api.planning import plan_project
+from cubuild.base.errors import Problem, UnavailableError
+from cubuild.base.files import shipped
+from cubuild.base.ledger import writing_outputs
+from cubuild.base.settings import Settings
+from cubuild.deps.model import Toolchain
+from cubuild.deps.toolchain import resolve_toolchain
+from cubuild.engine.build import run_plan
+from cubuild.engine.snapshot import Snapshot
+from cubuild.engine.stamp import FileState
+from cubuild.engine.workspace import Workspace
+from cubuild.plan.model import Plan
+from cubuild.project.load import load_project
+from cubuild.project.model import PROJECT_FILE, Project
+from cubuild.targets.resolve import resolve_target
+from cubuild.targets.rules import check_standards
+
+
+@dataclass(frozen=True)
+class Built:
+    project: Project
+    plan: Plan
+    toolchain: Toolchain
+    folder: Path  # holds bin/ and lib/
+    ran: tuple[str, ...]  # the steps that were stale
+    # Until one of these changes, building again does nothing. None if that cannot be promised.
+    depends_on: dict[str, FileState] | None = field(repr=False)
+
+    @property
+    def artifacts(self) -> dict[str, Path]:
+        return {each.artifact: self.folder / each.output.path for each in self.plan.products}
+
+
+def build(folder: Path, target_name: str, settings: Settings) -> Built:
+    snapshot = Snapshot(folder.resolve())
+    snapshot.watch(PROJECT_FILE)
+    project = load_project(folder)
+    target = resolve_target(target_name, project, settings.reporter)
+    check_standards(project, target)
+    if sys.platform != "linux":
+        remedy = "use `cubuild bundle` and run make on the target, or build under WSL"
+        raise UnavailableError(Problem("cubuild compiles only on Linux", remedy))
+    with writing_outputs(project.root, settings.reporter) as ledger:
+        plan = plan_project(project, settings, snapshot.depend_on)
+        toolchain = resolve_toolchain(target, plan.libraries, settings)
+        check_standards(project, toolchain.target)
+        build_dir = f"build/{target.name}{'-debug' if settings.debug else ''}"
+        outcome = run_plan(Workspace(plan, toolchain, build_dir, snapshot, settings), ledger)
+    _watch_cubuild_itself(snapshot)
+    depends_on = snapshot.states if outcome.settled else None
+    return Built(project, plan, toolchain, project.root / build_dir, outcome.ran, depends_on)
+
+
+def _watch_cubuild_itself(snapshot: Snapshot) -> None:
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("cubuild")]
+    for path in (*(module.__file__ for module in modules), *shipped("toolchains").iterdir()):
+        snapshot.watch(str(path))

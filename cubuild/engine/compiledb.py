@@ -1,0 +1,81 @@
+"""compile_commands.json, in clang's words, because clangd does not know nvcc's."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from cubuild.base.files import write_if_changed
+from cubuild.base.ledger import Ledger
+from cubuild.engine.workspace import Workspace
+from cubuild.plan.model import Step, Var
+
+DATABASE = "compile_commands.json"
+
+# The options that decide what the code means, spelled alike in nvcc, gcc and clang.
+_WITH_VALUE = ("-I", "-D", "-U", "-isystem", "-iquote", "-idirafter", "-include")
+_JOINED = (*_WITH_VALUE, "-std=", "-fopenmp", "-pthread", "-march=", "-mavx", "-msse", "-mfma")
+_SHARED_WARNINGS = ("-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion")
+
+# clang's CUDA prelude includes these, but a toolkit may not have them.
+_STAND_INS = ("curand_mtgp32_kernel.h", "texture_fetch_functions.h")
+
+# clang's own search for a toolkit knows neither fetched layouts nor releases newer than itself.
+_CUDA = (
+    *("-x", "cuda", "--cuda-host-only", "-nocudainc", "-nocudalib", "--no-cuda-version-check"),
+    *("-Wno-unknown-cuda-version", "-Xclang", "-target-sdk-version=11.5"),
+    *("-include", "__clang_cuda_runtime_wrapper.h"),
+)
+
+
+def write_database(space: Workspace, ledger: Ledger) -> None:
+    """One in the build folder, and the latest in build/, where clangd looks unasked."""
+    stand_ins = f"{space.renderer.build_dir}/obj/.clangd"
+    for name in _STAND_INS:
+        write_if_changed(space.root / stand_ins / name, b"")
+    system = [f"--target={space.toolchain.triple}", *_system_options(space, stand_ins)]
+    entries = [
+        {"directory": str(space.root), "file": step.source.path, "arguments": arguments}
+        for step in space.plan.steps
+        if step.source and (arguments := _arguments(space, step, system))
+    ]
+    content = ("[\n" + ",\n".join(map(json.dumps, entries)) + "\n]\n").encode()
+    paths = [f"{space.renderer.build_dir}/{DATABASE}"]
+    if (latest := f"build/{DATABASE}") in ledger or not (space.root / latest).exists():
+        ledger.add([latest])
+        paths.append(latest)
+    for path in paths:
+        write_if_changed(space.root / path, content)
+        space.snapshot.made(path)
+
+
+def _system_options(space: Workspace, stand_ins: str) -> Iterator[str]:
+    """The real compiler's headers, apart from its built-in ones, where clangd has its own."""
+    yield "-nostdlibinc"
+    for folder in space.builtin_search:
+        names = space.snapshot.listing(folder)
+        if "stdarg.h" not in names:
+            yield from ("-stdlib++-isystem" if "/c++" in folder else "-idirafter", folder)
+    for include in space.toolchain.libraries["cudart"].include_dirs:
+        yield from ("-isystem", str(include / "cccl"))
+    yield from ("-idirafter", stand_ins)
+
+
+def _arguments(space: Workspace, step: Step, system: Sequence[str]) -> list[str]:
+    assert step.source
+    options = list(_meaningful(space.renderer.argv(a for a in step.argv if a != Var("NVCC"))))
+    language = step.source.language
+    if language == "cuda":
+        options += ["-fgpu-rdc"] if "-rdc=true" in step.argv else []
+    if language != "c" and not any(option.startswith("-std=") for option in options):
+        options.append("-std=gnu++17")
+    mode = {"cuda": _CUDA, "cxx": ("-x", "c++"), "c": ("-x", "c")}[language]
+    driver = "clang" if language == "c" else "clang++"
+    return [driver, *mode, *options, *system, "-c", space.renderer.path(step.inputs[0])]
+
+
+def _meaningful(argv: Sequence[str]) -> Iterator[str]:
+    words = iter(argv)
+    for word in words:
+        if word in _WITH_VALUE:
+            yield from (word, next(words, ""))
+        elif word.startswith(_JOINED) or word in _SHARED_WARNINGS:
+            yield word

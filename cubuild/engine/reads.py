@@ -1,0 +1,106 @@
+"""What a command read, and whether it would read the same today."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
+
+from msgspec import Struct
+
+from cubuild.engine.snapshot import Snapshot, digest_of
+
+Digests = dict[str, str]
+_Names = dict[str, set[str]]  # the names that an #include may have used, by their first part
+
+_DEPFILE_WORD = re.compile(r"(?:\\[ #]|\\(?!\n)|[^\s\\])+", re.ASCII)
+_DEPFILE_ESCAPE = re.compile(r"\\([ #])|\$(\$)")
+
+
+class Reads(Struct, frozen=True, array_like=True):
+    own: Digests  # files of the project
+    system: str  # names a set of files outside it; most sources share a few such sets
+    reachable: str  # digest of every file that the same #include lines could have found
+
+
+def parse_depfile(text: str) -> list[str]:
+    """The prerequisites in a compiler's rule for a target named `out`."""
+    words = _DEPFILE_WORD.findall(text.partition(":")[2])
+    return [_DEPFILE_ESCAPE.sub(r"\1\2", word) for word in words]
+
+
+class ReadTracker:
+    def __init__(
+        self, snapshot: Snapshot, system_sets: MutableMapping[str, Digests], build_dir: str
+    ) -> None:
+        self._snapshot = snapshot
+        self._system_sets = system_sets
+        self._build_dir = f"{build_dir}/"
+        self._system_change: dict[str, str | None] = {}
+        self._system_names: dict[str, _Names] = {}
+        self._system_reach: dict[tuple[str, str], list[str]] = {}
+
+    def record(self, paths: Iterable[str], search: Sequence[str], started: int) -> Reads | None:
+        """None if the files changed while the command ran, so that its result is in doubt."""
+        own: Digests = {}
+        system: Digests = {}
+        for path in sorted(set(paths)):
+            (system if path.startswith("/") else own)[path] = self._digest(path)
+        name = digest_of(system)
+        self._system_sets.setdefault(name, system)
+        reachable = self._reachable(own, name, search)
+        if not self._snapshot.steady_since(started, {*own, *system, *reachable}):
+            return None
+        return Reads(own, name, digest_of(reachable))
+
+    def change(self, reads: Reads, search: Sequence[str]) -> str | None:
+        """Why a command would now read something else, if it would."""
+        if changed := self._first_change(reads.own):
+            return changed
+        if reads.system not in self._system_change:
+            files = self._system_sets.get(reads.system)
+            changed = "its record is damaged" if files is None else self._first_change(files)
+            self._system_change[reads.system] = changed
+        if changed := self._system_change[reads.system]:
+            return changed
+        if digest_of(self._reachable(reads.own, reads.system, search)) != reads.reachable:
+            return "a header appeared or vanished on the include path"
+        return None
+
+    def _digest(self, path: str) -> str:
+        return (self._snapshot.tool_digest if path.startswith("/") else self._snapshot.digest)(path)
+
+    def _first_change(self, digests: Digests) -> str | None:
+        for path, digest in digests.items():
+            if (now := self._digest(path)) != digest:
+                return f"{path} changed" if now else f"{path} is gone"
+        return None
+
+    def _reachable(self, own: Digests, system: str, search: Sequence[str]) -> list[str]:
+        """A new file among these may hide a header that was read, or answer a __has_include."""
+        if not search:
+            return []
+        if system not in self._system_names:
+            self._system_names[system] = self._names(self._system_sets[system])
+        sources = [path for path in own if not path.startswith(self._build_dir)]
+        names = self._names(sources)
+        found: set[str] = set()
+        for folder in {*search, *(posixpath.dirname(path) or "." for path in sources)}:
+            if (folder, system) not in self._system_reach:
+                shared = list(self._existing(folder, self._system_names[system]))
+                self._system_reach[folder, system] = shared
+            found.update(self._system_reach[folder, system], self._existing(folder, names))
+        return sorted(found)
+
+    def _names(self, paths: Iterable[str]) -> _Names:
+        names: _Names = {}
+        for path in paths:
+            parts = [part for part in path.split("/") if part not in ("", ".")]
+            endings = ("/".join(parts[start:]) for start in range(len(parts)))
+            for name in (*endings, *self._snapshot.content(path).probes):
+                names.setdefault(name.removeprefix("./").partition("/")[0], set()).add(name)
+        return names
+
+    def _existing(self, folder: str, names: _Names) -> Iterator[str]:
+        for first in names.keys() & self._snapshot.listing(folder):
+            for name in names[first]:
+                if self._snapshot.watch(path := f"{folder}/{name}"):
+                    yield path

@@ -1,0 +1,37 @@
+"""What earlier runs did in a build folder. Losing it costs only a rebuild."""
+
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct, field
+
+from cubuild.base.files import write_if_changed
+from cubuild.engine.reads import Digests, Reads
+from cubuild.engine.snapshot import Content
+
+
+class Record(Struct, frozen=True, array_like=True):
+    command: str  # digests, these three
+    tools: str
+    output: str
+    reads: Reads
+
+
+class State(Struct):
+    records: dict[str, Record] = field(default_factory=dict)  # by output
+    system_sets: dict[str, Digests] = field(default_factory=dict)
+    contents: dict[str, Content] = field(default_factory=dict)
+    search_paths: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by compiler
+
+
+def load_state(path: Path) -> State:
+    try:
+        return msgspec.msgpack.decode(path.read_bytes(), type=State)
+    except (FileNotFoundError, ValueError):
+        return State()
+
+
+def save_state(path: Path, state: State) -> None:
+    wanted = {record.reads.system for record in state.records.values()}
+    state.system_sets = {name: files for name, files in state.system_sets.items() if name in wanted}
+    write_if_changed(path, msgspec.msgpack.encode(state))

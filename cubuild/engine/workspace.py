@@ -1,0 +1,102 @@
+"""One build folder during one run: its toolchain, its memory and its view of the disk."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from cubuild.base import process
+from cubuild.base.errors import FailedError
+from cubuild.base.settings import Settings
+from cubuild.deps.model import Toolchain
+from cubuild.engine.reads import ReadTracker
+from cubuild.engine.snapshot import Snapshot, digest_of
+from cubuild.engine.stamp import TOOL_VARIABLES
+from cubuild.engine.state import load_state, save_state
+from cubuild.plan.model import Plan, Step
+from cubuild.plan.render import Renderer, bind
+
+_SEARCH_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include")
+_SEARCH_LIST = re.compile(r"search starts here:\n((?: .*\n)+)")
+
+
+class Workspace:
+    def __init__(
+        self,
+        plan: Plan,
+        toolchain: Toolchain,
+        build_dir: str,
+        snapshot: Snapshot,
+        settings: Settings,
+    ) -> None:
+        self.root = Path(snapshot.root)
+        self.plan, self.toolchain, self.snapshot = plan, toolchain, snapshot
+        self.settings, self.reporter = settings, settings.reporter
+        self.renderer = Renderer(bind(toolchain), build_dir)
+        self.scratch = f"{build_dir}/obj/.tmp"
+        self._state_file = self.root / build_dir / "obj/.state"
+        self.state = load_state(self._state_file)
+        snapshot.recall(self.state.contents)
+        self.tracker = ReadTracker(snapshot, self.state.system_sets, build_dir)
+        self.tools = self._identify_tools()
+        self.builtin_search = self._ask_search_path()
+
+    def save(self) -> None:
+        outputs = {self.renderer.path(step.output) for step in self.plan.steps}
+        self.state.records = {path: r for path, r in self.state.records.items() if path in outputs}
+        self.state.contents = self.snapshot.contents
+        save_state(self._state_file, self.state)
+
+    def draft_of(self, output: str) -> str:
+        """Where a step writes its result until that is known to be good."""
+        folder = f"{self.scratch}/{digest_of(output)[:12]}"
+        (self.root / folder).mkdir(exist_ok=True)
+        return f"{folder}/{os.path.basename(output)}"
+
+    def search_path(self, argv: Sequence[str]) -> list[str]:
+        return [*_named_folders(argv), *self.builtin_search]
+
+    def audit(self, step: Step, draft: Path) -> None:
+        if not any(product.output == step.output for product in self.plan.products):
+            return
+        from cubuild.verify.audit import check_link
+
+        shared = [file for file in step.inputs if file.path.endswith(".so")]
+        beside = [self.root / self.renderer.path(file) for file in shared]
+        findings = check_link(draft, step.output.path, self.toolchain, beside)
+        for finding in findings:
+            if finding.severity == "warning":
+                self.reporter.warning(str(finding.problem))
+        if errors := [finding.problem for finding in findings if finding.severity == "error"]:
+            raise FailedError(*errors)
+
+    def _identify_tools(self) -> str:
+        toolchain, environ = self.toolchain, self.settings.environ
+        names = [tool[0] for tool in (toolchain.nvcc, toolchain.cxx, toolchain.cc, toolchain.ar)]
+        programs = [shutil.which(name, path=environ.get("PATH")) or name for name in names]
+        for path in toolchain.watched:
+            self.snapshot.watch(str(path))
+        files = [*programs, *(str(path) for path in toolchain.watched if path.is_file())]
+        variables = sorted(item for item in environ.items() if item[0].startswith(TOOL_VARIABLES))
+        target = toolchain.target
+        audited = target.cpu, target.abi, target.sonames, target.cuda
+        return digest_of([self.snapshot.tool_digest(path) for path in files], variables, audited)
+
+    def _ask_search_path(self) -> tuple[str, ...]:
+        """The folders that the host compiler searches unasked, CPATH's among them."""
+        if self.tools not in self.state.search_paths:
+            argv = [*self.toolchain.cxx, "-x", "c++", "-E", "-v", os.devnull]
+            environ = {**self.settings.environ, "LC_ALL": "C"}
+            lists = _SEARCH_LIST.findall(process.run(argv, env=environ, cwd=self.root).stderr)
+            folders = tuple(line[1:] for line in "".join(lists).splitlines())
+            self.state.search_paths = {self.tools: folders}
+        return self.state.search_paths[self.tools]
+
+
+def _named_folders(argv: Sequence[str]) -> Iterator[str]:
+    for word, following in pairwise(argv):
+        if word.startswith(_SEARCH_OPTIONS):
+            option = next(option for option in _SEARCH_OPTIONS if word.startswith(option))
+            yield word.removeprefix(option).removeprefix("=") or following

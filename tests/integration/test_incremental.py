@@ -1,0 +1,166 @@
+"""What reruns after a change, on plain C++ wherever nvcc would add only time."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+
+import pytest
+
+from tests.helpers import CUBUILD, cubuild, run, write
+
+PROJECT = """
+    name: p
+    artifacts:
+      app: {kind: executable, sources: "*.cpp", include: [first, second], data: "*.txt"}
+"""
+MAIN = """
+    #include <stdio.h>
+    #include "value.h"
+    int main() { printf("%d", VALUE); }
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    files = {"cubuild.yaml": PROJECT, "main.cpp": MAIN, "other.cpp": "int other;", "a.txt": "a"}
+    write(tmp_path, {**files, "first/empty.h": "", "second/value.h": "#define VALUE 1"})
+    build(tmp_path)
+    return tmp_path
+
+
+def build(folder, **options):
+    return json.loads(cubuild("build", "--json", cwd=folder, **options).stdout)["ran"]
+
+
+def output(folder):
+    return run(folder / "build/host/bin/app").stdout
+
+
+def test_nothing_to_do_is_decided_before_any_library_is_imported(project):
+    done = cubuild("build", "--json", cwd=project, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert json.loads(done.stdout)["ran"] == []
+    assert "click" not in done.stderr
+    assert "SCons" not in done.stderr
+
+
+def test_a_header_edit_that_keeps_size_and_date_rebuilds_only_its_users(project):
+    header = project / "second/value.h"
+    before = header.stat()
+    header.write_text("#define VALUE 2")
+    os.utime(header, ns=(before.st_atime_ns, before.st_mtime_ns))
+    done = cubuild("build", "-v", cwd=project)
+    assert "second/value.h changed" in done.stderr
+    assert "-c main.cpp" in done.stderr
+    assert "-c other.cpp" not in done.stderr
+    assert output(project) == "2"
+
+
+def test_touching_rebuilds_nothing(project):
+    (project / "main.cpp").touch()
+    assert build(project) == []
+
+
+def test_a_new_header_that_hides_an_old_one_is_used(project):
+    write(project, {"first/value.h": "#define VALUE 3"})
+    build(project)
+    assert output(project) == "3"
+
+
+def test_a_new_header_that_hides_a_system_one_is_used(project):
+    write(project, {"first/stdio.h": '#include_next <stdio.h>\n#define printf(...) puts("mine")'})
+    build(project)
+    assert output(project) == "mine\n"
+
+
+def test_compiler_variables_count(project):
+    write(project, {"env/stdio.h": '#include_next <stdio.h>\n#define printf(...) puts("env")'})
+    build(project, env={"CPATH": project / "env"})
+    assert output(project) == "env\n"
+    build(project)
+    assert output(project) == "1"
+
+
+def test_files_that_come_and_go_enter_and_leave_the_build(project):
+    write(project, {"new.cpp": '#include <stdio.h>\nint n = printf("new");', "b.txt": "b"})
+    (project / "a.txt").unlink()
+    build(project)
+    assert output(project) == "new1"
+    assert sorted(os.listdir(project / "build/host/bin")) == ["app", "b.txt"]
+    (project / "new.cpp").unlink()
+    build(project)
+    assert output(project) == "1"
+
+
+def test_a_library_named_in_link_flags_is_tracked(project):
+    def make_library(value):
+        write(project, {"x/x.c": f"int x = {value};"})
+        run("sh", "-c", "gcc -c -fPIC x.c && ar rcs libx.a x.o", cwd=project / "x")
+
+    flags = PROJECT.replace("data:", "flags: {link: [-Lx, -lx]}, data:")
+    write(project, {"cubuild.yaml": flags, "first/value.h": "extern int x;\n#define VALUE x"})
+    for value in ("5", "6"):
+        make_library(value)
+        build(project)
+        assert output(project) == value
+
+
+def test_damaged_outputs_and_records_are_made_again(project):
+    (project / "build/host/bin/app").write_bytes(b"cut")
+    build(project)
+    assert output(project) == "1"
+    for path in (project / "build/host/obj/.state", *project.glob("build/.cubuild/stamps/*")):
+        path.write_bytes(path.read_bytes()[:40])
+    build(project)
+    assert output(project) == "1"
+
+
+def test_two_runs_at_once_both_succeed(project):
+    write(project, {"second/value.h": "#define VALUE 4"})
+    both = [subprocess.Popen([*CUBUILD, "build"], cwd=project) for _ in range(2)]
+    assert [each.wait() for each in both] == [0, 0]
+    assert output(project) == "4"
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def is_running(pid):
+    state = run("ps", "-o", "stat=", "-p", pid, status=None).stdout
+    return bool(state) and not state.startswith("Z")
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_build_leaves_no_process_and_the_next_finishes(project, how):
+    script = '[ -e hang ] && echo $$ > pid.new && mv pid.new pid && exec sleep 99\nexec "$@"'
+    flags = PROJECT.replace("data:", "flags: {cxx: [-wrapper, ./slow]}, data:")
+    write(project, {"slow": f"#!/bin/sh\n{script}", "hang": "", "cubuild.yaml": flags})
+    write(project, {"second/value.h": "#define VALUE 7"})
+    (project / "slow").chmod(0o755)
+    with subprocess.Popen([*CUBUILD, "build", "-j2"], cwd=project, stderr=subprocess.PIPE) as child:
+        wait_until((project / "pid").exists)
+        child.send_signal(how)
+        assert b"Traceback" not in child.communicate()[1]
+    wait_until(lambda: not is_running((project / "pid").read_text().strip()))
+    (project / "hang").unlink()
+    build(project)
+    assert output(project) == "7"
+
+
+def test_clean_removes_only_what_cubuild_made(project):
+    mine = {"build/notes.md": "", "build/host/bin/result.png": "", "dist/old.zip": ""}
+    write(project, mine)
+    cubuild("bundle", cwd=project)
+    cubuild("clean", cwd=project)
+    left = [p for top in ("build", "dist") for p in (project / top).rglob("*") if p.is_file()]
+    assert {str(path.relative_to(project)) for path in left} == set(mine)
+
+
+def test_clean_leaves_no_empty_folders(project):
+    cubuild("clean", cwd=project)
+    assert not (project / "build").exists()
