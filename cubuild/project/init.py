@@ -1,0 +1,156 @@
+"""Writes a first project file for the sources in a folder."""
+
+import json
+import os
+import posixpath
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from cubuild.base.errors import InputError, Problem, UnavailableError
+from cubuild.base.files import staged
+from cubuild.project.files import language_of
+from cubuild.project.layout import Layout, lay_out, needing_rdc
+from cubuild.project.model import PROJECT_FILE
+from cubuild.project.patterns import Tree, has_wildcard
+from cubuild.project.survey import Unit, survey
+
+_CXX20_HEADERS = {"bit", "compare", "concepts", "format", "numbers", "ranges", "span"}
+_NVCC_HEADER = re.compile(r"thrust/device_vector\.h|cub/.*\.cuh")
+_WIDTH = 100
+
+_Keys = dict[str, str | Sequence[str]]
+
+
+def init_project(folder: Path, library_headers: Mapping[str, str] | None = None) -> Path:
+    """`library_headers` leads from a header, as #include spells it, to a name for `uses`."""
+    root = Path(os.path.realpath(folder))
+    path = root / PROJECT_FILE
+    if os.path.lexists(path):
+        raise InputError(Problem(f"{path} already exists", "edit it, or delete it to start again"))
+    libraries = library_headers or {}
+    layout = lay_out(survey(root, libraries))
+    if not layout.programs and not layout.library:
+        message = f"there are no CUDA, C++ or C sources to build in {root}"
+        raise InputError(Problem(message, "run `cubuild init` in the folder with your .cu files"))
+    text = "".join(f"{line}\n" for line in _lines(root, layout, libraries))
+    try:
+        with staged(path) as temporary:
+            temporary.write_bytes(text.encode())
+    except OSError as error:
+        message = f"cannot write {path}: {error.strerror}"
+        raise UnavailableError(Problem(message, "check permissions and free space")) from error
+    return path
+
+
+def _lines(root: Path, layout: Layout, libraries: Mapping[str, str]) -> Iterator[str]:
+    project = _safe_name(root.name) or "project"
+    yield f"name: {_quoted(project)}"
+    yield ""
+    if layout.left_out:
+        yield "# Left out, as bindings or as the programs of other projects:"
+        yield from (f"#   {_quoted(unit.path)}" for unit in layout.left_out)
+    yield "artifacts:"
+    for name, keys in _artifacts(Tree(root), project, layout, libraries):
+        yield f"  {_quoted(name)}:"
+        for key, value in keys.items():
+            if value:
+                yield from _entry(key, value)
+
+
+def _artifacts(
+    tree: Tree, project: str, layout: Layout, libraries: Mapping[str, str]
+) -> Iterator[tuple[str, _Keys]]:
+    taken = set(libraries.values())
+    rdc = needing_rdc([*layout.library, *(unit for each in layout.programs for unit in each)])
+    alone = len(layout.programs) == 1
+    stems = [project if alone else _program_name(each[0].path, project) for each in layout.programs]
+    names = [_unused(stem, "app", taken) for stem in stems]
+    shared, inherited = [], _keys(tree, layout.library, rdc, libraries)
+    if layout.library:
+        shared = [_unused(project, "common", taken)]
+        yield shared[0], {"kind": "static", **inherited}
+    for name, units in zip(names, layout.programs, strict=True):
+        keys = _keys(tree, units, rdc, libraries)
+        for key in ("include", "uses"):
+            keys[key] = [each for each in keys[key] if each not in inherited[key]]
+        yield name, {"kind": "executable", **keys, "uses": [*shared, *keys["uses"]]}
+
+
+def _keys(tree: Tree, units: Sequence[Unit], rdc: set[str], libraries: Mapping[str, str]) -> _Keys:
+    headers = {header for unit in units for header in unit.outside_headers}
+    sources, exclude = _patterns(tree, [unit.path for unit in units])
+    as_cuda, not_cuda = _patterns(tree, cuda := [u.path for u in units if _is_disguised_cuda(u)])
+    return {
+        "sources": sources,
+        "exclude": exclude,
+        "as_cuda": cuda if not_cuda else as_cuda,
+        "include": list(dict.fromkeys(each for unit in units for each in unit.include_folders)),
+        "std": "c++20" if headers & _CXX20_HEADERS else "",
+        "rdc": "true" if any(unit.path in rdc for unit in units) else "",
+        "uses": sorted({libraries[each] for each in headers & libraries.keys()} - {"cudart"}),
+    }
+
+
+def _is_disguised_cuda(unit: Unit) -> bool:
+    return language_of(unit.path) == "cxx" and (
+        any(outline.needs_nvcc for outline in unit.outlines.values())
+        or any(map(_NVCC_HEADER.fullmatch, unit.outside_headers))
+    )
+
+
+def _patterns(tree: Tree, paths: list[str]) -> tuple[list[str], list[str]]:
+    """Patterns that match exactly these paths, and what to exclude from them."""
+    groups: dict[str, list[str]] = {}
+    for path in sorted(paths):
+        if "\\" in path or not path.isprintable():
+            raise InputError(Problem(f"a project file cannot name {path!r}", "rename the file"))
+        pattern = posixpath.join(posixpath.dirname(path), "*" + posixpath.splitext(path)[1])
+        groups.setdefault(pattern, []).append(path)
+    patterns, exclude = [], []
+    for pattern, members in groups.items():
+        worth_it = len(members) > 1 and not has_wildcard(posixpath.dirname(pattern))
+        others = sorted(set(tree.find(pattern)).difference(members)) if worth_it else members
+        if len(others) + 1 < len(members):
+            patterns.append(pattern)
+            exclude += others
+        else:
+            patterns += members
+    return patterns, exclude
+
+
+def _program_name(path: str, project: str) -> str:
+    words = [posixpath.splitext(posixpath.basename(path))[0], *path.split("/")[-2::-1]]
+    telling = (word for word in words if word.lower() not in ("main", "kernel", "src", "source"))
+    return _safe_name(next(telling, "")) or project
+
+
+def _safe_name(text: str) -> str:
+    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return re.sub(r"[^\w+]+", "-", plain)[:80].strip("-")
+
+
+def _unused(name: str, suffix: str, taken: set[str]) -> str:
+    choice, attempt = name, 0
+    while choice.lower() in taken:
+        attempt += 1
+        choice = f"{name}-{suffix}{attempt if attempt > 1 else ''}"
+    taken.add(choice.lower())
+    return choice
+
+
+def _entry(key: str, value: str | Sequence[str]) -> Iterator[str]:
+    if isinstance(value, str):
+        yield f"    {key}: {value}"
+    elif len(line := f"    {key}: [{', '.join(map(_quoted, value))}]") <= _WIDTH:
+        yield line
+    else:
+        yield f"    {key}:"
+        yield from (f"      - {_quoted(item)}" for item in value)
+
+
+def _quoted(text: str) -> str:
+    if re.fullmatch(r"[\w.][\w./*+-]*", text) and text != "null":
+        return text
+    return json.dumps(text, ensure_ascii=not text.isprintable())

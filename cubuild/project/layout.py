@@ -1,0 +1,107 @@
+"""Decides which programs and libraries a folder's sources make."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from cubuild.project.survey import Unit
+
+_VENDORED = re.compile(r"(^|/)(third[-_]?party|3rd[-_]?party|extern(als?)?|vendor|deps)/", re.I)
+_BINDING_HEADER = re.compile(r"mex\.h|emlrt\.h|Python\.h|(pybind11|nanobind)/.*|torch/extension\.h")
+
+
+@dataclass(frozen=True)
+class Layout:
+    programs: tuple[tuple[Unit, ...], ...]  # each starts with the source that holds main()
+    library: tuple[Unit, ...]
+    left_out: tuple[Unit, ...]
+
+
+def lay_out(units: list[Unit]) -> Layout:
+    left_out = tuple(unit for unit in units if _is_foreign(unit))
+    units = [unit for unit in units if not _is_foreign(unit)]
+    mains = [unit for unit in units if unit.outline.has_main]
+    mains = mains or [unit for unit in units if unit.outline.has_optional_main]
+    main_paths = {unit.path for unit in mains}
+    rest = [unit for unit in units if unit.path not in main_paths]
+    if len(mains) == 1:
+        return Layout(((mains[0], *rest),), (), left_out)
+    owners = _self_contained(mains, units)
+    programs = {unit.path: [unit] for unit in mains}
+    library: list[Unit] = []
+    for unit in rest:
+        owner = next((owners[each] for each in _folders_of(unit.path) if each in owners), None)
+        (programs[owner] if owner else library).append(unit)
+    return Layout(tuple(map(tuple, programs.values())), tuple(library), left_out)
+
+
+def _is_foreign(unit: Unit) -> bool:
+    """Another project's program, or a binding that only MATLAB or Python can link."""
+    if unit.outline.has_main:
+        return bool(_VENDORED.search(unit.path))
+    is_glue = re.search(r"mex|emlrt|PYBIND11|NB_MODULE|PyInit_", " ".join(unit.outline.words))
+    return bool(is_glue) and any(map(_BINDING_HEADER.fullmatch, unit.outside_headers))
+
+
+def _folders_of(path: str) -> list[str]:
+    return [str(folder) for folder in PurePosixPath(path).parents]
+
+
+def _exported(unit: Unit) -> set[str]:
+    functions = unit.outline.functions
+    return {each.name for each in functions if each.has_body and not each.is_private} - {"main"}
+
+
+def _self_contained(mains: list[Unit], units: list[Unit]) -> dict[str, str]:
+    """The folders that belong to one program, which may reuse the names in another's."""
+    programs_in = Counter(folder for unit in mains for folder in _folders_of(unit.path))
+    owners = {
+        folder: unit.path
+        for unit in mains
+        if programs_in[folder := posixpath.dirname(unit.path) or "."] == 1
+    }
+    definers: dict[str, list[str]] = {}
+    for unit in units:
+        for name in _exported(unit):
+            definers.setdefault(name, []).append(unit.path)
+    for unit in units:
+        called = [definers[word] for word in unit.outline.words & definers.keys()]
+        own_folders = _folders_of(unit.path)
+        for path in [*unit.outlines, *(paths[0] for paths in called if len(paths) == 1)]:
+            for folder in set(_folders_of(path)).difference(own_folders):
+                owners.pop(folder, None)
+    return owners
+
+
+def needing_rdc(units: list[Unit]) -> set[str]:
+    """The sources on either end of a device function or variable that crosses files."""
+    markers = {"__device__"}.union(*(o.device_macros for u in units for o in u.outlines.values()))
+    defined = {unit.path: set(_device_functions(unit, markers, True)) for unit in units}
+    anywhere = set().union(*defined.values())
+    wanted: set[str] = set()
+    paths = set()
+    for unit in units:
+        missing = set(_device_functions(unit, markers, False)) - defined[unit.path]
+        wanted |= missing
+        if missing & anywhere or _links_on_the_device(unit):
+            paths.add(unit.path)
+    return paths | {path for path, names in defined.items() if names & wanted}
+
+
+def _device_functions(unit: Unit, markers: set[str], with_body: bool) -> Iterator[str]:
+    for outline in unit.outlines.values():
+        for function in outline.functions:
+            if function.has_body == with_body and function.specifiers & markers:
+                yield function.name
+
+
+def _links_on_the_device(unit: Unit) -> bool:
+    outlines = unit.outlines.values()
+    return any(each.has_extern_device_variable for each in outlines) or any(
+        function.launches and function.specifiers & {"__global__", "__device__"}
+        for each in outlines
+        for function in each.functions
+    )

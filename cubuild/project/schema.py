@@ -1,0 +1,167 @@
+"""The model as a JSON Schema for editors, and as the key tables of the manual.
+
+`python -m cubuild.project.schema docs/project-file.md` brings that page up to date.
+"""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import inspect
+
+from cubuild.project.model import PROJECT_FILE, ProjectFile
+from cubuild.project.scalars import TRUTH
+from cubuild.project.shapes import Shape, shape_of
+
+MARKER = "<!-- Generated from here on: python -m cubuild.project.schema docs/project-file.md -->\n"
+
+Schema = dict[str, Any]
+
+
+def json_schema() -> Schema:
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": PROJECT_FILE,
+        **_schema(shape_of(inspect.type_info(ProjectFile))),
+    }
+
+
+def _schema(shape: Shape, may_be_null: bool = False) -> Schema:
+    forms = list(_forms(shape))
+    if may_be_null or shape.optional:
+        forms.append({"type": "null"})
+    schema = forms[0] if len(forms) == 1 else {"anyOf": forms}
+    return {"description": shape.description, **schema} if shape.description else schema
+
+
+def _forms(shape: Shape) -> Iterator[Schema]:
+    """One schema for each way in which a value may be written."""
+    match shape.type:
+        case inspect.StructType(fields=fields):
+            yield {
+                "type": "object",
+                "properties": {
+                    each.encode_name: _schema(shape_of(each.type), not each.required)
+                    for each in fields
+                },
+                "required": [each.encode_name for each in fields if each.required],
+                "additionalProperties": False,
+            }
+        case inspect.DictType():
+            yield from _mapping_forms(shape.type, as_pairs=bool(shape.form))
+        case inspect.VarTupleType(item_type=item, min_length=least):
+            yield {"type": "array", "items": _schema(shape_of(item)), "minItems": least or 0}
+            yield from _forms(shape_of(item))
+        case inspect.UnionType(types=members):
+            yield from (form for member in members for form in _forms(shape_of(member)))
+        case _:
+            yield from _scalar_forms(shape)
+
+
+def _mapping_forms(kind: inspect.DictType, as_pairs: bool) -> Iterator[Schema]:
+    value = shape_of(kind.value_type)
+    needs_no_keys = isinstance(value.type, inspect.StructType) and not any(
+        field.required for field in value.type.fields
+    )
+    mapping = {
+        "type": "object",
+        "propertyNames": _schema(shape_of(kind.key_type)),
+        "additionalProperties": _schema(value, needs_no_keys),
+        "minProperties": kind.min_length or 0,
+    }
+    yield mapping
+    if as_pairs:
+        yield {"type": "array", "items": {"anyOf": [{"type": "string"}, mapping]}}
+        yield {"type": "string"}
+
+
+def _scalar_forms(shape: Shape) -> Iterator[Schema]:
+    match shape.type:
+        case inspect.StrType(pattern=pattern):
+            if shape.form and shape.form.pattern:
+                pattern = f"^(?:{shape.form.pattern})$"
+            # An editor reads 12.6 and true as a number and a Boolean; cubuild takes their text.
+            yield {"type": ["string", "number", "boolean"]} | _given(pattern=pattern)
+        case inspect.BoolType():
+            yield {"type": "boolean"}
+            yield _any_case(list(TRUTH))
+        case inspect.LiteralType(values=values):
+            yield {"enum": list(values)}
+            yield _any_case([str(value) for value in values])
+        case inspect.IntType() | inspect.FloatType() as number:
+            yield {"type": "integer" if isinstance(number, inspect.IntType) else "number"} | _given(
+                minimum=number.ge,
+                maximum=number.le,
+                exclusiveMinimum=number.gt,
+                exclusiveMaximum=number.lt,
+            )
+
+
+def _given(**keywords: object) -> Schema:
+    return {name: value for name, value in keywords.items() if value is not None}
+
+
+def _any_case(words: list[str]) -> Schema:
+    spelled = ("".join(f"[{c.lower()}{c.upper()}]" for c in word) for word in words)
+    return {"type": "string", "pattern": f"^(?:{'|'.join(spelled)})$"}
+
+
+def reference() -> str:
+    """A Markdown table for each level of the file."""
+    return "\n".join(_tables(shape_of(inspect.type_info(ProjectFile)), ()))
+
+
+def _tables(shape: Shape, path: tuple[str, ...]) -> Iterator[str]:
+    match shape.type:
+        case inspect.StructType(fields=fields):
+            title = f"`{'.'.join(path)}`" if path else "Top level"
+            rows = "".join(map(_row, fields))
+            yield f"### {title}\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n{rows}"
+            for field in fields:
+                yield from _tables(shape_of(field.type), (*path, field.encode_name))
+        case inspect.DictType(value_type=value):
+            yield from _tables(shape_of(value), (*path, "NAME"))
+        case inspect.VarTupleType(item_type=item):
+            yield from _tables(shape_of(item), path)
+        case inspect.UnionType(types=members):
+            yield from (table for member in members for table in _tables(shape_of(member), path))
+
+
+def _row(field: inspect.Field) -> str:
+    shape = shape_of(field.type)
+    default = "required" if field.required else ""
+    if isinstance(field.default, str | int | float):
+        default = f"`{json.dumps(field.default)}`"
+    cells = (f"`{field.encode_name}`", _label(shape), default, shape.description)
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |\n"
+
+
+def _label(shape: Shape) -> str:
+    match shape.type:
+        case inspect.StructType():
+            return "keys below"
+        case inspect.DictType(key_type=key, value_type=value):
+            mapping = f"{_label(shape_of(key))}: {_label(shape_of(value))}"
+            return f"{mapping}, or list of `NAME=VALUE`" if shape.form else mapping
+        case inspect.VarTupleType(item_type=item):
+            return f"{_label(shape_of(item))} list"
+        case inspect.UnionType(types=members):
+            return ", or ".join(_label(shape_of(member)) for member in members)
+        case inspect.LiteralType(values=values):
+            return ", ".join(f"`{value}`" for value in values)
+        case inspect.BoolType():
+            return "`true`, `false`"
+        case inspect.IntType() | inspect.FloatType():
+            return "number"
+    return str(shape.form.label) if shape.form else "text"
+
+
+def with_current_reference(page: str) -> str:
+    return f"{page.partition(MARKER)[0]}{MARKER}\n{reference()}"
+
+
+if __name__ == "__main__":
+    _page = Path(sys.argv[1])
+    _page.write_bytes(with_current_reference(_page.read_text("utf-8")).encode())
