@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +17,11 @@ def write(root, files):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else dedent(content).encode())
     return root
+
+
+def copy_example(name, folder):
+    outputs = shutil.ignore_patterns("build", "dist")
+    return shutil.copytree(EXAMPLES / name, folder / name, ignore=outputs)
 
 
 def run(*argv, cwd=None, env=None, status=0, **options):

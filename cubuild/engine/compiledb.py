@@ -51,11 +51,8 @@ def _system_options(space: Workspace, stand_ins: str) -> Iterator[str]:
     """The real compiler's headers, apart from its built-in ones, where clangd has its own."""
     yield "-nostdlibinc"
     for folder in space.builtin_search:
-        names = space.snapshot.listing(folder)
-        if "stdarg.h" not in names:
-            yield from ("-stdlib++-isystem" if "/c++" in folder else "-idirafter", folder)
-    for include in space.toolchain.libraries["cudart"].include_dirs:
-        yield from ("-isystem", str(include / "cccl"))
+        if "stdarg.h" not in space.snapshot.listing(folder):
+            yield from ("-idirafter", folder)
     yield from ("-idirafter", stand_ins)
 
 

@@ -42,7 +42,7 @@ class ReadTracker:
         """None if the files changed while the command ran, so that its result is in doubt."""
         own: Digests = {}
         system: Digests = {}
-        for path in sorted(set(paths)):
+        for path in sorted({path.removeprefix("./") for path in paths}):
             (system if path.startswith("/") else own)[path] = self._digest(path)
         name = digest_of(system)
         self._system_sets.setdefault(name, system)

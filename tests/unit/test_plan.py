@@ -70,7 +70,7 @@ def test_sources_of_one_name_get_objects_of_their_own(plan_of):
     [
         ("{a: {kind: static, sources: a.cu, uses: cublsa}}", (), "did you mean 'cublas'"),
         (
-            "{a: {kind: static, sources: a.cu, uses: b}, b: {kind: static, sources: b.cu, uses: a}}",
+            "{a: {kind: static, sources: a.cu, uses: b},b: {kind: static, sources: b.cu, uses: a}}",
             (),
             "circle",
         ),

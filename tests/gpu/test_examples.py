@@ -1,0 +1,26 @@
+import tarfile
+
+import pytest
+
+from cubuild.project.load import load_project
+from tests.helpers import EXAMPLES, copy_example, cubuild, run
+
+pytestmark = pytest.mark.gpu
+each_example = pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*/")))
+
+
+@each_example
+def test_the_example_checks_itself(name, tmp_path):
+    root = copy_example(name, tmp_path)
+    cubuild("build", cwd=root)
+    program, *arguments = load_project(root).file.tests["smoke"].run
+    assert "PASS" in run(f"./{program}", *arguments, cwd=root / "build/host/bin").stdout
+
+
+@each_example
+def test_its_bundle_passes_with_make_alone(name, tmp_path):
+    cubuild("bundle", "-o", tmp_path / "b.tar.gz", cwd=copy_example(name, tmp_path))
+    with tarfile.open(tmp_path / "b.tar.gz") as archive:
+        archive.extractall(tmp_path / "out", filter="data")
+    (top,) = (tmp_path / "out").iterdir()
+    assert "smoke" in run("make", "-j", "check", cwd=top).stdout
