@@ -58,6 +58,9 @@ def check_sms(binary: Binary, target: Target) -> Iterator[Finding]:
             by_fit[_best_fit(fatbin, sm, newest_ptx)].append(fatbin)
         served = by_fit[_Fit.RUNS] + by_fit[_Fit.SAME_MAJOR]
         chooses = bool(served) and len({_offer(each) for each in binary.fatbins}) > _MOST_SM_SETS
+        if not binary.needs_device_link:
+            # The device linker has taken any cubin of the same major, and its output is checked.
+            by_fit[_Fit.SAME_MAJOR] = [f for f in by_fit[_Fit.SAME_MAJOR] if not f.relocatable]
         for fit in (_Fit.NONE, _Fit.PTX_TOO_NEW, _Fit.SAME_MAJOR):
             if example := _stranded(binary, by_fit[fit], by_fit[_Fit.RUNS]):
                 yield _report(binary, target, sm, fit, *example, chooses=chooses)
@@ -110,9 +113,7 @@ def _report(
 
 def _best_fit(fatbin: Fatbin, sm: str, newest_ptx: tuple[int, int] | None) -> _Fit:
     fits = (_fit(image, int(sm.rstrip("af")), newest_ptx) for image in fatbin.images)
-    best = max(fits, default=_Fit.NONE)
-    # The device linker takes any cubin of the same major, and its output is checked too.
-    return _Fit.RUNS if fatbin.relocatable and best == _Fit.SAME_MAJOR else best
+    return max(fits, default=_Fit.NONE)
 
 
 def _fit(image: Image, gpu: int, newest_ptx: tuple[int, int] | None) -> _Fit:
