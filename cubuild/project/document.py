@@ -21,6 +21,9 @@ _CAUSES = (
     (rb"[\[,:-]\s*\*[^\w\s]|\[\*\w*[.*]", "put quotes around a pattern that starts with *: '*.cu'"),
     (rb'"[^"]*\\', "inside double quotes \\ starts an escape: use single quotes, or / in paths"),
     (rb"\t", "replace the tabs in this line with spaces"),
+    (rb"\xc2\xa0", "this line holds a no-break space, as pasted text may: type a plain one"),
+    (rb"^```", "remove the Markdown fence lines that start with ```"),
+    (rb"[\[{]{%d}" % MAX_DEPTH, f"the limit is {MAX_DEPTH} levels of nesting"),
     (rb"^(<{7}|={7}|>{7})", "resolve the merge conflict"),
     (rb"^---", "remove this line: a project file is one YAML document"),
 )
@@ -49,6 +52,8 @@ def parse_document(data: bytes, file: str) -> yaml.Node | None:
 def _syntax_problem(error: yaml.MarkedYAMLError, data: bytes, file: str) -> Problem:
     lines = data.split(b"\n")
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
+    if error.context == "while scanning a simple key":
+        marks.reverse()  # a missing colon is noticed only on a later line
     suspects = [lines[mark.line][:1000] for mark in marks if mark.line < len(lines)]
     causes = (cause for line in suspects for sign, cause in _CAUSES if re.search(sign, line))
     message = f"not valid YAML: {error.problem}"

@@ -40,8 +40,9 @@ class PairsForm:
     commas: CommaRule
 
 
-MAX_NAME = 100
-_NAME = rf"[A-Za-z0-9_+][A-Za-z0-9_.+-]{{0,{MAX_NAME - 1}}}"
+MAX_NAME_BYTES = 100
+# JSON Schema's \w is ASCII, so its pattern lets all other characters through.
+_NAME = r"[\w+\u0080-\uffff][\w.+\u0080-\uffff-]*"
 _SM = r"(?:[sS][mM][_ -]?)?([1-9][0-9]?)\.?([0-9])([afAF]?)"
 _STD = r"(?:[cC]\+\+ ?)?(03|11|14|17|20|23)"
 _MACRO = r"[A-Za-z_][A-Za-z0-9_]*(?:\([A-Za-z0-9_, .]*\))?"
@@ -49,10 +50,10 @@ _COMMA_OPTIONS = ("-Wl", "-Wa", "-Wp")
 
 
 def _name(text: str) -> str:
-    if not re.fullmatch(_NAME, text):
+    if not re.fullmatch(r"[\w+][\w.+-]*", text) or len(text.encode()) > MAX_NAME_BYTES:
         raise RefusedError(
             f"{text!r} cannot be part of a file name",
-            f"use up to {MAX_NAME} ASCII letters, digits and _ . + -, and do not start with - or .",
+            f"use letters, digits and _ . + - (up to {MAX_NAME_BYTES} bytes), with no - or . first",
         )
     return text
 

@@ -5,13 +5,14 @@ import os
 import posixpath
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cubuild.base.errors import InputError, Problem, UnavailableError
 from cubuild.base.files import staged
 from cubuild.project.files import language_of
-from cubuild.project.layout import Layout, lay_out, needing_rdc
+from cubuild.project.layout import Layout, lay_out, library_users, needing_rdc
 from cubuild.project.model import PROJECT_FILE
 from cubuild.project.patterns import Tree, has_wildcard
 from cubuild.project.survey import Unit, survey
@@ -64,18 +65,18 @@ def _artifacts(
 ) -> Iterator[tuple[str, _Keys]]:
     taken = set(libraries.values())
     rdc = needing_rdc([*layout.library, *(unit for each in layout.programs for unit in each)])
-    alone = len(layout.programs) == 1
-    stems = [project if alone else _program_name(each[0].path, project) for each in layout.programs]
+    stems = _program_names([units[0].path for units in layout.programs], project)
     names = [_unused(stem, "app", taken) for stem in stems]
     shared, inherited = [], _keys(tree, layout.library, rdc, libraries)
     if layout.library:
         shared = [_unused(project, "common", taken)]
         yield shared[0], {"kind": "static", **inherited}
-    for name, units in zip(names, layout.programs, strict=True):
+    for name, units, is_user in zip(names, layout.programs, library_users(layout), strict=True):
         keys = _keys(tree, units, rdc, libraries)
-        for key in ("include", "uses"):
-            keys[key] = [each for each in keys[key] if each not in inherited[key]]
-        yield name, {"kind": "executable", **keys, "uses": [*shared, *keys["uses"]]}
+        if is_user:
+            keys["include"] = [each for each in keys["include"] if each not in inherited["include"]]
+            keys["uses"] = [*shared, *(u for u in keys["uses"] if u not in inherited["uses"])]
+        yield name, {"kind": "executable", **keys}
 
 
 def _keys(tree: Tree, units: Sequence[Unit], rdc: set[str], libraries: Mapping[str, str]) -> _Keys:
@@ -96,6 +97,7 @@ def _keys(tree: Tree, units: Sequence[Unit], rdc: set[str], libraries: Mapping[s
 def _is_disguised_cuda(unit: Unit) -> bool:
     return language_of(unit.path) == "cxx" and (
         any(outline.needs_nvcc for outline in unit.outlines.values())
+        or any(f.has_body and "__device__" in f.specifiers for f in unit.outline.functions)
         or any(map(_NVCC_HEADER.fullmatch, unit.outside_headers))
     )
 
@@ -120,15 +122,26 @@ def _patterns(tree: Tree, paths: list[str]) -> tuple[list[str], list[str]]:
     return patterns, exclude
 
 
-def _program_name(path: str, project: str) -> str:
+def _program_names(mains: list[str], project: str) -> list[str]:
+    """Each is named after its source, and after its folder too if that is not enough."""
+    if len(mains) == 1:
+        return [project]
+    words = [_telling_words(path) or [project] for path in mains]
+    counts = Counter(each[0] for each in words)
+    return [
+        each[0] if counts[each[0]] == 1 else _safe_name("-".join(each[1::-1])) for each in words
+    ]
+
+
+def _telling_words(path: str) -> list[str]:
     words = [posixpath.splitext(posixpath.basename(path))[0], *path.split("/")[-2::-1]]
     telling = (word for word in words if word.lower() not in ("main", "kernel", "src", "source"))
-    return _safe_name(next(telling, "")) or project
+    return [name for name in map(_safe_name, telling) if name]
 
 
 def _safe_name(text: str) -> str:
-    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
-    return re.sub(r"[^\w+]+", "-", plain)[:80].strip("-")
+    name = re.sub(r"[^\w+]+", "-", unicodedata.normalize("NFC", text))
+    return name.encode()[:80].decode(errors="ignore").strip("-")
 
 
 def _unused(name: str, suffix: str, taken: set[str]) -> str:

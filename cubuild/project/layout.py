@@ -38,6 +38,18 @@ def lay_out(units: list[Unit]) -> Layout:
     return Layout(tuple(map(tuple, programs.values())), tuple(library), left_out)
 
 
+def library_users(layout: Layout) -> Iterator[bool]:
+    """For each program, whether it shares a header with the library or names something in it."""
+    files = {path for unit in layout.library for path in unit.outlines}
+    names = {"extern"}.union(*map(_exported, layout.library))
+    for units in layout.programs:
+        reached = {path: outline for unit in units for path, outline in unit.outlines.items()}
+        yield bool(files) and any(
+            path in files or not names.isdisjoint(outline.words)
+            for path, outline in reached.items()
+        )
+
+
 def _is_foreign(unit: Unit) -> bool:
     """Another project's program, or a binding that only MATLAB or Python can link."""
     if unit.outline.has_main:
@@ -94,7 +106,8 @@ def needing_rdc(units: list[Unit]) -> set[str]:
 def _device_functions(unit: Unit, markers: set[str], with_body: bool) -> Iterator[str]:
     for outline in unit.outlines.values():
         for function in outline.functions:
-            if function.has_body == with_body and function.specifiers & markers:
+            is_shared = with_body or not function.is_private
+            if function.has_body == with_body and is_shared and function.specifiers & markers:
                 yield function.name
 
 

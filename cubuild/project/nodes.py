@@ -1,6 +1,7 @@
 """What the layout of YAML nodes says about the way they were typed."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import TypeGuard
 
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
@@ -43,6 +44,18 @@ def comma_groups(items: Iterable[Node]) -> list[list[Node]]:
         else:
             groups.append([item])
     return groups
+
+
+def split_value(mapping: MappingNode) -> list[str]:
+    """The pieces of the first value that a comma cut short, as in {key: a,b}."""
+    pieces: list[str] = []
+    for (before, its_value), (name, value) in pairwise(mapping.value):
+        last = before if pieces else its_value
+        if last.value and touch(last, name) and is_blank(value):
+            pieces += [name.value] if pieces else [last.value, name.value]
+        elif pieces:
+            break
+    return pieces
 
 
 def describe(node: Node) -> str:

@@ -14,7 +14,7 @@ _CALLED = re.compile(r"\b(?!__|operator\b|alignas\b|decltype\b)([A-Za-z_]\w*)\s*
 _SCOPE = re.compile(r"\b(namespace|class|struct|union)\b|\bextern\s*$")
 _PRIVATE = re.compile(r"\b(static|inline|__forceinline__|__inline__)\b")
 _EXTERN_VARIABLE = re.compile(r"(?=.*\bextern\b).*\b__(device|constant|managed)__\b", re.DOTALL)
-_LAUNCH = re.compile(r"(?<!operator)<<\s*<")
+_LAUNCH = re.compile(r"<< ?<(?!<)[^;]{1,2000}?>> ?>")
 _DEVICE_CODE = re.compile(r"\b(threadIdx|blockIdx)\.|\b__global__\b[^;{}]{0,2000}\{")
 
 
@@ -39,7 +39,7 @@ class Outline:
 
 
 def outline_of(text: bytes) -> Outline:
-    bare = _NOT_CODE.sub(" ", text.decode("utf-8-sig", "replace").replace("\r\n", "\n"))
+    bare = _NOT_CODE.sub("  ", text.decode("utf-8-sig", "replace").replace("\r\n", "\n"))
     bare = bare.replace("\\\n", " ")
     lines = list(_live_lines(bare))
     code = "\n".join(line for line, _ in lines)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import pairwise
 from typing import Any
 
 from msgspec import inspect
@@ -11,7 +10,7 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from cubuild.base.errors import Position, Problem, nearest
 from cubuild.project import nodes
-from cubuild.project.forms import CommaRule, RefusedError, ambiguous_commas
+from cubuild.project.forms import CommaRule, RefusedError
 from cubuild.project.model import Key
 from cubuild.project.scalars import read_scalar
 from cubuild.project.shapes import Shape, shape_of
@@ -99,9 +98,6 @@ class Reader:
 
     def _pairs_as_mapping(self, node: Node, shape: Shape, key: Key) -> Node:
         if isinstance(node, MappingNode):
-            for (_, value), (name, its_value) in pairwise(node.value):
-                if value.value and nodes.touch(value, name) and nodes.is_blank(its_value):
-                    raise ambiguous_commas([value.value, name.value])
             return node
         pairs = []
         for item in self._items(node, shape.form.commas, key):
@@ -115,6 +111,12 @@ class Reader:
 
     def _entries(self, node: Node, key: Key, spelling: Callable[[str], str]) -> _Entries:
         """A mapping's own entries, and those that `<<` brings in."""
+        if isinstance(node, MappingNode) and (pieces := nodes.split_value(node)):
+            joined = ",".join(pieces)
+            raise RefusedError(
+                f"YAML ends the value {joined} at its first comma",
+                f"write '{joined}' in quotes for one value, or [{', '.join(pieces)}] for a list",
+            )
         own: _Entries = {}
         merged: _Entries = {}
         for name, value in node.value if isinstance(node, MappingNode) else ():

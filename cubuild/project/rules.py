@@ -20,9 +20,16 @@ def check_rules(project: Project) -> Iterator[Problem]:
 
 def with_canonical_uses(file: ProjectFile) -> ProjectFile:
     """Libraries go by lower-case names, but people write cuBLAS."""
-    known = {name.lower(): name for name in file.artifacts}
+    libraries = {name.lower(): name for name, a in file.artifacts.items() if a.kind != "executable"}
+
+    def spelled(used: str, user: str) -> str:
+        if used in file.artifacts and used != user:
+            return used
+        meant = libraries.get(used.lower(), user)
+        return used.lower() if meant == user else meant
+
     artifacts = {
-        name: replace(each, uses=tuple(known.get(u.lower(), u.lower()) for u in each.uses))
+        name: replace(each, uses=tuple(spelled(used, name) for used in each.uses))
         for name, each in file.artifacts.items()
     }
     return replace(file, artifacts=artifacts)
