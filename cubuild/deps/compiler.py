@@ -36,14 +36,16 @@ class Compiler:
 def find_compiler(nvcc: Nvcc, settings: Settings) -> Compiler | None:
     """CXX if it is set, else the first installed compiler that this nvcc accepts."""
     environ = settings.environ
+    # The plan names each source's language, so a C++ driver can stand for CC.
+    cc = _named("CC", settings)
     if named := _named("CXX", settings):
         if reason := refusal(nvcc, named, environ):
             message = f"nvcc {nvcc.version} does not accept CXX={environ['CXX']}: {reason}"
             raise InputError(Problem(message, "unset CXX, and cubuild finds or fetches one"))
-        return _describe(named, settings)
+        return describe_compiler(named, cc or named, environ)
     for candidate in _candidates(environ):
         if not (reason := refusal(nvcc, candidate, environ)):
-            return _describe(candidate, settings)
+            return describe_compiler(candidate, cc or candidate, environ)
         settings.reporter.detail(f"nvcc {nvcc.version} does not accept {candidate}: {reason}")
     return None
 
@@ -110,9 +112,7 @@ def _named(variable: str, settings: Settings) -> Path | None:
     return script
 
 
-def _describe(cxx: Path, settings: Settings) -> Compiler:
-    environ = settings.environ
-
+def describe_compiler(cxx: Path, cc: Path, environ: Mapping[str, str]) -> Compiler:
     def ask(*options: str) -> str:
         return run([cxx, *options], env=environ, timeout=60).stdout.strip()
 
@@ -125,8 +125,6 @@ def _describe(cxx: Path, settings: Settings) -> Compiler:
             return program
         raise UnavailableError(Problem(f"{cxx} has no {name} to go with it", "install binutils"))
 
-    # The plan names each source's language, so a C++ driver compiles C as well.
-    cc = _named("CC", settings) or cxx
     libstdcxx = Path(ask("-print-file-name=libstdc++.so.6"))
     has_shared = libstdcxx.is_absolute() and libstdcxx.is_file()
     return Compiler(

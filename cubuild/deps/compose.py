@@ -33,6 +33,9 @@ def compose(
 ) -> Toolchain:
     static = _is_newer(compiler.libstdcxx, target.abi)
     folders = [folder for library in libraries.values() for folder in library.library_dirs]
+    runtime_dirs = dict.fromkeys(
+        [*(f for f in folders if f.name != "stubs"), *compiler.runtime_dirs]
+    )
     tools = (nvcc.path, compiler.cxx, compiler.cc, compiler.ar, compiler.objcopy)
     has_device_runtime = "-lcudadevrt" in libraries[RUNTIME].link
     return Toolchain(
@@ -46,15 +49,17 @@ def compose(
         objcopy=(str(compiler.objcopy),),
         triple=compiler.triple,
         libraries=libraries,
-        link_flags=_STATIC_LIBSTDCXX if static else (),
+        link_flags=(
+            *(_STATIC_LIBSTDCXX if static else ()),
+            # Where ld finds what the shared libraries of a link need in turn.
+            *(f"-Wl,-rpath-link,{folder}" for folder in runtime_dirs if compiler.sysroot),
+        ),
         device_link_flags=() if has_device_runtime else ("-cudadevrt", "none"),
         ptx=ptx,
         notes=tuple(notes),
         static_libstdcxx=static,
         sysroot=compiler.sysroot,
-        runtime_dirs=tuple(
-            dict.fromkeys([*(f for f in folders if f.name != "stubs"), *compiler.runtime_dirs])
-        ),
+        runtime_dirs=tuple(runtime_dirs),
         watched=tuple(
             dict.fromkeys([*tools, *toolkit.programs, *compiler.programs, *folders, *watched])
         ),

@@ -1,17 +1,20 @@
 """The toolchain for this machine: what is installed, with whatever is missing fetched."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from cubuild.base.errors import InputError, Problem, UnavailableError
 from cubuild.base.settings import Settings
 from cubuild.deps import machine
-from cubuild.deps.compiler import find_compiler
+from cubuild.deps.compiler import Compiler, find_compiler
 from cubuild.deps.compose import compose, nvcc_command
-from cubuild.deps.libraries import RUNTIME, find_library, find_runtime, installed_places
+from cubuild.deps.libraries import Place, find, installed_places
 from cubuild.deps.model import Toolchain
+from cubuild.deps.recipes import compiler_recipe, host_toolkits, target_dir, toolkit_recipe
 from cubuild.deps.toolkit import (
     USUAL_PARENT,
+    Nvcc,
     describe,
     find_nvcc,
     nvcc_candidates,
@@ -20,39 +23,50 @@ from cubuild.deps.toolkit import (
 )
 from cubuild.targets.libraries import catalogue
 from cubuild.targets.model import Target
-from cubuild.targets.rules import sm_problem
-from cubuild.targets.tables import numbers
+from cubuild.targets.rules import closest, sm_problem
+from cubuild.targets.tables import cuda_releases, numbers
 
 
 def host_toolchain(target: Target, names: Sequence[str], settings: Settings) -> Toolchain:
     environ = settings.environ
+    cpu = machine.build_cpu()
     gpus = machine.find_gpus(environ)
-    nvcc = find_nvcc(target.cuda, environ)
-    compiler = nvcc and find_compiler(nvcc, settings)
-    if not nvcc or not compiler:
-        raise UnavailableError(Problem("no CUDA toolkit with a compiler that fits", "install one"))
-    sms, why_ptx = choose_sms(target.sms, gpus.sms, nvcc.release, supported_sms(nvcc, environ))
-    command = nvcc_command(nvcc, compiler)
-    toolkit = describe(command, environ)
-    places = {name: installed_places(catalogue()[name], toolkit, environ) for name in names}
-    libraries = {
-        name: find_runtime(catalogue()[name], where, nvcc.release, static=True)
-        if name == RUNTIME
-        else find_library(catalogue()[name], where, nvcc.release)
-        for name, where in places.items()
-    }
+    installed = find_nvcc(target.cuda, environ)
+    cuda = installed.release if installed else choose_release(target, gpus)
+    supported = supported_sms(installed, environ) if installed else cuda_releases()[cuda].sms
+    sms, why_ptx = choose_sms(target.sms, gpus.sms, cuda, supported)
     sonames = (f"lib{stem}.so*" for name in names for stem in catalogue()[name].link)
     target = replace(
         target,
-        platform="linux-aarch64"
-        if gpus.tegra and numbers(nvcc.release) < (13,)
-        else target.platform,
-        cuda=nvcc.release,
+        platform="linux-aarch64" if gpus.tegra and numbers(cuda) < (13,) else target.platform,
+        cuda=cuda,
         sms=sms,
         abi=machine.system_abi(),
         sonames=(*target.sonames, *sonames),
     )
-    watched = (
+    nvcc = installed or _fetch_nvcc(target, cpu, settings)
+    compiler = find_compiler(nvcc, settings) or _fetch_compiler(target, cpu, settings)
+    command = nvcc_command(nvcc, compiler, None if installed else target_dir(target))
+    toolkit = describe(command, environ)
+    places = {name: installed_places(catalogue()[name], toolkit, environ) for name in names}
+    libraries = {name: find(catalogue()[name], places[name], cuda, static=True) for name in names}
+    notes, watched = [why_ptx] if why_ptx else [], _candidates(places, environ)
+    return compose(
+        target,
+        nvcc,
+        command,
+        toolkit,
+        compiler,
+        libraries,
+        ptx=bool(why_ptx),
+        notes=notes,
+        watched=watched,
+    )
+
+
+def _candidates(places: Mapping[str, Sequence[Place]], environ: Mapping[str, str]) -> list[Path]:
+    """Whatever would change the choice by appearing."""
+    return [
         *nvcc_candidates(environ),
         *path_folders(environ),
         USUAL_PARENT,
@@ -64,18 +78,48 @@ def host_toolchain(target: Target, names: Sequence[str], settings: Settings) -> 
             for place in where
             for folder in place.include_dirs
         ),
-    )
-    return compose(
-        target,
-        nvcc,
-        command,
-        toolkit,
-        compiler,
-        libraries,
-        ptx=bool(why_ptx),
-        notes=[why_ptx] if why_ptx else [],
-        watched=watched,
-    )
+    ]
+
+
+def _fetch_nvcc(target: Target, cpu: str, settings: Settings) -> Nvcc:
+    from cubuild.deps.fetch import fetch_folders, fetched_nvcc
+
+    assert target.cuda
+    recipe = toolkit_recipe(host_toolkits()[target.cuda], target, cpu)
+    [folder] = fetch_folders([recipe], f"CUDA {target.cuda}", settings)
+    return fetched_nvcc(folder, settings)
+
+
+def _fetch_compiler(target: Target, cpu: str, settings: Settings) -> Compiler:
+    from cubuild.deps.fetch import fetch_folders, fetched_compiler
+
+    recipe = compiler_recipe("host", target, cpu)
+    [folder] = fetch_folders([recipe], f"a g++ that CUDA {target.cuda} accepts", settings)
+    return fetched_compiler(folder, recipe, target, settings)
+
+
+def choose_release(target: Target, gpus: machine.Gpus) -> str:
+    """The CUDA release to fetch, when none that fits is installed."""
+    wanted = f"CUDA {target.cuda}" if target.cuda else "CUDA toolkit"
+    if gpus.tegra:
+        message = f"no {wanted} is installed, and a Jetson needs the one from its JetPack"
+        raise UnavailableError(Problem(message, "run `sudo apt install nvidia-jetpack`"))
+    offered = list(host_toolkits())
+    if target.cuda in offered:
+        return target.cuda
+    if target.cuda:
+        remedy = f"install it, or use `cuda: {closest(target.cuda, offered)}`"
+        raise UnavailableError(
+            Problem(f"no {wanted} is installed, and it cannot be fetched", remedy)
+        )
+    # A driver runs code from any release of its own major version. Named SMs are for elsewhere.
+    driver = None if target.sms else gpus.driver
+    runnable = [r for r in offered if not driver or numbers(r)[0] <= numbers(driver)[0]]
+    if not runnable:
+        message = f"no {wanted} is installed, and none can be fetched for a CUDA {driver} driver"
+        raise UnavailableError(Problem(message, f"install CUDA {driver}, or update the driver"))
+    sms = {*(target.sms or gpus.sms)}
+    return next((r for r in runnable if sms <= {*cuda_releases()[r].sms}), runnable[0])
 
 
 def choose_sms(

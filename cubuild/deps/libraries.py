@@ -45,7 +45,20 @@ def installed_places(library: Library, toolkit: Toolkit, environ: Mapping[str, s
     return [mixed if library.name == "cuda" else own, system]
 
 
-def find_runtime(
+def find(library: Library, places: Sequence[Place], cuda: str, *, static: bool) -> FoundLibrary:
+    """`static` asks for the static CUDA runtime, where there is one."""
+    if library.name == RUNTIME:
+        return _find_runtime(library, places, cuda, static)
+    for place in places:
+        include = _holder(library.header, place.include_dirs)
+        linked = _link(library.link, place.library_dirs)
+        if include and linked:
+            version = _version(library, place) or cuda
+            return FoundLibrary(library.name, version, _own([include]), *linked)
+    raise _missing(library, places)
+
+
+def _find_runtime(
     library: Library, places: Sequence[Place], cuda: str, static: bool
 ) -> FoundLibrary:
     for place in places:
@@ -58,16 +71,6 @@ def find_runtime(
             link = (*linked[1], *_SYSTEM_LIBRARIES)
             includes = [folder for folder in place.include_dirs if "CUPTI" not in folder.parts]
             return FoundLibrary(RUNTIME, cuda, _own(includes), linked[0], link)
-    raise _missing(library, places)
-
-
-def find_library(library: Library, places: Sequence[Place], cuda: str) -> FoundLibrary:
-    for place in places:
-        include = _holder(library.header, place.include_dirs)
-        linked = _link(library.link, place.library_dirs)
-        if include and linked:
-            version = _version(library, place) or cuda
-            return FoundLibrary(library.name, version, _own([include]), *linked)
     raise _missing(library, places)
 
 

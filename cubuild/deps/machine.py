@@ -17,8 +17,8 @@ from cubuild.targets.tables import numbers
 
 _DEVICE_TREE = Path("/proc/device-tree/compatible")
 
-# Made anew when the driver loads (discrete, Tegra, WSL), or changed when one is installed.
-GPU_SIGNS = tuple(map(Path, ("/dev/nvidiactl", "/dev/nvmap", "/dev/dxg", "/etc/ld.so.cache")))
+# Made anew when the driver loads: discrete, Tegra, WSL.
+GPU_SIGNS = tuple(map(Path, ("/dev/nvidiactl", "/dev/nvmap", "/dev/dxg")))
 
 
 @dataclass(frozen=True)

@@ -42,9 +42,12 @@ def resolve_toolchain(target: Target, libraries: Sequence[str], settings: Settin
 
 def _resolve(target: Target, names: Sequence[str], settings: Settings) -> _Answer:
     # Imported late, since a remembered answer needs none of it.
-    from cubuild.deps.host import host_toolchain
+    if target.native:
+        from cubuild.deps.host import host_toolchain as resolve
+    else:
+        from cubuild.deps.cross import cross_toolchain as resolve
 
-    toolchain = host_toolchain(target, names, settings)
+    toolchain = resolve(target, names, settings)
     return _Answer(toolchain, _stamps(toolchain.watched))
 
 

@@ -1,0 +1,1 @@
+"""Where packages come from. Each source turns requests into pins, and pins into addresses."""

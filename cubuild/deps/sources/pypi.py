@@ -1,0 +1,139 @@
+"""Wheels, from the indexes that pip is set to use.
+
+pip cannot name a wheel without downloading it, so the index pages (PEP 503 and 691) are read here.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from html.parser import HTMLParser
+from urllib.parse import unquote, urldefrag, urljoin, urlsplit
+
+from packaging.requirements import Requirement
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import Version
+
+from cubuild.base.errors import Problem, UnavailableError
+from cubuild.base.files import sha256_of
+from cubuild.deps.download import local_path, read_page, shown, size_of
+from cubuild.deps.sources.model import Address, Pin, Request
+from cubuild.deps.sources.pip_settings import PipSettings, ask_pip
+
+_JSON = "application/vnd.pypi.simple.v1+json"
+
+
+@dataclass(frozen=True)
+class _Link:
+    url: str
+    sha256: str | None = None
+    size: int | None = None
+    yanked: bool = False
+
+    @property
+    def file(self) -> str:
+        return unquote(urlsplit(self.url).path.rpartition("/")[2])
+
+
+class PyPI:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._environ = environ
+        self._known: dict[str, list[_Link]] = {}
+
+    def solve(self, request: Request) -> tuple[Pin, ...]:
+        """The newest wheel for each spec. Dependencies are not followed: the tables name them."""
+        return tuple(self._pin(Requirement(spec), request.cpu) for spec in request.specs)
+
+    def locate(self, pin: Pin) -> Address:
+        for link in self._links(pin.package):
+            if link.file == pin.file and link.sha256 in (None, pin.sha256):
+                return self._pip.address(link.url)
+        raise self._absent(pin.file)
+
+    @cached_property
+    def _pip(self) -> PipSettings:
+        return ask_pip(self._environ)
+
+    def _pin(self, wanted: Requirement, cpu: str) -> Pin:
+        name = canonicalize_name(wanted.name)
+        offers = [
+            (version, link)
+            for link in self._links(name)
+            if (version := _version_for(link.file, name, cpu))
+            and wanted.specifier.contains(version, prereleases=False)
+            and not link.yanked
+        ]
+        if not offers:
+            raise self._absent(f"{wanted} for {cpu}")
+        version, link = max(offers, key=lambda offer: (offer[0], offer[1].file))
+        path = local_path(link.url)
+        sha256 = link.sha256 or (sha256_of(path) if path else "")
+        if not re.fullmatch("[0-9a-f]{64}", sha256):
+            message = f"the index gives no SHA-256 for {shown(link.url)}"
+            raise UnavailableError(Problem(message, "point pip to an index that does"))
+        size = link.size or size_of(self._pip.address(link.url))
+        return Pin("pypi", name, str(version), link.file, sha256, size)
+
+    def _links(self, name: str) -> list[_Link]:
+        """Files on this machine first. An index that fails is an error, not one to pass over."""
+        if name not in self._known:
+            indexes = (f"{index.rstrip('/')}/{name}/" for index in self._pip.indexes)
+            links = [link for url in (*self._pip.link_pages, *indexes) for link in self._read(url)]
+            self._known[name] = sorted(links, key=lambda link: not local_path(link.url))
+        return self._known[name]
+
+    def _read(self, url: str) -> Iterator[_Link]:
+        if path := local_path(url):
+            yield from (_Link(wheel.as_uri()) for wheel in sorted(path.glob("*.whl")))
+            page = path / "index.html" if path.is_dir() else path
+            if page.suffix == ".html" and page.is_file():
+                yield from _html_links(page.read_bytes().decode(errors="replace"), page.as_uri())
+        elif answer := read_page(self._pip.address(url), f"{_JSON}, text/html;q=0.1"):
+            parse = _json_links if answer.content_type == _JSON else _html_links
+            yield from parse(answer.text, answer.url)
+
+    def _absent(self, what: str) -> UnavailableError:
+        places = ", ".join(map(shown, (*self._pip.indexes, *self._pip.link_pages))) or "no index"
+        remedy = "check the index settings that `pip config list` shows"
+        return UnavailableError(Problem(f"no wheel {what} at {places}", remedy))
+
+
+def _version_for(file: str, name: str, cpu: str) -> Version | None:
+    """Any manylinux tag will do, since these wheels are unpacked and never imported."""
+    try:
+        package, version, _, tags = parse_wheel_filename(file)
+    except InvalidWheelFilename:
+        return None
+    fits = any(re.fullmatch(f"any|manylinux.*_{cpu}", tag.platform) for tag in tags)
+    return version if fits and package == name else None
+
+
+def _json_links(text: str, base: str) -> list[_Link]:
+    try:
+        return [
+            _Link(
+                urljoin(base, f["url"]),
+                f["hashes"].get("sha256"),
+                f.get("size"),
+                bool(f.get("yanked")),
+            )
+            for f in json.loads(text)["files"]
+        ]
+    except (ValueError, KeyError, TypeError) as error:
+        problem = Problem(f"{shown(base)} is no package index page", "check pip's index settings")
+        raise UnavailableError(problem) from error
+
+
+def _html_links(text: str, base: str) -> list[_Link]:
+    links = []
+
+    class Anchors(HTMLParser):
+        def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+            if tag == "a" and (href := dict(attrs).get("href")):
+                url, fragment = urldefrag(urljoin(base, href))
+                sha256 = fragment.removeprefix("sha256=") if "sha256=" in fragment else None
+                links.append(_Link(url, sha256, yanked="data-yanked" in dict(attrs)))
+
+    Anchors().feed(text)
+    return links

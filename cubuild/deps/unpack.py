@@ -1,0 +1,122 @@
+"""Unpacking archives, none of whose entries may reach outside its folder."""
+
+import os
+import shutil
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+import zstandard
+
+from cubuild.base.errors import Problem, UnavailableError
+
+# Nine tenths of a conda sysroot, and no build reads it.
+_NEVER_USED = "*/sysroot/*/locale/*"
+
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zstandard.ZstdError, zlib.error, EOFError)
+
+
+@dataclass(frozen=True)
+class _File:
+    name: str
+    content: IO[bytes]
+    mode: int
+
+
+@dataclass(frozen=True)
+class _Link:
+    name: str
+    target: str
+    is_hard: bool
+
+
+class _RefusedError(Exception):
+    pass
+
+
+def unpack(archive: Path, name: str, folder: Path) -> None:
+    """Fill the new `folder`. The archive's own `name` tells its format."""
+    folder.mkdir()
+    try:
+        _write(_entries(archive, name), folder.resolve())
+    except (_RefusedError, *_DAMAGE) as error:
+        remedy = "nothing of it was kept; report this to whoever publishes it"
+        raise UnavailableError(Problem(f"cannot unpack {name}: {error}", remedy)) from error
+
+
+def _entries(archive: Path, name: str) -> Iterator[_File | _Link]:
+    if name.endswith(".whl"):
+        with zipfile.ZipFile(archive) as wheel:
+            for info in wheel.infolist():
+                if not info.is_dir():
+                    with wheel.open(info) as content:
+                        yield _File(info.filename, content, info.external_attr >> 16)
+    elif name.endswith(".conda"):
+        with zipfile.ZipFile(archive) as outer:
+            for inner in (each for each in outer.namelist() if each.startswith("pkg-")):
+                with zstandard.ZstdDecompressor().stream_reader(outer.open(inner)) as stream:
+                    yield from _tar_entries(stream)
+    else:
+        with archive.open("rb") as file:
+            yield from _tar_entries(file)
+
+
+def _tar_entries(stream: IO[bytes]) -> Iterator[_File | _Link]:
+    with tarfile.open(fileobj=stream, mode="r|*", bufsize=1 << 16) as tar:
+        for member in tar:
+            if member.issym() or member.islnk():
+                yield _Link(member.name, member.linkname, member.islnk())
+            elif member.isfile() and (content := tar.extractfile(member)):
+                yield _File(member.name, content, member.mode)
+            elif not member.isdir():
+                raise _RefusedError(f"its entry {member.name} is no file, folder or link")
+
+
+def _write(entries: Iterator[_File | _Link], root: Path) -> None:
+    # Links are made last, so that no file is ever written through one.
+    links = []
+    for entry in entries:
+        if isinstance(entry, _Link):
+            links.append(entry)
+            continue
+        path = _inside(root, entry.name)
+        if fnmatchcase(entry.name, _NEVER_USED):
+            continue
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as stream:
+            shutil.copyfileobj(entry.content, stream)
+        path.chmod(0o755 if entry.mode & 0o100 else 0o644)
+    for link in sorted(links, key=lambda link: not link.is_hard):
+        path = _inside(root, link.name)
+        _require_within(root, path.parent, link.name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if link.is_hard:
+            link_or_copy(_inside(root, link.target), path)
+        else:
+            path.symlink_to(link.target)
+    for link in links:
+        _require_within(root, root / link.name, link.name)
+
+
+def link_or_copy(source: Path, destination: Path) -> None:
+    try:
+        os.link(source, destination)
+    except OSError:  # some file systems have no hard links
+        shutil.copy(source, destination)
+
+
+def _inside(root: Path, name: str) -> Path:
+    path = PurePosixPath(name)
+    if path.is_absolute() or ".." in path.parts:
+        raise _RefusedError(f"its entry {name} leads outside its folder")
+    return root / path
+
+
+def _require_within(root: Path, path: Path, name: str) -> None:
+    if not Path(os.path.realpath(path)).is_relative_to(root):
+        raise _RefusedError(f"its entry {name} leads outside its folder")

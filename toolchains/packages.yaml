@@ -1,0 +1,150 @@
+# What is fetched, and how it is laid out. Each toolkit and each compiler becomes one folder.
+#
+# A group of packages:
+#   source, specs  where from, and which, in that source's notation
+#   cpu            whose packages; the build machine's unless stated
+#   glibc          the oldest that they must serve; 2.17 unless stated
+#   omit           dependencies that are of no use
+#   drop           files to leave out; * also matches /
+#   move           folder: its new place. The first that fits wins; * stays within one name
+# A folder:
+#   packages       groups; of two files with one name, the first wins
+#   write, append  file: text. A file that begins with #! is a program
+#   strip          files that lose their debug information
+#   cxx            a compiler's C++ driver
+#
+# {build} and {cpu} are the CPUs of the build machine and the target; {build_conda} and {conda}
+# are conda's names for them. {triple} and {target_dir} are the target's, in conda's and nvcc's
+# spelling. {cuda} is the release, {gcc} the newest gcc that it accepts, {glibc} the target's.
+
+# The toolkit for `host` by CUDA release. With no release named, the first that fits is taken.
+host: {13.0: cuda-13, 12.9: cuda-12, 12.8: cuda-12, 12.6: cuda-12, 12.5: cuda-12, 12.4: cuda-12,
+       12.3: cuda-12, 12.2: cuda-12, 13.1: cuda-13, 13.2: cuda-13}
+
+toolkits:
+  cuda-12:
+    packages:
+      - &nvcc-12
+        source: conda
+        specs: ["cuda-nvcc-tools {cuda}.*", "cuda-nvvm-tools {cuda}.*",
+                "cuda-crt-dev_{build_conda} {cuda}.*"]
+        omit: [cuda-version, libgomp, _openmp_mutex, "*-ng"]
+        drop: [info/*]
+        move: {targets/*: "targets/{target_dir}"}
+      - source: conda
+        specs: ["cuda-cudart-dev_{conda} {cuda}.*", "cuda-cccl_{conda} {cuda}.*"]
+        omit: [cuda-version]
+        drop: [info/*, lib/*]
+    write: &profile
+      bin/nvcc.profile: |
+        TOP = $(_HERE_)/..
+        CICC_PATH = $(TOP)/nvvm/bin
+        NVVMIR_LIBRARY_DIR = $(TOP)/nvvm/libdevice
+        PATH += $(CICC_PATH):$(_HERE_):
+        INCLUDES += "-I$(TOP)/$(_TARGET_DIR_)/include" $(_SPACE_)
+        SYSTEM_INCLUDES += "-isystem" "$(TOP)/$(_TARGET_DIR_)/include/cccl" $(_SPACE_)
+        LIBRARIES =+ $(_SPACE_) "-L$(TOP)/$(_TARGET_DIR_)/lib"
+
+  # The wheels are the server-Arm build of JetPack's versions. The shared runtime stands in at link
+  # time only; they hold no static library, so nothing of them enters a program.
+  jetpack-6:
+    packages:
+      - *nvcc-12
+      - source: pypi
+        cpu: "{cpu}"
+        specs: [nvidia-cuda-runtime-cu12==12.6.68, nvidia-cuda-cccl-cu12==12.6.37]
+        drop: &wheel-files ["*.dist-info/*", "*/.metadata/*", "*.py"]
+        move: {nvidia/*: "targets/{target_dir}"}
+    write: *profile
+    note: the CUDA runtime is linked against a stand-in; the board's own is loaded at run time
+
+  cuda-13:
+    packages:
+      - source: pypi
+        specs: ["nvidia-cuda-nvcc=={cuda}.*", "nvidia-nvvm=={cuda}.*", "nvidia-cuda-crt=={cuda}.*"]
+        drop: *wheel-files
+        move: {nvidia/cu13/include: "targets/{target_dir}/include", nvidia/cu13: .}
+      - source: pypi
+        cpu: "{cpu}"
+        specs: ["nvidia-cuda-runtime=={cuda}.*", "nvidia-cuda-cccl=={cuda}.*"]
+        drop: *wheel-files
+        move: {nvidia/cu13: "targets/{target_dir}"}
+    write: *profile
+
+# By name, then by the build machine's CPU.
+compilers:
+  host:
+    x86_64: &native
+      packages:
+        - source: conda
+          specs: ["gxx_impl_{conda} {gcc}.*"]
+          omit: &system [sysroot_*, kernel-headers_*, tzdata]
+          # gcc's specs file would write its own folder into every RPATH.
+          drop: &gcc-files [info/*, share/*, lib/gcc/*/specs]
+        - source: conda
+          specs: ["sysroot_{conda} <={glibc}"]
+          glibc: "{glibc}"
+          omit: [tzdata]
+          drop: [info/*]
+      cxx: "bin/{triple}-g++"
+      strip: &libstdcxx ["lib/gcc/{triple}/*/libstdc++.a"]
+    aarch64: *native
+
+  # nvcc 12.6 stops at gcc 13, so x86-64 pairs clang with that gcc's libraries.
+  aarch64-glibc-2.34:
+    x86_64:
+      packages:
+        - source: conda
+          specs: [clang-18, binutils_impl_linux-aarch64, libstdcxx-devel_linux-aarch64 13.4.0.*,
+                  libgcc-devel_linux-aarch64 13.4.0.*]
+          omit: *system
+          drop: [info/*, share/*]
+        - &sysroot-2-34
+          source: conda
+          specs: [sysroot_linux-aarch64 2.34.*]
+          glibc: 2.34
+          omit: [tzdata]
+          drop: [info/*]
+      write:
+        bin/clang++: |
+          #!/bin/sh
+          top=${0%/bin/*}
+          exec "$top/bin/clang-18" --driver-mode=g++ --no-default-config \
+            --start-no-unused-arguments --target={triple} --sysroot="$top/{triple}/sysroot" \
+            --gcc-install-dir="$top/lib/gcc/{triple}/13.4.0" -B"$top/{triple}/bin" \
+            --ld-path="$top/bin/{triple}-ld" --end-no-unused-arguments "$@"
+      # Objects then need nothing of libstdc++ 13 for streams (GLIBCXX_3.4.32) or strings (3.4.31),
+      # so the board's own g++ can link a static library that was built here.
+      append: &older-libstdcxx
+        "lib/gcc/{triple}/13.4.0/include/c++/{triple}/bits/c++config.h": |
+          #undef _GLIBCXX_USE_INIT_PRIORITY_ATTRIBUTE
+          #define _GLIBCXX_USE_INIT_PRIORITY_ATTRIBUTE 0
+          #undef _GLIBCXX_EXTERN_TEMPLATE
+          #define _GLIBCXX_EXTERN_TEMPLATE -1
+      cxx: bin/clang++
+      strip: *libstdcxx
+    aarch64:
+      packages:
+        - {source: conda, specs: [gxx_impl_linux-aarch64 13.4.0.*], omit: *system, drop: *gcc-files}
+        - *sysroot-2-34
+      append: *older-libstdcxx
+      cxx: "bin/{triple}-g++"
+      strip: *libstdcxx
+
+  # gcc 14's libstdc++ is the one that Ubuntu 24.04 ships, so programs share the board's.
+  aarch64-glibc-2.39:
+    x86_64:
+      packages:
+        - {source: conda, specs: [gxx_impl_linux-aarch64 14.*], omit: *system, drop: *gcc-files}
+        - &sysroot-2-39
+          source: conda
+          specs: [sysroot_linux-aarch64 2.39.*]
+          glibc: 2.39
+          omit: [tzdata]
+          drop: [info/*]
+      cxx: "bin/{triple}-g++"
+    aarch64:
+      packages:
+        - {source: conda, specs: [gxx_impl_linux-aarch64 13.*], omit: *system, drop: *gcc-files}
+        - *sysroot-2-39
+      cxx: "bin/{triple}-g++"
