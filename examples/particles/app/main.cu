@@ -6,6 +6,10 @@
 #include "forces.cuh"
 #include "scene.h"
 
+#ifndef STEPS
+#define STEPS 500
+#endif
+
 constexpr int capacity = 256;
 constexpr float strength = 4.0f;
 constexpr float duration = 2.0f;
