@@ -27,9 +27,9 @@ toolkits:
       - &nvcc-12
         source: conda
         specs: ["cuda-nvcc-tools {cuda}.*", "cuda-nvvm-tools {cuda}.*",
-                "cuda-crt-dev_{build_conda} {cuda}.*"]
-        omit: [cuda-version, libgomp, _openmp_mutex, "*-ng"]
-        drop: [info/*]
+                "cuda-nvcc-dev_{build_conda} {cuda}.*"]
+        omit: [cuda-version, cuda-nvvm-dev_*, libgomp, _openmp_mutex, "*-ng"]
+        drop: [info/*, targets/*/lib/*]
         move: {targets/*: "targets/{target_dir}"}
       - source: conda
         specs: ["cuda-cudart-dev_{conda} {cuda}.*", "cuda-cccl_{conda} {cuda}.*"]
