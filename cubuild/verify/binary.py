@@ -54,7 +54,10 @@ class Binary:
     cuda: str | None = None  # the release that made its first cubin
 
     def sms(self, kind: ImageKind) -> tuple[str, ...]:
-        found = {image.sm for each in self.fatbins for image in each.images if image.kind == kind}
+        """Of the inputs of a finished device link only PTX counts: the driver can compile it."""
+        spent = kind != "ptx" and not self.needs_device_link
+        usable = (each for each in self.fatbins if not (spent and each.relocatable))
+        found = {image.sm for each in usable for image in each.images if image.kind == kind}
         return tuple(sorted(found, key=lambda sm: (int(sm.rstrip("af")), sm)))
 
     @property

@@ -92,10 +92,10 @@ def messages(findings):
     ("name", "kind", "cubins", "ptx", "needs_device_link"),
     [
         ("app", "executable", ("86", "90a"), (), False),
-        ("linked", "executable", ("80", "86"), ("80",), False),
+        ("linked", "executable", ("86",), ("80",), False),
         ("rdc.o", "object", ("80",), ("80",), True),
         ("librdc.a", "static", ("80",), ("80",), True),
-        ("libdone.a", "static", ("80", "86"), ("80",), False),
+        ("libdone.a", "static", ("86",), ("80",), False),
         ("libunlinked.so", "shared", ("80",), ("80",), True),
         ("k.cubin", "cubin", ("90a",), (), False),
         ("k.fatbin", "fatbin", ("86",), ("86",), False),
@@ -153,6 +153,19 @@ def test_versions_name_their_symbols(built, host, board):
     (message,) = messages(check_link(built / "libtext.a", "libtext.a", toolchain, []))
     assert message.startswith("warning") and "basic_string" in message and "3.4.21" in message
     assert check_link(built / "libtext.a", "", replace(toolchain, target=board), []) == ()
+
+
+def test_cuda_12_and_a_newer_libstdcxx_for_a_jetson(tmp_path):
+    jetson = resolve_toolchain(resolve_target("jetson", None, Reporter()), [], Settings())
+    zones = "#include <chrono>\nvoid load() { std::chrono::get_tzdb(); }"
+    write(tmp_path, {"k.cu": SOURCES["k.cu"], "zones.cpp": zones})
+    run(*jetson.nvcc, "-c", "-arch=sm_87", "-Xfatbin=-compress-all", "k.cu", cwd=tmp_path)
+    run(*jetson.cxx, "-c", "-std=c++20", "zones.cpp", cwd=tmp_path)
+    run(*jetson.ar, "qcs", "libk.a", "k.o", "zones.o", cwd=tmp_path)
+    binary = read_binary(tmp_path / "libk.a")
+    assert (binary.cpus, binary.cuda, list_kernels(binary)) == (("aarch64",), "12.6", KERNELS)
+    (message,) = messages(check_link(binary.path, "libk.a", jetson, []))
+    assert message.startswith("warning: libk.a uses std::chrono::get_tzdb() (GLIBCXX_3.4.31),")
 
 
 def test_a_library_must_be_found_or_travel(built, host, board, tmp_path):
