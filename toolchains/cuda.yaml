@@ -17,6 +17,18 @@
             libcusolver*.so.10, libcusparse.so.10, libnpp*.so.10, libnvrtc.so.10.2,
             libnvToolsExt.so.1, libcupti.so.10.2]
 
+- releases: [11.0]
+  sms: [35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80]
+  gcc: 9
+  std: 17
+  sonames: []  # no board has it
+
+- releases: [11.1, 11.2, 11.3]
+  sms: [35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86]
+  gcc: 10
+  std: 17
+  sonames: []
+
 - releases: [11.4, 11.5, 11.6, 11.7]
   sms: [35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87]
   gcc: 11

@@ -13,9 +13,9 @@
 #   strip          files that lose their debug information
 #   cxx            a compiler's C++ driver
 #
-# {build} and {cpu} are the CPUs of the build machine and the target; {build_conda} and {conda}
-# are conda's names for them. {triple} and {target_dir} are the target's, in conda's and nvcc's
-# spelling. {cuda} is the release, {gcc} the newest gcc that it accepts, {glibc} the target's.
+# {cpu} is the target's CPU; {conda} and {build_conda} are conda's names for the target and the
+# build machine. {triple} and {target_dir} are the target's, in conda's and nvcc's spelling.
+# {cuda} is the release, {gcc} the newest gcc that it accepts, and {glibc} the target's.
 
 # The toolkit for `host` by CUDA release. With no release named, the first that fits is taken.
 host: {13.0: cuda-13, 12.9: cuda-12, 12.8: cuda-12, 12.6: cuda-12, 12.5: cuda-12, 12.4: cuda-12,
@@ -86,7 +86,15 @@ compilers:
           glibc: "{glibc}"
           omit: [tzdata]
           drop: [info/*]
-      cxx: "bin/{triple}-g++"
+      # The machine's own headers and libraries are searched too, after the compiler's.
+      write:
+        bin/g++: |
+          #!/bin/sh
+          exec "${0%/*}/{triple}-g++" "$@" -idirafter /usr/local/include \
+            -idirafter /usr/include/{cpu}-linux-gnu -idirafter /usr/include \
+            -Wl,-L/usr/local/lib,-L/usr/lib/{cpu}-linux-gnu,-L/usr/lib64 \
+            -Wl,-rpath-link,/usr/lib/{cpu}-linux-gnu:/usr/lib64
+      cxx: bin/g++
       strip: &libstdcxx ["lib/gcc/{triple}/*/libstdc++.a"]
     aarch64: *native
 

@@ -73,6 +73,7 @@ def _candidates(environ: Mapping[str, str]) -> list[Path]:
     found = [
         program
         for folder in path_folders(environ)
+        if os.access(folder, os.R_OK | os.X_OK)
         for program in folder.glob("*++*")
         if _NAME.fullmatch(program.name) and os.access(program, os.X_OK)
     ]

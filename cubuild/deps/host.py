@@ -105,7 +105,7 @@ def choose_release(target: Target, gpus: machine.Gpus) -> str:
         message = f"no {wanted} is installed, and a Jetson needs the one from its JetPack"
         raise UnavailableError(Problem(message, "run `sudo apt install nvidia-jetpack`"))
     offered = list(host_toolkits())
-    if target.cuda in offered:
+    if target.cuda and target.cuda in offered:
         return target.cuda
     if target.cuda:
         remedy = f"install it, or use `cuda: {closest(target.cuda, offered)}`"

@@ -73,7 +73,6 @@ def _recipe(name: str, row: Any, target: Target, build_cpu: str) -> Recipe:
     # A release that the table lacks accepts at least what the one before it did.
     earlier = [r for r in cuda_releases() if numbers(r) <= numbers(target.cuda)]
     values = {
-        "build": build_cpu,
         "build_conda": SUBDIRS[build_cpu],
         "cpu": target.cpu,
         "conda": SUBDIRS[target.cpu],

@@ -49,29 +49,33 @@ def nvcc_candidates(environ: Mapping[str, str]) -> list[Path]:
 def find_nvcc(release: str | None, environ: Mapping[str, str]) -> Nvcc | None:
     """The installed nvcc, which must be of `release` if that is given."""
     candidates = nvcc_candidates(environ)
-    if environ.get("CUDA_PATH") and not candidates[0].is_file():
+    if environ.get("CUDA_PATH") and not _ask_version(candidates[0], environ):
         raise InputError(
             Problem(
-                f"CUDA_PATH is {environ['CUDA_PATH']}, which has no bin/nvcc",
+                f"CUDA_PATH is {environ['CUDA_PATH']}, which has no working bin/nvcc",
                 "point it to the top folder of a CUDA toolkit, or unset it",
             )
         )
-    for candidate in candidates:
-        # nvcc looks for its parts beside the name that it was started by, so links are followed.
-        real = Path(os.path.realpath(candidate))
-        if real.name == "nvcc" and real.is_file() and os.access(real, os.X_OK):
-            nvcc = identify(real, environ)
-            if release in (None, nvcc.release):
-                return nvcc
-    return None
+    working = filter(None, (_ask_version(path, environ) for path in candidates))
+    return next((nvcc for nvcc in working if release in (None, nvcc.release)), None)
+
+
+def _ask_version(path: Path, environ: Mapping[str, str]) -> Nvcc | None:
+    """None for what only bears the name, such as a version manager's shim or a link to ccache."""
+    # nvcc looks for its parts beside the name that it was started by, so links are followed.
+    real = Path(os.path.realpath(path))
+    try:
+        return identify(real, environ) if real.is_file() else None
+    except (UnavailableError, PermissionError):
+        return None
 
 
 def identify(path: Path, environ: Mapping[str, str]) -> Nvcc:
     answer = _ask([path, "--version"], environ)
     version = re.search(r"release [0-9.]+, V([0-9.]+)", answer.stdout)
     if not version:
-        message = f"{path} does not work as nvcc: {_complaint(answer)}"
-        remedy = "repair or remove it, or point CUDA_PATH to another toolkit"
+        message = f"{path} does not run: {_complaint(answer)}"
+        remedy = "it needs glibc 2.17 or newer, libgcc_s, and a file system that allows programs"
         raise UnavailableError(Problem(message, remedy))
     return Nvcc(path, version[1])
 

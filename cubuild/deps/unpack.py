@@ -95,6 +95,8 @@ def _write(entries: Iterator[_File | _Link], root: Path) -> None:
         path = _inside(root, link.name)
         _require_within(root, path.parent, link.name)
         path.parent.mkdir(parents=True, exist_ok=True)
+        if os.path.lexists(path):
+            raise _RefusedError(f"its entry {link.name} is a link in the place of another entry")
         if link.is_hard:
             link_or_copy(_inside(root, link.target), path)
         else:

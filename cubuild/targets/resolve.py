@@ -11,7 +11,7 @@ from cubuild.base.report import Reporter
 from cubuild.project.model import Project, TargetSpec
 from cubuild.targets.model import Target
 from cubuild.targets.rules import closest, jetpacks_of, sm_problem
-from cubuild.targets.tables import boards, cuda_releases, jetpacks, release_of, system
+from cubuild.targets.tables import boards, cuda_releases, jetpacks, numbers, release_of, system
 
 HOST = "host"
 JETSON = "jetson"
@@ -140,15 +140,22 @@ def _jetpack(board: str, version: str | None, position: Position | None) -> str:
 
 
 def _cuda_release(version: str, position: Position | None) -> str:
-    if release_of(version) not in cuda_releases():
-        remedy = f"the nearest release is {closest(version, cuda_releases())}"
+    """A release that is newer than the table may be installed, and then speaks for itself."""
+    release, known = release_of(version), cuda_releases()
+    is_newer = re.fullmatch(r"[0-9]+\.[0-9]+", release) and numbers(release) > max(
+        map(numbers, known)
+    )
+    if release not in known and not is_newer:
+        remedy = f"the nearest release is {closest(version, known)}"
         raise InputError(Problem(f"CUDA {version} is not known", remedy, position))
-    return release_of(version)
+    return release
 
 
 def _sm_problems(sms: tuple[str, ...], cuda: str | None, where: _Locate) -> list[Problem]:
     """With no release chosen yet, only what no release can build is refused."""
     releases = cuda_releases()
+    if cuda and cuda not in releases:
+        return []
     possible = [cuda] if cuda else list(releases)
     return [
         sm_problem(sm, possible[-1], releases[possible[-1]].sms, where("sm", index))
