@@ -1,0 +1,47 @@
+"""Writes a source archive that builds with make alone."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from cubuild.api.planning import plan_project
+from cubuild.base.files import sha256_of
+from cubuild.base.ledger import writing_outputs
+from cubuild.base.settings import Settings
+from cubuild.project.load import load_project
+from cubuild.ship.archive import archive_time, check_archive_name, write_archive
+from cubuild.ship.bundle import bundle_files, with_checksums
+from cubuild.targets.resolve import HOST, resolve_target
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path
+    target: str
+    folder: str  # the archive's top folder
+    files: tuple[str, ...]
+    size: int
+    sha256: str
+
+
+def bundle(folder: Path, target_name: str, output: Path | None, settings: Settings) -> Bundle:
+    """Needs no toolkit, GPU or network. With no `output`, the archive goes to dist/."""
+    mtime = archive_time(settings.environ)
+    if output:
+        check_archive_name(output)
+    project = load_project(folder)
+    target = resolve_target(target_name, project, settings.reporter)
+    plan = plan_project(project, settings)
+    content = with_checksums(bundle_files(project, plan, target, settings))
+    top = "-".join(filter(None, (project.file.name, project.file.version)))
+    if output:
+        path = output.absolute()
+        write_archive(content, top, path, mtime)
+    else:
+        marks = [*([target.name] if target.name != HOST else []), *(["debug"] * settings.debug)]
+        name = f"dist/{'-'.join([top, *marks])}.tar.gz"
+        path = project.root / name
+        with writing_outputs(project.root, settings.reporter) as ledger:
+            ledger.add([name])
+            write_archive(content, top, path, mtime)
+    files = tuple(sorted(content.files))
+    return Bundle(path, target.name, top, files, path.stat().st_size, sha256_of(path))

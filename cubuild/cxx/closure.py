@@ -1,0 +1,149 @@
+"""Every file that a set of sources can include, at any depth and in any #if branch."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from cubuild.cxx.includes import ComputedInclude, Include, Scan, parse_header_name, scan
+from cubuild.cxx.macros import Macros, TooComplexError
+
+# A link that leads back to its own folder gives a file names without end.
+_MAX_NAMES_OF_A_FILE = 16
+
+
+@dataclass(frozen=True)
+class Spot:
+    """A file or folder. The two paths differ where a symbolic link leads to it."""
+
+    path: str  # absolute, normalised as text
+    real: str  # where to read it
+
+    @classmethod
+    def at(cls, path: str | Path) -> "Spot":
+        return cls(os.path.normpath(path), str(path))
+
+    @property
+    def folder(self) -> "Spot":
+        return Spot(os.path.dirname(self.path), os.path.dirname(self.real))
+
+    def join(self, name: str) -> "Spot":
+        return Spot(os.path.normpath(os.path.join(self.path, name)), os.path.join(self.real, name))
+
+
+@dataclass(frozen=True)
+class SearchPath:
+    quoted: tuple[Spot, ...] = ()  # -iquote
+    folders: tuple[Spot, ...] = ()  # -I, then -isystem, then -idirafter
+
+
+@dataclass(frozen=True)
+class Closure:
+    found: tuple[tuple[Spot, str], ...]  # each header as a folder, and its name from there
+    absolute: tuple[tuple[Spot, Include], ...]  # includes that name an existing absolute path
+    unknown: tuple[tuple[Spot, ComputedInclude], ...]  # includes that could not be worked out
+
+
+class Scanner:
+    """Reads each file once, however many closures it is part of."""
+
+    def __init__(self) -> None:
+        self.is_file = cache(os.path.isfile)
+        self._scans: dict[str, Scan] = {}
+
+    def scan(self, file: Spot) -> Scan:
+        if file.path not in self._scans:
+            self._scans[file.path] = scan(Path(file.real).read_bytes())
+        return self._scans[file.path]
+
+    def closure(
+        self, sources: Iterable[Spot], search: SearchPath, defines: Iterable[str]
+    ) -> Closure:
+        """`defines` are as they would follow #define. A header found nowhere is left out."""
+        return _Walk(self, search, defines).run(sources)
+
+
+class _Walk:
+    def __init__(self, scanner: Scanner, search: SearchPath, defines: Iterable[str]) -> None:
+        self._scanner, self._search = scanner, search
+        self._macros = Macros()
+        self._macros.add(defines)
+        self._waiting: list[Spot] = []
+        self._seen: set[str] = set()
+        self._names: Counter[tuple[int, int]] = Counter()
+        self._asked: set[tuple[str | None, str, bool]] = set()
+        self._found: dict[tuple[Spot, str], None] = {}
+        self._absolute: dict[tuple[Spot, Include], None] = {}
+        self._computed: list[tuple[Spot, ComputedInclude]] = []
+
+    def run(self, sources: Iterable[Spot]) -> Closure:
+        self._waiting = list(sources)
+        self._seen = {source.path for source in self._waiting}
+        unknown = []
+        # Headers that a macro names may define further macros.
+        while self._waiting:
+            while self._waiting:
+                self._visit(self._waiting.pop())
+            unknown = list(self._follow_computed())
+        return Closure(tuple(self._found), tuple(self._absolute), tuple(unknown))
+
+    def _visit(self, file: Spot) -> None:
+        found = self._scanner.scan(file)
+        self._macros.add(found.defines)
+        self._computed += [(file, each) for each in found.computed]
+        for include in found.includes:
+            self._follow(file, include)
+
+    def _follow_computed(self) -> Iterator[tuple[Spot, ComputedInclude]]:
+        """Yields those that cannot be worked out."""
+        readings = cache(self._header_names)
+        done = set()
+        for file, computed in self._computed:
+            includes = readings(computed.expression, computed.next)
+            if includes is None or not (includes or computed.optional):
+                yield file, computed
+            elif (key := (file.folder.path, computed.expression, computed.next)) not in done:
+                done.add(key)
+                for each in includes:
+                    self._follow(file, Include(each.name, each.angled, computed.line, each.next))
+
+    def _header_names(self, expression: str, is_next: bool) -> Sequence[Include] | None:
+        try:
+            texts = list(self._macros.readings(expression))
+        except TooComplexError:
+            return None
+        return [each for text in texts if (each := parse_header_name(text, 0, is_next))]
+
+    def _follow(self, file: Spot, include: Include) -> None:
+        name = include.name.replace("\\", "/")
+        if os.path.isabs(name):
+            if self._scanner.is_file(name):
+                self._absolute[file, include] = None
+            return
+        beside = file.folder
+        key = (None if include.angled else beside.path, name, include.next)
+        if key in self._asked:
+            return
+        self._asked.add(key)
+        first = () if include.angled else (beside, *self._search.quoted)
+        for folder in (*first, *self._search.folders):
+            # Where #include_next starts depends on how the file was reached, so take every match.
+            if self._take(folder, name) and not include.next:
+                return
+
+    def _take(self, folder: Spot, name: str) -> bool:
+        if not self._scanner.is_file(os.path.join(folder.real, name)):
+            return False
+        header = folder.join(name)
+        if header.path not in self._seen:
+            status = os.stat(header.real)
+            self._names[status.st_dev, status.st_ino] += 1
+            if status.st_ino and self._names[status.st_dev, status.st_ino] > _MAX_NAMES_OF_A_FILE:
+                return False
+            self._seen.add(header.path)
+            real = os.path.realpath(header.folder.real)
+            self._waiting.append(Spot(header.path, os.path.join(real, os.path.basename(name))))
+        self._found[folder, name] = None
+        return True

@@ -1,0 +1,102 @@
+"""Writes archives whose bytes depend only on the names and contents of their files."""
+
+import gzip
+import io
+import shutil
+import stat
+import tarfile
+import time
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO
+
+from cubuild.base.errors import InputError, Problem
+from cubuild.base.files import staged
+from cubuild.ship.model import FileSet
+
+# The range of dates that zip can hold: 1980 to 2107.
+_EARLIEST, _LATEST = 315_532_800, 4_354_819_198
+
+
+@dataclass(frozen=True)
+class _Entry:
+    name: str
+    mode: int
+    size: int = 0
+    content: BinaryIO | None = None  # None for a folder
+
+
+def archive_time(environ: Mapping[str, str]) -> int:
+    text = environ.get("SOURCE_DATE_EPOCH", "").strip() or str(_EARLIEST)
+    if not (text.isascii() and text.isdigit() and len(text) < 20 and int(text) <= _LATEST):
+        remedy = "set it to a whole number of seconds since 1970, or unset it"
+        raise InputError(Problem(f"SOURCE_DATE_EPOCH is {text!r}, which is not a time", remedy))
+    return int(text)
+
+
+def check_archive_name(destination: Path) -> None:
+    if destination.is_dir():
+        remedy = f"name a file in it, such as {destination / 'bundle.tar.gz'}"
+        raise InputError(Problem(f"{destination} is a folder", remedy))
+    if not destination.name.lower().endswith((".tar.gz", ".tgz", ".zip")):
+        message = f"cannot tell which kind of archive '{destination.name}' should be"
+        raise InputError(Problem(message, "end the name with .tar.gz or .zip"))
+
+
+def write_archive(content: FileSet, top: str, destination: Path, mtime: int) -> None:
+    """The name decides the format. The file appears whole or not at all."""
+    check_archive_name(destination)
+    if destination.exists():
+        inputs = (file for file in content.files.values() if isinstance(file, Path))
+        if any(map(destination.samefile, inputs)):
+            message = f"{destination} is one of the files that go into the archive"
+            raise InputError(Problem(message, "write the archive somewhere else"))
+    write: Callable[[BinaryIO, Iterator[_Entry], int], None]
+    write = _write_zip if destination.name.lower().endswith(".zip") else _write_tar
+    with staged(destination) as temporary, temporary.open("wb") as stream:
+        write(stream, _entries(content, top), mtime)
+
+
+def _entries(content: FileSet, top: str) -> Iterator[_Entry]:
+    folders = {PurePosixPath(top, name) for name in content.folders}
+    folders |= {PurePosixPath(top, name).parent for name in content.files}
+    for folder in sorted({str(each) for f in folders for each in (f, *f.parents)} - {"."}):
+        yield _Entry(folder, 0o755)
+    for name, file in sorted(content.files.items()):
+        with io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as stream:
+            size = stream.seek(0, io.SEEK_END)
+            stream.seek(0)
+            # Judged by content, because Windows and some checkouts have no such permission.
+            runs = stream.read(4).startswith((b"#!", b"\x7fELF"))
+            stream.seek(0)
+            yield _Entry(f"{top}/{name}", 0o755 if runs else 0o644, size, stream)
+
+
+def _write_tar(stream: BinaryIO, entries: Iterator[_Entry], mtime: int) -> None:
+    with (
+        gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed,
+        tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT, encoding="utf-8") as tar,
+    ):
+        for entry in entries:
+            info = tarfile.TarInfo(entry.name)
+            info.type = tarfile.REGTYPE if entry.content else tarfile.DIRTYPE
+            info.mode, info.size, info.mtime = entry.mode, entry.size, mtime
+            tar.addfile(info, entry.content)
+
+
+def _write_zip(stream: BinaryIO, entries: Iterator[_Entry], mtime: int) -> None:
+    date = time.gmtime(max(mtime, _EARLIEST))[:6]
+    with zipfile.ZipFile(stream, "w") as archive:
+        for entry in entries:
+            info = zipfile.ZipInfo(entry.name if entry.content else f"{entry.name}/", date)
+            info.create_system = 3  # Unix, so that the modes count wherever this is written
+            kind = stat.S_IFREG if entry.content else stat.S_IFDIR
+            info.external_attr = (kind | entry.mode) << 16
+            if entry.content is None:
+                archive.writestr(info, b"")
+                continue
+            info.compress_type, info.file_size = zipfile.ZIP_DEFLATED, entry.size
+            with archive.open(info, "w") as member:
+                shutil.copyfileobj(entry.content, member)

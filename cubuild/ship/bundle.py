@@ -1,0 +1,115 @@
+"""The files of a source bundle, for an archive or for a board."""
+
+import hashlib
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import jinja2
+
+from cubuild.base.errors import InputError, Problem
+from cubuild.base.files import sha256_of
+from cubuild.base.settings import Settings
+from cubuild.plan.model import Plan, cflags_of, libs_of
+from cubuild.project.model import Project
+from cubuild.ship.makefile import make_rules
+from cubuild.ship.model import FileSet
+from cubuild.ship.needs import find_needs
+from cubuild.ship.quoting import tracking_name
+from cubuild.ship.relocate import Relocation, relocate
+from cubuild.targets.libraries import catalogue
+from cubuild.targets.model import Target
+from cubuild.targets.resolve import tegra_sms
+
+CHECKSUMS = "SHA256SUMS"
+
+_TEMPLATES = Path(__file__).parent / "templates"
+_RENDERED = ("Makefile", "README.md", "scripts/configure.sh", "scripts/check.sh")
+_COPIED = ("scripts/stale.sh", "scripts/stale.awk", "scripts/files.sh")
+_UNLISTABLE = re.compile(r"[\x00-\x1f\\\ud800-\udfff]")
+
+
+def bundle_files(project: Project, plan: Plan, target: Target, settings: Settings) -> FileSet:
+    """Everything but the checksums. Of the user's files, only sources and headers are read."""
+    needs = find_needs(project, plan, settings.reporter)
+    moved = relocate(plan, needs, str(project.root))
+    local = {moved.layout.place(path): file for path, file in needs.files.items()}
+    _check_names(local)
+    rules = make_rules(plan, moved)
+    context = {**_context(project, plan, moved), "target": target, "debug": settings.debug}
+    texts = {
+        **_render({**context, "sections": rules.sections}),
+        **rules.lists,
+        **{moved.path(text.output): text.content for text in plan.texts},
+        "generated/files.txt": "".join("\t".join(row) + "\n" for row in _file_rows(plan, moved)),
+    }
+    if len(project.root.parts) > 2 and any(project.root.as_posix() in t for t in texts.values()):
+        settings.reporter.warning(f"a define or a test names {project.root}, which travels as text")
+    generated = {name: text.encode() for name, text in texts.items()}
+    folders = tuple(place for place in moved.layout.places if place not in local)
+    return FileSet({**local, **generated}, folders)
+
+
+def with_checksums(content: FileSet) -> FileSet:
+    """Adds a list that `sha256sum -c` accepts."""
+    lines = (
+        f"{hashlib.sha256(file).hexdigest() if isinstance(file, bytes) else sha256_of(file)}"
+        f"  {name}\n"
+        for name, file in sorted(content.files.items())
+    )
+    return FileSet({**content.files, CHECKSUMS: "".join(lines).encode()}, content.folders)
+
+
+def _check_names(files: Mapping[str, Path]) -> None:
+    problems = [
+        Problem(f"a bundle cannot take the {bad[0]!r} in the name {str(file)!r}", "rename it")
+        for name, file in files.items()
+        if (bad := _UNLISTABLE.search(name))
+    ]
+    if problems:
+        raise InputError(*problems)
+
+
+def _context(project: Project, plan: Plan, moved: Relocation) -> dict[str, object]:
+    libraries = [catalogue()[name] for name in plan.libraries]
+    headers = {path for each in moved.needs.headers.values() for path in each}
+    sources = (moved.needs.paths[step.source.path] for step in plan.steps if step.source)
+    included = (moved.layout.place(path) for path in sources if path in headers)
+    return {
+        "project": project.file,
+        "products": [product.output.path for product in plan.products],
+        "libraries": [(each, cflags_of(each.name), libs_of(each.name)) for each in libraries],
+        "roots": {each.root: each.title for each in libraries if each.root != "CUDA_PATH"},
+        "languages": {step.source.language for step in plan.steps if step.source},
+        "actions": {step.action for step in plan.steps},
+        "included_sources": sorted(set(map(tracking_name, included))),
+        "tegra_sms": tegra_sms(),
+    }
+
+
+def _render(context: Mapping[str, object]) -> dict[str, str]:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        undefined=jinja2.StrictUndefined,
+        comment_start_string="{##",  # ${#name} is shell
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["sh"] = shlex.quote
+    texts = {n: environment.get_template(f"{Path(n).name}.j2").render(context) for n in _RENDERED}
+    return texts | {name: (_TEMPLATES / Path(name).name).read_text("utf-8") for name in _COPIED}
+
+
+def _file_rows(plan: Plan, moved: Relocation) -> Iterator[tuple[str, str, str]]:
+    """What scripts/files.sh copies, installs and removes: kind, destination, origin."""
+    for destination, path in moved.needs.copies.items():
+        yield "data", destination, moved.layout.place(path)
+    headers: dict[str, str] = {}
+    for product in plan.products:
+        yield "product", product.output.path, product.output.path
+        if product.kind != "executable":
+            for header, name in moved.public_headers(product, plan.steps):
+                headers.setdefault(name, header)
+    for name, header in sorted(headers.items()):
+        yield "header", f"include/{name}", header

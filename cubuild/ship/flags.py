@@ -1,0 +1,83 @@
+"""Finds the paths in a command's flags, inside -Wl, and -Xcompiler too."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from cubuild.plan.model import Arg
+
+Role = Literal[
+    "quote", "include", "system", "after",  # header folders, in search order
+    "forced",  # a header that is read before the source
+    "library-folder", "library",
+    "options",  # a file of further options
+    "file",  # may be an input; only the disk can tell
+    "text",  # is never read at build time, but may give away a local path
+]  # fmt: skip
+
+_ROLES: dict[str, Role] = {
+    "-iquote": "quote",
+    **dict.fromkeys(("-I", "--include-path", "--include-directory"), "include"),
+    **dict.fromkeys(("-isystem", "--system-include"), "system"),
+    "-idirafter": "after",
+    **dict.fromkeys(("-include", "--include", "--pre-include", "-imacros"), "forced"),
+    **dict.fromkeys(("-L", "--library-path", "-rpath-link", "--rpath-link"), "library-folder"),
+    **dict.fromkeys(("-l", "--library"), "library"),
+    **dict.fromkeys(("@", "-optf", "--options-file"), "options"),
+    **dict.fromkeys(("-T", "--script", "--version-script", "--dynamic-list"), "file"),
+    **dict.fromkeys(("-rpath", "--rpath", "-soname", "-Map", "-o", "-MF", "-B"), "text"),
+}
+_JOINED = re.compile(r"-iquote|-isystem|-idirafter|-include|-imacros|-[ILlTB]|@")
+_FORWARDS = re.compile(r"-W[lpa]|-X(compiler|linker|preprocessor)|--(compiler|linker)-options")
+_LIST = re.compile(r"-W[lpa],")
+_SHELL_LIST = re.compile(r"(-Xcompiler|--compiler-options)\b")
+
+
+@dataclass(frozen=True)
+class Mention:
+    index: int  # of the argument
+    start: int  # within it
+    text: str
+    role: Role
+
+
+def find_mentions(argv: Sequence[Arg]) -> Iterator[Mention]:
+    expected: Role | None = None
+    is_macro = False
+    for index, start, piece in _pieces(argv):
+        option, equals, value = piece.partition("=")
+        if _FORWARDS.fullmatch(piece):
+            continue
+        if is_macro or piece.startswith(("-D", "-U")):
+            is_macro = piece in ("-D", "-U")
+        elif expected or not piece.startswith(("-", "@")):
+            yield Mention(index, start, piece, expected or "file")
+            expected = None
+        elif piece in _ROLES:
+            expected = _ROLES[piece]
+        elif option not in _ROLES and (joined := _JOINED.match(piece)):
+            yield Mention(index, start + joined.end(), piece[joined.end() :], _ROLES[joined[0]])
+        elif equals:
+            role = _ROLES.get(option, "text" if os.path.isabs(value) else "file")
+            yield Mention(index, start + len(option) + 1, value, role)
+
+
+def _pieces(argv: Sequence[Arg]) -> Iterator[tuple[int, int, str]]:
+    """The options as the tool that they are meant for will see them."""
+    previous = ""
+    for index, word in enumerate(argv):
+        if not isinstance(word, str):
+            # The plan's own files need no search, but they do use up the option before them.
+            yield index, 0, ""
+            continue
+        forwarder = _FORWARDS.match(word)
+        start = forwarder.end() + 1 if forwarder else 0
+        if _SHELL_LIST.match(word) or _SHELL_LIST.fullmatch(previous):
+            piece = r"[^,\s]+"
+        else:
+            piece = r"[^,]+" if _LIST.match(word) else r"(?s).+"
+        for match in re.compile(piece).finditer(word, start):
+            yield index, match.start(), match[0]
+        previous = word

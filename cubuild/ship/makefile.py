@@ -1,0 +1,128 @@
+"""Renders a plan as make variables: one for each command, and one for what they share."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from cubuild.plan.model import Arg, File, Plan, Step, Var
+from cubuild.project.model import Language
+from cubuild.ship.needs import compile_groups
+from cubuild.ship.quoting import make_word, tracking_name
+from cubuild.ship.relocate import Relocation
+
+_RECEIVER_FLAGS: Mapping[Language, str] = {"cuda": "NVCCFLAGS", "cxx": "CXXFLAGS", "c": "CFLAGS"}
+
+# Linux allows 128 KB for one argument, and make and nvcc each pass a command to sh as one.
+_LONGEST_LIST = 32_000
+
+
+@dataclass(frozen=True)
+class Rule:
+    output: str
+    command: str
+    needs: str
+
+
+@dataclass(frozen=True)
+class Section:
+    """One artifact's part of the Makefile."""
+
+    name: str
+    kind: str
+    options: Mapping[str, str]  # by variable
+    compiles: tuple[Rule, ...]
+    joins: tuple[Rule, ...]
+
+
+@dataclass(frozen=True)
+class Rules:
+    sections: tuple[Section, ...]
+    lists: Mapping[str, str]  # the files that hold object lists too long for a command
+
+
+def make_rules(plan: Plan, moved: Relocation) -> Rules:
+    renderer = _Renderer(plan, moved)
+    sections = tuple(renderer.section(each.artifact, each.kind) for each in plan.products)
+    return Rules(sections, renderer.lists)
+
+
+class _Renderer:
+    def __init__(self, plan: Plan, moved: Relocation) -> None:
+        self.lists: dict[str, str] = {}
+        self._moved = moved
+        self._groups: dict[str, list[tuple[Sequence[Arg], Sequence[Step]]]] = {}
+        for (artifact, options), steps in compile_groups(plan).items():
+            self._groups.setdefault(artifact, []).append((options, steps))
+        self._joins: dict[str, list[Step]] = {}
+        self._objects: dict[str, list[str]] = {}
+        for step in plan.steps:
+            if step.action == "compile":
+                self._objects.setdefault(step.artifact, []).append(moved.path(step.output))
+            else:
+                self._joins.setdefault(step.artifact, []).append(step)
+        self._owner = {objects[0]: artifact for artifact, objects in self._objects.items()}
+
+    def section(self, artifact: str, kind: str) -> Section:
+        variables: dict[str, str] = {}
+        compiles = {}
+        for options, steps in self._groups[artifact]:
+            assert steps[0].source
+            language = steps[0].source.language
+            variable = f"{artifact}.{language}"
+            variable += str(len(variables)) if variable in variables else ""
+            own = " ".join(self._words(self._moved.arguments(options), None))
+            variables[variable] = f"{own} $(CPPFLAGS) $({_RECEIVER_FLAGS[language]})"
+            for step in steps:
+                rest = " ".join(self._words(step.argv[len(options) :], step.output))
+                rule = self._rule(step, f"$({variable}) {rest} $({language}.depfile)")
+                compiles[rule.output] = rule
+        ordered = tuple(compiles[name] for name in self._objects[artifact])
+        joins = tuple(map(self._join, self._joins[artifact]))
+        return Section(artifact, kind, variables, ordered, joins)
+
+    def _join(self, step: Step) -> Rule:
+        words = list(self._words(self._moved.arguments(step.argv), step.output))
+        if step.action == "link":
+            words.insert(-2, "$(LDFLAGS)")
+        if sum(len(word.encode()) + 1 for word in words) > _LONGEST_LIST:
+            words = self._with_list_file(step, words)
+        return self._rule(step, " ".join(self._grouped(words)))
+
+    def _with_list_file(self, step: Step, words: list[str]) -> list[str]:
+        at = [index for index, word in enumerate(words) if re.fullmatch(r"obj/.*\.o", word)]
+        if len(at) < 2:
+            return words
+        name = f"generated/{step.output.path.removeprefix('obj/')}.objects"
+        # nvcc would put the files from a list of its own into one command again. It also wants
+        # to see one input itself.
+        start, end = at[0], at[-1] + (step.action != "device-link")
+        option = f"-Xnvlink=--options-file,{name}" if step.action == "device-link" else f"@{name}"
+        self.lists[name] = "".join(f"{word}\n" for word in words[start:end])
+        return [*words[:start], option, *words[end:]]
+
+    def _rule(self, step: Step, command: str) -> Rule:
+        output = self._moved.path(step.output)
+        needs = self._grouped([tracking_name(path) for path in self._moved.inputs(step)])
+        return Rule(output, command, " ".join(needs))
+
+    def _words(self, argv: Sequence[Arg], output: File | None) -> Iterator[str]:
+        for arg in argv:
+            if isinstance(arg, Var):
+                yield f"$({arg.name})"
+            elif isinstance(arg, File):
+                yield "$(part)" if arg == output else make_word(arg.prefix + self._moved.path(arg))
+            else:
+                yield make_word(arg)
+
+    def _grouped(self, words: list[str]) -> Iterator[str]:
+        """With a variable in place of each artifact's objects."""
+        at = 0
+        while at < len(words):
+            owner = self._owner.get(words[at])
+            objects = self._objects[owner] if owner else []
+            if objects and words[at : at + len(objects)] == objects:
+                yield f"$({owner}.objects)"
+                at += len(objects)
+            else:
+                yield words[at]
+                at += 1
