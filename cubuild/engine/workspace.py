@@ -65,7 +65,9 @@ class Workspace:
 
         shared = [file for file in step.inputs if file.path.endswith(".so")]
         beside = [self.root / self.renderer.path(file) for file in shared]
-        findings = check_link(draft, step.output.path, self.toolchain, beside)
+        origin = (self.root / self.renderer.path(step.output)).parent
+        name, environ = step.output.path, self.settings.environ
+        findings = check_link(draft, name, self.toolchain, beside, origin=origin, environ=environ)
         for finding in findings:
             if finding.severity == "warning":
                 self.reporter.warning(str(finding.problem))
