@@ -1,7 +1,7 @@
 """Every file that a set of sources can include, at any depth and in any #if branch."""
 
 import os
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -70,22 +70,23 @@ class _Walk:
         self._scanner, self._search = scanner, search
         self._macros = Macros()
         self._macros.add(defines)
-        self._waiting: list[Spot] = []
+        self._waiting: deque[Spot] = deque()
         self._seen: set[str] = set()
-        self._names: Counter[tuple[int, int]] = Counter()
+        self._names: Counter[str] = Counter()
+        self._real_folder = cache(os.path.realpath)
         self._asked: set[tuple[str | None, str, bool]] = set()
         self._found: dict[tuple[Spot, str], None] = {}
         self._absolute: dict[tuple[Spot, Include], None] = {}
         self._computed: list[tuple[Spot, ComputedInclude]] = []
 
     def run(self, sources: Iterable[Spot]) -> Closure:
-        self._waiting = list(sources)
+        self._waiting.extend(sources)
         self._seen = {source.path for source in self._waiting}
         unknown = []
         # Headers that a macro names may define further macros.
         while self._waiting:
             while self._waiting:
-                self._visit(self._waiting.pop())
+                self._visit(self._waiting.popleft())
             unknown = list(self._follow_computed())
         return Closure(tuple(self._found), tuple(self._absolute), tuple(unknown))
 
@@ -130,20 +131,19 @@ class _Walk:
         first = () if include.angled else (beside, *self._search.quoted)
         for folder in (*first, *self._search.folders):
             # Where #include_next starts depends on how the file was reached, so take every match.
-            if self._take(folder, name) and not include.next:
+            if self._take(folder, name, may_loop=folder is beside) and not include.next:
                 return
 
-    def _take(self, folder: Spot, name: str) -> bool:
+    def _take(self, folder: Spot, name: str, may_loop: bool) -> bool:
         if not self._scanner.is_file(os.path.join(folder.real, name)):
             return False
         header = folder.join(name)
         if header.path not in self._seen:
-            status = os.stat(header.real)
-            self._names[status.st_dev, status.st_ino] += 1
-            if status.st_ino and self._names[status.st_dev, status.st_ino] > _MAX_NAMES_OF_A_FILE:
+            real = os.path.join(self._real_folder(header.folder.real), os.path.basename(name))
+            self._names[real] += 1
+            if may_loop and "/" in name and self._names[real] > _MAX_NAMES_OF_A_FILE:
                 return False
             self._seen.add(header.path)
-            real = os.path.realpath(header.folder.real)
-            self._waiting.append(Spot(header.path, os.path.join(real, os.path.basename(name))))
+            self._waiting.append(Spot(header.path, real))
         self._found[folder, name] = None
         return True

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from cubuild.plan.model import Arg
+from cubuild.plan.model import Arg, Var
 
 Role = Literal[
     "quote", "include", "system", "after",  # header folders, in search order
@@ -44,6 +44,13 @@ class Mention:
 
 
 def find_mentions(argv: Sequence[Arg]) -> Iterator[Mention]:
+    item = re.compile(r"[^,]+" if argv[0] == Var("NVCC") else r"(?s).+")  # nvcc takes -Ia,b
+    for value in _values(argv):
+        for match in item.finditer(value.text):
+            yield Mention(value.index, value.start + match.start(), match[0], value.role)
+
+
+def _values(argv: Sequence[Arg]) -> Iterator[Mention]:
     expected: Role | None = None
     is_macro = False
     for index, start, piece in _pieces(argv):

@@ -129,7 +129,7 @@ class _Finder:
         return SearchPath(tuple(folders["quote"]), later)
 
     def _forced(self, mention: Mention, search: SearchPath, artifact: str) -> Spot | None:
-        if mention.role != "forced" or not mention.text:
+        if mention.role != "forced":
             return None
         if spot := self._mentioned(mention, artifact):
             return spot
@@ -142,7 +142,7 @@ class _Finder:
     def _mentioned(self, mention: Mention, artifact: str) -> Spot | None:
         """What a flag points to, if that travels."""
         text, role = mention.text, mention.role
-        if not text or role == "library" or self._is_system(text):
+        if role == "library" or self._is_system(text):
             return None
         if role == "options":
             message = f"a bundle cannot follow the options in the file '{text}'"
@@ -182,7 +182,7 @@ class _Finder:
         for file, each in () if artifact in self._listed_headers else closure.unknown:
             message = f"cannot work out which file `#include {each.expression}` names"
             remedy = (
-                f"define the macro under `defines` of '{artifact}', "
+                f"write the name out; or, for '{artifact}', set the macro under `defines` "
                 "or list the headers that it can name under `data`"
             )
             self.problems[Problem(message, remedy, self._position(file, each.line))] = None

@@ -47,7 +47,7 @@ class Relocation:
         if not folders:
             own = (s.source.path for s in steps if s.source and s.artifact == product.artifact)
             sources = [posixpath.dirname(self.path(File("project", path))) for path in own]
-            folders = [posixpath.commonpath(sources).replace("\\", "/")]
+            folders = [posixpath.commonpath(sources)]
         headers = list(map(self.layout.place, self.needs.headers[product.artifact]))
         for folder in folders:
             for header in headers:
