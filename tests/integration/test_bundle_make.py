@@ -168,6 +168,8 @@ def test_install_and_clean(tmp_path):
     before = set(folder.rglob("*"))
     make(folder, "-j4", "clean", "install", f"DESTDIR={tmp_path}/st age", "PREFIX=/p")
     run(folder / "bin/app", status=8)
+    make(folder, "install", "PREFIX=~/local", env={"HOME": tmp_path})
+    assert (tmp_path / "local/bin/app").is_file()
     write(folder, {"bin/mine.txt": ""})
     make(folder, "clean", "CUDA_PATH=/nowhere")
     assert set(folder.rglob("*")) - before == {folder / "bin", folder / "bin/mine.txt"}

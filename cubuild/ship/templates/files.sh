@@ -14,6 +14,8 @@ put() {
 }
 
 [ "$1" != install ] || umask 022
+# Not every shell expands the ~ in PREFIX=~/x.
+case $2 in "~" | "~/"*) set -- "$1" "$HOME${2#?}" ;; esac
 while IFS=$tab read -r kind destination origin; do
     case $1:$kind in
         copy:data)
