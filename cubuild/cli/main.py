@@ -1,22 +1,27 @@
 """The command group. Each command is the `command` of the module with its name."""
 
+import pkgutil
 from importlib import import_module
 
 import click
 
 from cubuild import __version__
+from cubuild.cli import commands
 
-COMMANDS = ("init", "build", "cross", "bundle", "inspect", "targets", "clean")
+
+def _modules() -> dict[str, str]:
+    """A module whose command is a Python keyword ends in `_`."""
+    return {each.name.rstrip("_"): each.name for each in pkgutil.iter_modules(commands.__path__)}
 
 
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return list(_modules())
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        if not (module := _modules().get(cmd_name)):
             return None
-        command: click.Command = import_module(f"cubuild.cli.{cmd_name}").command
+        command: click.Command = import_module(f"{commands.__name__}.{module}").command
         return command
 
 

@@ -16,21 +16,23 @@ _JOINED = (*_WITH_VALUE, "-std=", "-fopenmp", "-pthread", "-march=", "-mavx", "-
 _SHARED_WARNINGS = ("-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion")
 
 # clang's CUDA prelude includes these, but a toolkit may not have them.
-_STAND_INS = ("curand_mtgp32_kernel.h", "texture_fetch_functions.h")
+_STAND_INS = {"curand_mtgp32_kernel.h": b"", "texture_fetch_functions.h": b""}
+# libstdc++ uses __noinline__ as an attribute's name, which older clangs cannot take from CUDA.
+_STAND_INS["cubuild_clangd.h"] = b"#undef __noinline__\n#define __noinline__\n"
 
 # clang's own search for a toolkit knows neither fetched layouts nor releases newer than itself.
 _CUDA = (
     *("-x", "cuda", "--cuda-host-only", "-nocudainc", "-nocudalib", "--no-cuda-version-check"),
     *("-Wno-unknown-cuda-version", "-Xclang", "-target-sdk-version=11.5"),
-    *("-include", "__clang_cuda_runtime_wrapper.h"),
+    *("-include", "__clang_cuda_runtime_wrapper.h", "-include", "cubuild_clangd.h"),
 )
 
 
 def write_database(space: Workspace, ledger: Ledger) -> None:
     """One in the build folder, and the latest in build/, where clangd looks unasked."""
     stand_ins = f"{space.renderer.build_dir}/obj/.clangd"
-    for name in _STAND_INS:
-        write_if_changed(space.root / stand_ins / name, b"")
+    for name, text in _STAND_INS.items():
+        write_if_changed(space.root / stand_ins / name, text)
     system = [f"--target={space.toolchain.triple}", *_system_options(space, stand_ins)]
     entries = [
         {"directory": str(space.root), "file": step.source.path, "arguments": arguments}

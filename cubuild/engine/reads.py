@@ -1,5 +1,6 @@
 """What a command read, and whether it would read the same today."""
 
+import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, MutableMapping, Sequence
@@ -11,8 +12,9 @@ from cubuild.engine.snapshot import Snapshot, digest_of
 Digests = dict[str, str]
 _Names = dict[str, set[str]]  # the names that an #include may have used, by their first part
 
-_DEPFILE_WORD = re.compile(r"(?:\\[ #]|\\(?!\n)|[^\s\\])+", re.ASCII)
-_DEPFILE_ESCAPE = re.compile(r"\\([ #])|\$(\$)")
+_DEPFILE_WORD = re.compile(rb"(?:[^\s\\]+|\\[ #]|\\(?!\n))+")
+# nvcc passes on the octal escapes with which clang writes non-ASCII names.
+_DEPFILE_ESCAPE = re.compile(rb"\\([ #])|\$(\$)|\\([23][0-7]{2})")
 
 
 class Reads(Struct, frozen=True, array_like=True):
@@ -21,10 +23,14 @@ class Reads(Struct, frozen=True, array_like=True):
     reachable: str  # digest of every file that the same #include lines could have found
 
 
-def parse_depfile(text: str) -> list[str]:
+def parse_depfile(text: bytes) -> list[str]:
     """The prerequisites in a compiler's rule for a target named `out`."""
-    words = _DEPFILE_WORD.findall(text.partition(":")[2])
-    return [_DEPFILE_ESCAPE.sub(r"\1\2", word) for word in words]
+    words = _DEPFILE_WORD.findall(text.partition(b":")[2])
+    return [os.fsdecode(_DEPFILE_ESCAPE.sub(_unescaped, word)) for word in words]
+
+
+def _unescaped(match: re.Match[bytes]) -> bytes:
+    return match[1] or match[2] or bytes([int(match[3], 8)])
 
 
 class ReadTracker:

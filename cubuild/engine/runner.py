@@ -89,7 +89,7 @@ class StepRunner:
         depfile = self._space.renderer.path(command.step.depfile)
         done = self._execute(command, [*command.argv, "-MD", "-MT", "out", "-MF", depfile])
         self._space.reporter.output(done.stdout + done.stderr)
-        return parse_depfile(os.fsdecode((self._space.root / depfile).read_bytes()))
+        return parse_depfile((self._space.root / depfile).read_bytes())
 
     def _join(self, command: _Command) -> list[str]:
         """The result appears under its own name only once it is whole and has passed the audit."""

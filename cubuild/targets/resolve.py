@@ -8,7 +8,8 @@ from functools import partial
 
 from cubuild.base.errors import InputError, Position, Problem, nearest
 from cubuild.base.report import Reporter
-from cubuild.project.model import Project, TargetSpec
+from cubuild.project.model import Project
+from cubuild.project.target_spec import TargetSpec
 from cubuild.targets.model import Target
 from cubuild.targets.rules import closest, jetpacks_of, sm_problem
 from cubuild.targets.tables import boards, cuda_releases, jetpacks, numbers, release_of, system

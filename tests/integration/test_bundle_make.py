@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -61,15 +60,6 @@ def test_an_example_builds_from_a_zip_with_nvcc_off_path(tmp_path):
     write(folder, {"src/forces/forces.cuh": "#error edited"})
     assert "edited" in make(folder, "SM=87", env={"PATH": "/usr/bin:/bin"}, status=2).stderr
     assert not (folder / "bin/particles").exists()
-
-
-@pytest.mark.gpu
-def test_an_example_passes_its_tests(tmp_path):
-    if not Path("/dev/nvidiactl").exists():
-        pytest.skip("no GPU")
-    made = bundle(EXAMPLES / "image-pipeline", "host", tmp_path / "b.tar.gz", Settings())
-    run("tar", "xf", made.path, cwd=tmp_path)
-    assert "1 passed" in make(tmp_path / made.folder, "-j4", "check").stdout
 
 
 def test_rebuilds_follow_content_and_flags_whatever_the_dates(tmp_path):

@@ -13,7 +13,11 @@ NAMES = st.lists(st.text("ab/. #$:é\u00a0", min_size=1), min_size=1)
 @given(NAMES, st.sampled_from([" ", " \\\n    "]))
 def test_depfiles_round_trip(names, separator):
     escaped = [n.replace("$", "$$").replace(" ", "\\ ").replace("#", "\\#") for n in names]
-    assert parse_depfile(f"out : {separator.join(escaped)}\n") == names
+    assert parse_depfile(f"out : {separator.join(escaped)}\n".encode()) == names
+
+
+def test_octal_escapes_in_a_depfile_are_bytes():
+    assert parse_depfile(b"out : \\303\\251.h") == ["é.h"]
 
 
 def tracker(root, system_sets):

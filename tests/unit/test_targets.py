@@ -11,7 +11,8 @@ from cubuild.deps.host import choose_release, choose_sms
 from cubuild.deps.machine import Gpus
 from cubuild.deps.recipes import compiler_recipe, host_toolkits, toolkit_recipe
 from cubuild.deps.toolchain import resolve_toolchain
-from cubuild.project.model import Artifact, Project, ProjectFile, TargetSpec
+from cubuild.project.model import Artifact, Project, ProjectFile
+from cubuild.project.target_spec import TargetSpec
 from cubuild.targets.libraries import catalogue, library_headers
 from cubuild.targets.resolve import builtin_targets, resolve_target, tegra_sms
 from cubuild.targets.rules import check_standards, closest

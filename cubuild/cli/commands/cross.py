@@ -1,6 +1,6 @@
 import click
 
-from cubuild.cli.build import build_and_report
+from cubuild.cli.commands.build import build_and_report
 from cubuild.cli.options import Call, common_options, target_option
 
 
