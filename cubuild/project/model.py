@@ -28,7 +28,7 @@ PROJECT_FILE = "cubuild.yaml"
 OUTPUT_FOLDERS = ("build", "dist")
 
 
-Kind = Literal["executable", "static", "shared"]
+Kind = Literal["executable", "static", "shared", "ptx", "cubin", "fatbin", "mex"]
 
 
 class Flags(Struct, frozen=True, kw_only=True):
