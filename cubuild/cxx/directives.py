@@ -35,13 +35,25 @@ class Directive:
 
 
 def find_directives(text: bytes) -> Iterator[Directive]:
+    return (piece for piece in _pieces(text) if isinstance(piece, Directive))
+
+
+def split_directives(text: bytes) -> Iterator[Directive | str]:
+    """The directives and the code between them. In the code, every literal but "C" is ""."""
+    for piece in _pieces(text):
+        yield _OPAQUE.sub(_without_content, piece) if isinstance(piece, str) else piece
+
+
+def _pieces(text: bytes) -> Iterator[Directive | str]:
     code = _OPAQUE.sub(_without_comments, _logical_lines(text))
-    line, counted = 1, 0
+    line, counted, taken = 1, 0, 0
     for match in _DIRECTIVE.finditer(code):
-        start = match.start(1)
+        yield code[taken : match.start()]
+        start, taken = match.start(1), match.end()
         line += code.count("\n", counted, start) + code.count(_INNER_BREAK, counted, start)
         counted = start
         yield Directive(match[2], match[3].replace(_INNER_BREAK, " ").strip(), line)
+    yield code[taken:]
 
 
 def _logical_lines(text: bytes) -> str:
@@ -57,3 +69,8 @@ def _without_comments(match: re.Match[str]) -> str:
     if token.startswith("/"):
         return " " + _INNER_BREAK * token.count("\n")
     return token.replace("\n", _INNER_BREAK)
+
+
+def _without_content(match: re.Match[str]) -> str:
+    token = match[0]
+    return token if token in ('"C"', "'") or token.startswith("include") else '""'
