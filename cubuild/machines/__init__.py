@@ -1,0 +1,1 @@
+"""Places where commands run: here, in a container, on a board."""

@@ -1,0 +1,144 @@
+"""One interface for this machine, a container and a board.
+
+A path on a machine is text with `/`. It is absolute, or relative to the folder where commands
+start: on a board, the user's home.
+"""
+
+import posixpath
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import TypeVar
+
+from cubuild.base.errors import InputError, Problem, UnavailableError
+from cubuild.machines import tarstream
+
+Sink = Callable[[bytes], object]
+_M = TypeVar("_M", bound="Machine")
+
+TIMED_OUT = 124
+
+_PUT = 'mkdir -p -- "$1" && cd -- "$1" && exec tar -xof -'
+_GET = 'cd -- "$1" && exec tar -chf - "./$2"'
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: tuple[str, ...]
+    cwd: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)  # added to the machine's own
+    stdin: Iterable[bytes] = ()  # may block, and may be read from another thread
+    timeout: float | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int  # as a shell gives it: 127 for "not found", 128 + N after signal N
+    stdout: str  # empty if it went to a sink
+    stderr: str
+    timed_out: bool = False
+
+
+class Machine(ABC):
+    """Use it in a `with` block. Several threads may call `run` at once."""
+
+    name: str  # for messages: "this machine", "nvidia@orin.local"
+    work_folder: str  # cubuild's own, and kept between commands. It may not exist yet.
+
+    def __enter__(self: _M) -> _M:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def close(self) -> None:
+        """End whatever is still running."""
+
+    @abstractmethod
+    def execute(self, command: Command, stdout: Sink, stderr: Sink) -> int | None:
+        """The exit status, or None after a timeout. A timeout or an exception leaves no process."""
+
+    def run(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+        stdin: bytes | Iterable[bytes] = b"",
+        timeout: float | None = None,
+        stdout: Sink | None = None,
+        stderr: Sink | None = None,
+    ) -> Result:
+        """Run a program; no word is read as shell. Output is captured unless it has a sink."""
+        blocks = (stdin,) if isinstance(stdin, bytes) else stdin
+        command = Command(tuple(argv), cwd, env or {}, blocks, timeout)
+        check_command(command)
+        out, err = bytearray(), bytearray()
+        status = self.execute(command, stdout or out.extend, stderr or err.extend)
+        texts = out.decode(errors="replace"), err.decode(errors="replace")
+        return Result(TIMED_OUT if status is None else status, *texts, timed_out=status is None)
+
+    def script(
+        self,
+        text: str,
+        *arguments: str,
+        doing: str,
+        stdin: bytes | Iterable[bytes] = b"",
+        stdout: Sink | None = None,
+        timeout: float | None = None,
+    ) -> str:
+        """The output of one of our own sh scripts, which must succeed. Data goes in `arguments`."""
+        argv = ["sh", "-c", text, "sh", *arguments]
+        result = self.run(argv, env={"LC_ALL": "C"}, stdin=stdin, stdout=stdout, timeout=timeout)
+        if result.status:
+            said = "\n  ".join(result.stderr.strip().splitlines()[:4])
+            cause = "no answer" if result.timed_out else said or f"exit status {result.status}"
+            remedy = "check the path, its rights and the free space there"
+            raise UnavailableError(Problem(f"cannot {doing} on {self.name}: {cause}", remedy))
+        return result.stdout
+
+    def put(self, local: Path, remote: str) -> None:
+        """Copy a file or a folder so that it becomes `remote`. Links are followed."""
+        folder, name = _split(remote)
+        stream = tarstream.pack(tarstream.tree(local, name))
+        self.script(_PUT, folder, doing=f"write {remote}", stdin=stream)
+
+    def get(self, remote: str, local: Path) -> None:
+        """Copy a file or a folder so that it becomes `local`. Links are followed."""
+        folder, name = _split(remote)
+        with TemporaryFile() as archive:
+            self.script(_GET, folder, name, doing=f"read {remote}", stdout=archive.write)
+            tarstream.unpack(archive, local, top=name)
+
+    @contextmanager
+    def scratch(self) -> Iterator[str]:
+        """The absolute path of an empty folder, which is removed afterwards."""
+        make = 'mktemp -d "${TMPDIR:-/tmp}/cubuild.XXXXXXXX"'
+        folder = self.script(make, doing="make a temporary folder").removesuffix("\n")
+        try:
+            yield folder
+        finally:
+            with suppress(UnavailableError):  # the link may be what failed
+                self.run(["rm", "-rf", "--", folder])
+
+
+def check_command(command: Command) -> None:
+    for name in command.env:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            remedy = "use letters, digits and _"
+            raise InputError(Problem(f"{name!r} cannot name an environment variable", remedy))
+    for word in (*command.argv, *command.env.values(), command.cwd or ""):
+        if "\0" in word:
+            raise InputError(Problem(f"a command cannot take the NUL in {word!r}", "remove it"))
+
+
+def _split(remote: str) -> tuple[str, str]:
+    folder, name = posixpath.split(remote.rstrip("/") or "/")
+    if name in ("", ".", ".."):
+        folder, name = remote, "."
+    return posixpath.join(".", folder), name
