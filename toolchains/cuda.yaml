@@ -9,6 +9,18 @@
   std: 11
   sonames: [libcu*.so.6.5, libnpp*.so.6.5]
 
+- releases: [8.0]  # unverified, as is the next
+  sms: [20, 21, 30, 32, 35, 37, 50, 52, 53, 60, 61, 62]
+  gcc: 5
+  std: 11
+  sonames: [libcu*.so.8.0, libnpp*.so.8.0, libnvrtc.so.8.0, libnvToolsExt.so.1]
+
+- releases: [9.0, 9.1, 9.2]
+  sms: [30, 32, 35, 37, 50, 52, 53, 60, 61, 62, 70]
+  gcc: 6
+  std: 14
+  sonames: [libcu*.so.9.*, libnpp*.so.9.*, libnvrtc.so.9.*, libnvToolsExt.so.1]
+
 - releases: [10.2]
   sms: [30, 32, 35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75]
   gcc: 8

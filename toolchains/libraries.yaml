@@ -1,43 +1,68 @@
 # The libraries that `uses` can name.
 #   header   its presence shows that the library is installed
-#   headers  other well-known headers, which lead from a failed #include to the library
+#   headers  other well-known headers
 #   link     names for -l, in link order
 #   needs    libraries that it needs in turn
 #   root     the variable with which users point to it; CUDA_PATH unless stated
 #   version  the header that holds its version, then the macros for major, minor and patch
+#   implies  libraries that its own files are linked to
+#   loads    libraries that it opens while it runs
+#   since    the first CUDA release that has it
+#   files    glob patterns for its shared libraries, without .so
+#   includes, symbols  regular expressions that lead to it from a failed #include or link
+#   pkg_config         the module that describes it, if it is the target's own and not NVIDIA's
 
 cudart:
   title: the CUDA runtime
   header: cuda_runtime.h
   headers: [cuda_runtime_api.h, cuda_fp16.h, cuda_bf16.h, cooperative_groups.h]
   link: [cudart]
+  files: [libcudart]
 cuda:
   title: the CUDA driver
   header: cuda.h
   link: [cuda]
+  symbols: cu[A-Z]
+cudadevrt:
+  title: the CUDA device runtime
+  header: cuda_device_runtime_api.h
+  link: [cudadevrt]
+  symbols: __cudaCDP|cudaLaunchDevice|cudaGetParameterBuffer|__fatbinwrap_\w+cuda_device_runtime
 cublas:
   title: cuBLAS
   header: cublas_v2.h
   headers: [cublas.h, cublas_api.h, cublasLt.h, cublasXt.h]
   link: [cublas, cublasLt]
+  files: [libcublas, libcublasLt]
+  includes: cublas\w*\.h
+  symbols: cublas[A-Z]
   version: [cublas_api.h, CUBLAS_VER_MAJOR, CUBLAS_VER_MINOR, CUBLAS_VER_PATCH]
 cufft:
   title: cuFFT
   header: cufft.h
   headers: [cufftXt.h]
   link: [cufft]
+  files: [libcufft]
+  includes: cufft(Xt)?\.h
+  symbols: cufft[A-Z]
   version: [cufft.h, CUFFT_VER_MAJOR, CUFFT_VER_MINOR, CUFFT_VER_PATCH]
 curand:
   title: cuRAND
   header: curand.h
   headers: [curand_kernel.h]
   link: [curand]
+  files: [libcurand]
+  includes: curand\w*\.h
+  symbols: curand[A-Z]
   version: [curand.h, CURAND_VER_MAJOR, CURAND_VER_MINOR, CURAND_VER_PATCH]
 cusolver:
   title: cuSOLVER
   header: cusolverDn.h
   headers: [cusolverSp.h, cusolverRf.h, cusolver_common.h]
   link: [cusolver]
+  files: [libcusolver]
+  includes: cusolver\w*\.h
+  symbols: cusolver[A-Z]
   needs: [cublas, cusparse]
   version: [cusolver_common.h, CUSOLVER_VER_MAJOR, CUSOLVER_VER_MINOR, CUSOLVER_VER_PATCH]
 cusparse:
@@ -45,36 +70,63 @@ cusparse:
   header: cusparse.h
   headers: [cusparse_v2.h]
   link: [cusparse]
+  implies: [nvjitlink]
+  files: [libcusparse]
+  includes: cusparse(_v2)?\.h
+  symbols: cusparse[A-Z]
   version: [cusparse.h, CUSPARSE_VER_MAJOR, CUSPARSE_VER_MINOR, CUSPARSE_VER_PATCH]
 npp:
   title: NPP
   header: npp.h
   headers: [nppi.h, npps.h, nppcore.h, nppdefs.h]
   link: [nppial, nppicc, nppidei, nppif, nppig, nppim, nppist, nppisu, nppitc, npps, nppc]
+  files: [libnpp*]
+  includes: npp\w*\.h
+  symbols: npp[is]?[A-Z]
   version: [npp.h, NPP_VER_MAJOR, NPP_VER_MINOR, NPP_VER_PATCH]
 nvrtc:
   title: NVRTC
   header: nvrtc.h
   link: [nvrtc]
+  files: [libnvrtc, libnvrtc-builtins]
+  includes: nvrtc\.h
+  symbols: nvrtc[A-Z]
+nvjitlink:
+  title: nvJitLink
+  header: nvJitLink.h
+  link: [nvJitLink]
+  since: 12.0
+  files: [libnvJitLink]
+  includes: nvJitLink\.h
+  symbols: (__)?nvJitLink[A-Z]
 nvtx:
   title: NVTX
   header: nvtx3/nvToolsExt.h
   headers: [nvtx3/nvtx3.hpp, nvtx3/nvToolsExtCuda.h, nvtx3/nvToolsExtCudaRt.h]
+  includes: nvtx3/.*
 cupti:
   title: CUPTI
   header: cupti.h
   headers: [cupti_activity.h, cupti_callbacks.h]
   link: [cupti]
+  files: [libcupti, libnvperf_*]
+  includes: cupti\w*\.h
+  symbols: cupti[A-Z]
 thrust:
   title: Thrust and CUB
   header: thrust/version.h
   headers: [thrust/device_vector.h, thrust/host_vector.h, thrust/device_ptr.h, thrust/sort.h,
             thrust/reduce.h, thrust/execution_policy.h, cub/cub.cuh]
+  includes: (thrust|cub)/.*
 cudnn:
   title: cuDNN
   header: cudnn.h
   headers: [cudnn_version.h]
   link: [cudnn]
+  loads: [cublas, nvrtc]
+  files: [libcudnn*]
+  includes: cudnn\w*\.h
+  symbols: cudnn[A-Z]
   root: NVIDIA_CUDNN
   version: [cudnn_version.h, CUDNN_MAJOR, CUDNN_MINOR, CUDNN_PATCHLEVEL]
 tensorrt:
@@ -82,5 +134,20 @@ tensorrt:
   header: NvInfer.h
   headers: [NvInferRuntime.h, NvInferPlugin.h, NvInferVersion.h, NvOnnxParser.h]
   link: [nvonnxparser, nvinfer_plugin, nvinfer]
+  files: [libnvinfer, libnvinfer_plugin, libnvinfer_builder_resource*, libnvonnxparser]
+  includes: Nv(Infer|Onnx)\w*\.h
+  symbols: createInfer|createNvOnnx|getInferLib|initLibNvInferPlugins|getPluginRegistry
   root: NVIDIA_TENSORRT
   version: [NvInferVersion.h, NV_TENSORRT_MAJOR, NV_TENSORRT_MINOR, NV_TENSORRT_PATCH]
+tensorrt-lean:
+  title: TensorRT's lean runtime
+  header: NvInferRuntime.h
+  link: [nvinfer_lean]
+  files: [libnvinfer_lean]
+  root: NVIDIA_TENSORRT
+  version: [NvInferVersion.h, NV_TENSORRT_MAJOR, NV_TENSORRT_MINOR, NV_TENSORRT_PATCH]
+opencv:
+  title: OpenCV
+  pkg_config: opencv4
+  includes: opencv2/.*
+  symbols: "cv::"

@@ -27,8 +27,8 @@ def cross_toolchain(target: Target, names: Sequence[str], settings: Settings) ->
     if others := [catalogue()[name].title for name in names if name not in _WITH_THE_RUNTIME]:
         message = f"{', '.join(others)} cannot be fetched for {target.label}"
         raise UnavailableError(Problem(message, remedy))
-    for_toolkit = toolkit_recipe(cross.toolkit, target, build_cpu())
-    for_compiler = compiler_recipe(cross.compiler, target, build_cpu())
+    for_toolkit = toolkit_recipe(cross["toolkit"], target, build_cpu())
+    for_compiler = compiler_recipe(cross["compiler"], target, build_cpu())
     title = f"the toolchain for {target.label}"
     cuda_root, compiler_root = fetch_folders([for_toolkit, for_compiler], title, settings)
     nvcc = fetched_nvcc(cuda_root, settings)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from cubuild.deps.sources.model import Pin
 from cubuild.targets.model import Target
 
 
@@ -14,6 +15,7 @@ class FoundLibrary:
     include_dirs: tuple[Path, ...]
     library_dirs: tuple[Path, ...]
     link: tuple[str, ...]  # arguments after the -L options: "-lcublas"
+    defines: tuple[str, ...] = ()  # further compiler arguments, which nvcc takes too: "-DX=1"
 
 
 @dataclass(frozen=True)
@@ -36,3 +38,7 @@ class Toolchain:
     runtime_dirs: tuple[Path, ...] = ()  # the target's shared libraries, to run or emulate with
     watched: tuple[Path, ...] = ()  # if one changes, appears or vanishes, resolve again
     notes: tuple[str, ...] = ()  # choices made for the user, who is told of them on every build
+    # Shared libraries that the target's loader would not find. Each belongs in the build's lib
+    # folder, under the name that it has here.
+    local_libraries: tuple[Path, ...] = ()
+    packages: tuple[Pin, ...] = ()  # the fetched files that it is made of

@@ -27,7 +27,9 @@ class _Answer:
     stamps: tuple[_Stamp, ...]
 
 
-def resolve_toolchain(target: Target, libraries: Sequence[str], settings: Settings) -> Toolchain:
+def resolve_toolchain(
+    target: Target, libraries: Sequence[str], settings: Settings, root: Path | None = None
+) -> Toolchain:
     """Find or fetch the tools for `target`, the CUDA runtime and the named libraries."""
     names = sorted({"cudart", *libraries})
     file = settings.home / "resolved" / f"{_key(target, names, settings)}.msgpack"

@@ -1,17 +1,116 @@
-"""The `targets` section of the project file."""
+"""The `targets` and `requires` sections of the project file."""
 
-from typing import Annotated
+import re
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from cubuild.project.fields import Architectures, about
+from cubuild.project import forms
+from cubuild.project.fields import Architectures, Name, about, form
+
+_CLAUSE = r"\s*(==|!=|>=|<=|~=|>|<|=)?\s*v?([0-9]{1,9}(?:\.[0-9]{1,9})*)(?:\.[*xX])?\s*"
+
+
+def _versions(text: str) -> str:
+    if text.strip() == "*":
+        return ""
+    pieces = re.split(r",|(?<=[0-9*])\s+(?=[<>=!~])", text)
+    clauses = [match for piece in pieces if (match := re.fullmatch(_CLAUSE, piece))]
+    if len(clauses) != len(pieces):
+        raise forms.RefusedError(
+            f"{text!r} is not a version or a range of versions",
+            'write 9.3 for any 9.3.x, or a range in quotes: ">=9, <10"',
+        )
+    return ",".join(f"{'' if m[1] in (None, '=', '==') else m[1]}{m[2]}" for m in clauses)
+
+
+def _sha256(text: str) -> str:
+    digest = text.strip().lower().removeprefix("sha256:")
+    if not re.fullmatch("[0-9a-f]{64}", digest):
+        raise forms.RefusedError(
+            "this is not a SHA-256", "write the 64 digits that sha256sum gives"
+        )
+    return digest
+
+
+def _url(text: str) -> str:
+    if not re.fullmatch(r"https?://[^/\s\[\]]+/\S+", text.strip()):
+        raise forms.RefusedError(
+            "this is not the http or https address of a file", "for one on this machine use `file`"
+        )
+    return text.strip()
+
+
+def _module(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.+-]*", text, re.ASCII):
+        raise forms.RefusedError(
+            f"{text!r} is not the name of a pkg-config module", "name one, such as opencv4"
+        )
+    return text.removesuffix(".pc")
+
+
+Versions = Annotated[str, form(forms.TextForm("versions", _versions))]
+_Path = Annotated[str, form(forms.PATH)]
+
+
+class RequirementSpec(Struct, frozen=True, kw_only=True):
+    version: Annotated[
+        Versions | None, about("`9.3` for any 9.3.x, or a range such as `>=9, <10`.")
+    ] = None
+    link: Annotated[
+        Literal["shared", "static"] | None,
+        about("For `cudart` only. Default: static for this machine, shared for any other."),
+    ] = None
+    pkg_config: Annotated[
+        Annotated[str, form(forms.TextForm("module", _module))] | None,
+        about("Takes it from this pkg-config module, in the target's `sysroot`."),
+    ] = None
+    url: Annotated[
+        Annotated[str, form(forms.TextForm("address", _url))] | None,
+        about("Takes an NVIDIA library from the archive at this address."),
+    ] = None
+    file: Annotated[_Path | None, about("Takes an NVIDIA library from this archive.")] = None
+    sha256: Annotated[
+        Annotated[str, form(forms.TextForm("hash", _sha256))] | None,
+        about("The archive's SHA-256. Needed with `url` and `file`."),
+    ] = None
+
+
+Requires = dict[Name, Versions | RequirementSpec]
+Packages = Literal["installed", "registries", "nvidia"]
 
 
 class TargetSpec(Struct, frozen=True, kw_only=True):
-    board: Annotated[str | None, about("The board, such as `orin`.")] = None
+    board: Annotated[str | None, about("The board, such as `orin`, `drive-orin` or `gh200`.")] = (
+        None
+    )
     jetpack: Annotated[str | None, about("The board's JetPack release, such as `6.2`.")] = None
     cuda: Annotated[str | None, about("The CUDA release, such as `12.6`.")] = None
     sm: Annotated[Architectures, about("The GPU architectures to build for.")] = ()
     ssh: Annotated[str | None, about("`[user@]host[:port]`, or a name from `~/.ssh/config`.")] = (
         None
     )
+    cpu: Annotated[
+        str | None, about("`aarch64` or `x86_64`, for another machine that is no known board.")
+    ] = None
+    os: Annotated[
+        str | None, about("That machine's system, such as `ubuntu24.04`. Default: `ubuntu22.04`.")
+    ] = None
+    sysroot: Annotated[_Path | None, about("A copy of the target's root file system.")] = None
+    sdk: Annotated[
+        _Path | None, about("A DRIVE OS SDK, in which `sysroot` and `compiler` are looked for.")
+    ] = None
+    toolkit: Annotated[_Path | None, about("The CUDA toolkit's top folder.")] = None
+    compiler: Annotated[
+        _Path | None, about("The C++ compiler for the target: a path, or a name on `PATH`.")
+    ] = None
+    packages: Annotated[
+        Packages | None,
+        about(
+            "Where NVIDIA's libraries come from: what is on disk, conda-forge and PyPI, or "
+            "NVIDIA's own repositories."
+        ),
+    ] = None
+    requires: Annotated[
+        Requires, about("Entries that replace those of the top-level `requires` for this target.")
+    ] = field(default_factory=dict)

@@ -1,24 +1,36 @@
 """The libraries that `uses` can name."""
 
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Iterable, Mapping
 
-import msgspec
+from cubuild.project.model import Project
+from cubuild.targets.model import Library, Requirement
+from cubuild.targets.requirements import requirements
+from cubuild.targets.tables import known_libraries
 
-from cubuild.targets.model import Library
-from cubuild.targets.tables import read_table
+
+def catalogue(project: Project | None = None) -> Mapping[str, Library]:
+    """The known libraries, and those that the project takes from pkg-config."""
+    if not project:
+        return known_libraries()
+    names = (None, *project.file.targets)
+    # An entry for every target comes last, and so wins.
+    return with_requirements([each for n in reversed(names) for each in requirements(project, n)])
 
 
-@cache
-def catalogue() -> Mapping[str, Library]:
-    rows = read_table("libraries")
-    return {name: msgspec.convert({"name": name, **row}, Library) for name, row in rows.items()}
+def with_requirements(requires: Iterable[Requirement]) -> Mapping[str, Library]:
+    own = {
+        each.name: Library(each.name, each.name, pkg_config=each.pkg_config)
+        for each in requires
+        if each.pkg_config
+    }
+    return {**known_libraries(), **own}
 
 
 def library_headers() -> Mapping[str, str]:
-    """Well-known headers, each with the library that provides it."""
+    """Well-known headers, each with the library that provides it; of two, the first."""
     return {
         header: name
-        for name, library in catalogue().items()
+        for name, library in reversed(list(catalogue().items()))
         for header in (library.header, *library.headers)
+        if header
     }

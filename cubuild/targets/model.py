@@ -1,7 +1,11 @@
 """The machine that a program must run on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
+
+from cubuild.base.errors import Position
+from cubuild.project.target_spec import Packages
 
 Cpu = Literal["x86_64", "aarch64", "arm"]
 
@@ -19,6 +23,19 @@ class Abi:
 
 
 @dataclass(frozen=True)
+class Requirement:
+    """What the project asks of one library."""
+
+    name: str
+    versions: str = ""  # ">=9,<10"; empty for any
+    link: Literal["shared", "static"] | None = None
+    pkg_config: str | None = None
+    archive: str | None = field(default=None, repr=False)  # a URL, which may hold a password
+    sha256: str | None = None
+    position: Position | None = field(default=None, repr=False, compare=False)
+
+
+@dataclass(frozen=True)
 class Target:
     name: str  # as the user gives it; names the folder under build/
     label: str  # "Jetson Orin, JetPack 6.2"
@@ -32,6 +49,17 @@ class Target:
     board: str | None = None
     jetpack: str | None = None
     ssh: str | None = None
+    os: str | None = None  # "ubuntu22.04"
+    gcc: str | None = None  # the version of its own compiler
+    sysroot: Path | None = None  # this and the next three are the user's; paths are absolute
+    sdk: Path | None = None
+    toolkit: Path | None = None
+    compiler: str | None = None  # a path, or a name on PATH
+    packages: Packages | None = None
+    requires: tuple[Requirement, ...] = ()
+
+    def requirement(self, name: str) -> Requirement:
+        return next((each for each in self.requires if each.name == name), Requirement(name))
 
 
 @dataclass(frozen=True)
@@ -40,9 +68,16 @@ class Library:
 
     name: str
     title: str  # "cuBLAS"
-    header: str  # its presence shows that the library is installed
+    header: str = ""  # its presence shows that the library is installed
     link: tuple[str, ...] = ()  # names for -l, in link order
     needs: tuple[str, ...] = ()
     root: str = "CUDA_PATH"  # the variable with which users point to it
     headers: tuple[str, ...] = ()  # its other well-known headers
     version: tuple[str, ...] = ()  # a header, then the macros in it that give the version
+    implies: tuple[str, ...] = ()  # libraries that its own files are linked to
+    loads: tuple[str, ...] = ()  # libraries that it opens while it runs
+    since: str = "0"  # the first CUDA release that has it
+    files: tuple[str, ...] = ()  # glob patterns for its shared libraries, without .so
+    includes: str = ""  # a regular expression for the names of all its headers
+    symbols: str = ""  # a regular expression for the start of its symbols
+    pkg_config: str = ""  # the module that describes it, if it is the target's own

@@ -1,36 +1,47 @@
 """From a target's name to its description. Only tables are read: nothing is probed or fetched."""
 
+import os
 import platform
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from cubuild.base.errors import InputError, Position, Problem, nearest
 from cubuild.base.report import Reporter
 from cubuild.project.model import Project
 from cubuild.project.target_spec import TargetSpec
+from cubuild.targets.machines import contradictions, machine_target, server_target
 from cubuild.targets.model import Target
-from cubuild.targets.rules import closest, jetpacks_of, sm_problem
-from cubuild.targets.tables import boards, cuda_releases, jetpacks, numbers, release_of, system
+from cubuild.targets.requirements import requirements
+from cubuild.targets.rules import Locate, closest, cuda_release, jetpacks_of, sm_problems
+from cubuild.targets.tables import boards, cuda_releases, jetpacks, machines, system
 
 HOST = "host"
 JETSON = "jetson"
 JETSON_MEANS = "orin-jp6.2"
 
-_Locate = Callable[..., Position | None]
-
 
 def resolve_target(name: str, project: Project | None, reporter: Reporter) -> Target:
     """A target of the project, or else a built-in one under its usual spelling."""
+    target = _find(name, project, reporter)
+    return replace(target, requires=requirements(project, target.name)) if project else target
+
+
+def _find(name: str, project: Project | None, reporter: Reporter) -> Target:
     specs = project.file.targets if project else {}
     builtin = _builtin_spelling(name)
     for candidate in (name, *(each for each in specs if _builtin_spelling(each) == builtin)):
         if project and candidate in specs:
             where = partial(project.locate, "targets", candidate)
-            return _from_spec(candidate, specs[candidate], where)
+            target = _from_spec(candidate, specs[candidate], where)
+            return _with_own_tools(target, specs[candidate], project.root, where)
     if builtin == HOST:
         return _host(HOST, TargetSpec(), _nowhere)
+    machine, _, cuda = builtin.partition("-cuda")
+    if machine in _machine_names():
+        return machine_target(builtin, machine, TargetSpec(cuda=cuda or None), _nowhere)
     meant = JETSON_MEANS if builtin == JETSON else builtin
     board, _, jetpack = meant.partition("-jp")
     if board not in boards():
@@ -43,7 +54,8 @@ def resolve_target(name: str, project: Project | None, reporter: Reporter) -> Ta
 
 def builtin_targets() -> tuple[Target, ...]:
     jetsons = (_jetson(board, version) for board in boards() for version in jetpacks_of(board))
-    return (_host(HOST, TargetSpec(), _nowhere), *jetsons)
+    others = (machine_target(name, name, TargetSpec(), _nowhere) for name in _machine_names())
+    return (_host(HOST, TargetSpec(), _nowhere), *jetsons, *others)
 
 
 def tegra_sms() -> Mapping[str, str]:
@@ -58,16 +70,27 @@ def _nowhere(*key: str | int) -> None:
 def _builtin_spelling(name: str) -> str:
     """`Jetson AGX_Orin JP 6.2` is `orin-jp6.2`."""
     plain = re.sub(r"[\s_-]+", "-", name.strip().lower())
-    parts = re.fullmatch(r"(.+?)-?(?:jp|jetpack)-?([0-9][0-9.]*)", plain)
-    return f"{_board_name(parts[1])}-jp{parts[2]}" if parts else _board_name(plain)
+    parts = re.fullmatch(r"(.+?)-?(jp|jetpack|cuda)-?([0-9][0-9.]*)", plain)
+    if not parts:
+        return _board_name(plain)
+    return f"{_board_name(parts[1])}-{parts[2].replace('jetpack', 'jp')}{parts[3]}"
+
+
+def _machine_names() -> list[str]:
+    return list(dict.fromkeys(row.board for row in machines()))
+
+
+def _aliases() -> list[tuple[str, tuple[str, ...]]]:
+    jetsons = [(name, row.aliases) for name, row in boards().items()]
+    return [*jetsons, *((row.board, row.aliases) for row in machines())]
 
 
 def _board_name(text: str) -> str:
     def squeezed(name: str) -> str:
         return re.sub(r"[\s_-]", "", name.lower()).removeprefix("nvidia").removeprefix("jetson")
 
-    for name, board in boards().items():
-        if squeezed(text) in map(squeezed, (name, *board.aliases)):
+    for name, aliases in _aliases():
+        if squeezed(text) in map(squeezed, (name, *aliases)):
             return name
     return text
 
@@ -75,31 +98,57 @@ def _board_name(text: str) -> str:
 def _nearest_name(name: str, specs: Mapping[str, TargetSpec]) -> str:
     usual = [f"{board}-jp{row.jetpack}" for board, row in boards().items()]
     every = [target.name for target in builtin_targets()]
-    names = every if "-jp" in name else [HOST, JETSON, *usual]
+    names = every if "-jp" in name else [HOST, JETSON, *usual, *_machine_names()]
     return f"{nearest(name, [*specs, *names])} (`cubuild targets` lists them all)"
 
 
-def _from_spec(name: str, spec: TargetSpec, where: _Locate) -> Target:
-    if spec.board is None and (spec.jetpack or spec.ssh):
+def _from_spec(name: str, spec: TargetSpec, where: Locate) -> Target:
+    if spec.board is None and (spec.jetpack or spec.sdk or (spec.ssh and not spec.cpu)):
         message = f"target '{name}' does not say which board it is"
-        raise InputError(Problem(message, f"add `board:`, one of {', '.join(boards())}", where()))
+        known = ", ".join([*boards(), *_machine_names()])
+        raise InputError(Problem(message, f"add `board:`, one of {known}", where()))
     if spec.board is None:
+        if spec.cpu or spec.os or spec.sysroot:
+            return server_target(name, spec, where)
         return _host(name, spec, where)
     board = _board_name(spec.board)
+    if board in _machine_names():
+        return machine_target(name, board, spec, where)
     if board not in boards():
-        names = [each for known, row in boards().items() for each in (known, *row.aliases)]
+        names = [each for known, aliases in _aliases() for each in (known, *aliases)]
         message = f"there is no board '{spec.board}'"
         raise InputError(Problem(message, nearest(spec.board, names), where("board")))
-    cuda = _cuda_release(spec.cuda, where("cuda")) if spec.cuda else None
+    cuda = cuda_release(spec.cuda, where("cuda")) if spec.cuda else None
     jetpack = spec.jetpack or _jetpack_with(board, cuda)
     target = _jetson(board, _jetpack(board, jetpack, where("jetpack")))
-    if problems := _board_problems(target, board, cuda, spec.sm, where):
+    problems = _board_problems(target, board, cuda, spec.sm, where)
+    if problems := problems + contradictions(target, spec, where):
         raise InputError(*problems)
     return replace(target, name=name, sms=tuple(dict.fromkeys(spec.sm)) or target.sms, ssh=spec.ssh)
 
 
+def _with_own_tools(target: Target, spec: TargetSpec, root: Path, where: Locate) -> Target:
+    """Whether they exist is not asked here, since bundles and board builds need none of them."""
+
+    def path(text: str | None) -> Path | None:
+        return root / os.path.expanduser(text) if text else None
+
+    if spec.sdk and not any(row.drive_os for row in machines() if row.board == target.board):
+        message = f"`sdk` is for DRIVE boards, and this is {target.label}"
+        raise InputError(Problem(message, "name `sysroot` and `compiler` instead", where("sdk")))
+    is_path = spec.compiler and ("/" in spec.compiler or (root / spec.compiler).is_file())
+    return replace(
+        target,
+        sysroot=path(spec.sysroot),
+        sdk=path(spec.sdk),
+        toolkit=path(spec.toolkit),
+        compiler=str(path(spec.compiler)) if is_path else spec.compiler,
+        packages=spec.packages or target.packages,
+    )
+
+
 def _board_problems(
-    target: Target, board: str, cuda: str | None, sms: tuple[str, ...], where: _Locate
+    target: Target, board: str, cuda: str | None, sms: tuple[str, ...], where: Locate
 ) -> list[Problem]:
     assert target.cuda
     problems = []
@@ -108,7 +157,7 @@ def _board_problems(
         remedy = f"set `jetpack: {fitting}`, or remove `cuda`" if fitting else "remove `cuda`"
         message = f"{target.label} comes with CUDA {target.cuda}, not {cuda}"
         problems.append(Problem(message, remedy, where("cuda")))
-    problems += _sm_problems(sms, target.cuda, where)
+    problems += sm_problems(sms, target.cuda, where)
     own = boards()[board].sm
     if sms and own not in (sm.rstrip("af") for sm in sms):
         message = f"{boards()[board].title} is sm_{own}, which `sm` leaves out"
@@ -140,31 +189,6 @@ def _jetpack(board: str, version: str | None, position: Position | None) -> str:
     )
 
 
-def _cuda_release(version: str, position: Position | None) -> str:
-    """A release that is newer than the table may be installed, and then speaks for itself."""
-    release, known = release_of(version), cuda_releases()
-    is_newer = re.fullmatch(r"[0-9]+\.[0-9]+", release) and numbers(release) > max(
-        map(numbers, known)
-    )
-    if release not in known and not is_newer:
-        remedy = f"the nearest release is {closest(version, known)}"
-        raise InputError(Problem(f"CUDA {version} is not known", remedy, position))
-    return release
-
-
-def _sm_problems(sms: tuple[str, ...], cuda: str | None, where: _Locate) -> list[Problem]:
-    """With no release chosen yet, only what no release can build is refused."""
-    releases = cuda_releases()
-    if cuda and cuda not in releases:
-        return []
-    possible = [cuda] if cuda else list(releases)
-    return [
-        sm_problem(sm, possible[-1], releases[possible[-1]].sms, where("sm", index))
-        for index, sm in enumerate(sms)
-        if not any(sm in releases[release].sms for release in possible)
-    ]
-
-
 def _jetson(board: str, version: str) -> Target:
     jetpack = jetpacks()[version]
     extras = ((system().cudnn, jetpack.cudnn), (system().tensorrt, jetpack.tensorrt))
@@ -188,12 +212,14 @@ def _jetson(board: str, version: str) -> Target:
         ),
         board=board,
         jetpack=version,
+        os=jetpack.os,
+        gcc=jetpack.gcc,
     )
 
 
-def _host(name: str, spec: TargetSpec, where: _Locate) -> Target:
-    cuda = _cuda_release(spec.cuda, where("cuda")) if spec.cuda else None
-    if problems := _sm_problems(spec.sm, cuda, where):
+def _host(name: str, spec: TargetSpec, where: Locate) -> Target:
+    cuda = cuda_release(spec.cuda, where("cuda")) if spec.cuda else None
+    if problems := sm_problems(spec.sm, cuda, where):
         raise InputError(*problems)
     is_arm = platform.machine().lower() in ("aarch64", "arm64")
     return Target(

@@ -1,11 +1,22 @@
 """Which boards, releases, SMs and C++ standards go together."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 
 from cubuild.base.errors import InputError, Position, Problem
 from cubuild.project.model import Artifact, Project
 from cubuild.targets.model import Target
-from cubuild.targets.tables import boards, cuda_releases, jetpacks, numbers, system
+from cubuild.targets.tables import (
+    boards,
+    cuda_releases,
+    jetpacks,
+    machines,
+    numbers,
+    release_of,
+    system,
+)
+
+Locate = Callable[..., Position | None]  # from a key of a target to its line
 
 _HOST_SUFFIXES = (".cpp", ".cc", ".cxx", ".c")
 
@@ -30,6 +41,23 @@ def jetpacks_of(board: str) -> list[str]:
     return [version for version, row in jetpacks().items() if board in row.boards]
 
 
+def jetpack_of(l4t: str) -> str | None:
+    """The JetPack of an L4T revision such as 36.4.3; for an unknown one, the nearest of its major."""
+    ours = (*numbers(l4t), 0, 0, 0)[:3]
+    known = {
+        version: revision
+        for version, row in jetpacks().items()
+        if (revision := (*numbers(row.releases[version]), 0)[:3])[0] == ours[0]
+    }
+    earlier = [version for version, revision in known.items() if revision <= ours]
+    return earlier[-1] if earlier else next(iter(known), None)
+
+
+def drive_board(chip: str) -> str | None:
+    """The DRIVE board that is built on a chip such as tegra234."""
+    return next((row.board for row in machines() if row.drive_os and row.chip == chip), None)
+
+
 def sm_problem(
     sm: str, cuda: str, supported: Sequence[str], position: Position | None = None
 ) -> Problem:
@@ -46,6 +74,31 @@ def sm_problem(
         plain = [each for each in supported if each.isdigit()]
         remedy = f"the nearest is sm_{closest(sm, plain)}; it builds for {', '.join(supported)}"
     return Problem(f"CUDA {cuda} cannot build for sm_{sm}{titles}", remedy, position)
+
+
+def sm_problems(sms: Sequence[str], cuda: str | None, where: Locate) -> list[Problem]:
+    """With no release chosen yet, only what no release can build is refused."""
+    releases = cuda_releases()
+    if cuda and cuda not in releases:
+        return []
+    possible = [cuda] if cuda else list(releases)
+    return [
+        sm_problem(sm, possible[-1], releases[possible[-1]].sms, where("sm", index))
+        for index, sm in enumerate(sms)
+        if not any(sm in releases[release].sms for release in possible)
+    ]
+
+
+def cuda_release(version: str, position: Position | None) -> str:
+    """A release that is newer than the table may be installed, and then speaks for itself."""
+    release, known = release_of(version), cuda_releases()
+    is_newer = re.fullmatch(r"[0-9]+\.[0-9]+", release) and numbers(release) > max(
+        map(numbers, known)
+    )
+    if release not in known and not is_newer:
+        remedy = f"the nearest release is {closest(version, known)}"
+        raise InputError(Problem(f"CUDA {version} is not known", remedy, position))
+    return release
 
 
 def check_standards(project: Project, target: Target) -> None:
@@ -73,8 +126,7 @@ def check_standards(project: Project, target: Target) -> None:
 def _limits(artifact: Artifact, target: Target) -> dict[str, str]:
     """The newest standard of each compiler that the artifact meets, with that compiler's name."""
     limits = {}
-    if target.jetpack:
-        gcc = jetpacks()[target.jetpack].gcc
+    if (gcc := target.gcc) and not target.compiler:
         known = [std for std, first in system().standards.items() if numbers(first) <= numbers(gcc)]
         limits[known[-1]] = f"g++ {gcc} ({target.label})"
     host_only = all(pattern.endswith(_HOST_SUFFIXES) for pattern in artifact.sources)

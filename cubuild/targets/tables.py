@@ -3,17 +3,20 @@
 import re
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import yaml
 
 from cubuild.base.files import shipped
-from cubuild.targets.model import Abi, Platform
+from cubuild.targets.model import Abi, Library, Platform
 
 
 class Row(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """An entry of a table, in which a misspelt key is an error."""
+
+
+Tested = Literal["ran", "linked", "untested"]
 
 
 class Board(Row, frozen=True):
@@ -24,9 +27,24 @@ class Board(Row, frozen=True):
     aliases: tuple[str, ...] = ()
 
 
-class Cross(Row, frozen=True):
-    toolkit: str
-    compiler: str
+class Machine(Row, frozen=True):
+    """A DRIVE board or an Arm server, with one generation of its software."""
+
+    board: str
+    title: str
+    sms: tuple[str, ...]
+    cuda: tuple[str, ...]
+    platform: Platform
+    os: str
+    tested: Tested
+    drive_os: str | None = None
+    chip: str | None = None
+    aliases: tuple[str, ...] = ()
+
+
+class Distribution(Row, frozen=True):
+    gcc: str
+    abi: Abi
 
 
 class JetPack(Row, frozen=True):
@@ -36,9 +54,11 @@ class JetPack(Row, frozen=True):
     cuda: str
     gcc: str
     abi: Abi
+    os: str
+    tested: Tested
     cudnn: str | None = None
     tensorrt: str | None = None
-    cross: Cross | None = None
+    cross: Any = None
 
 
 class Cuda(Row, frozen=True):
@@ -54,6 +74,8 @@ class System(Row, frozen=True):
     cudnn: tuple[str, ...]
     tensorrt: tuple[str, ...]
     standards: dict[str, str]
+    distributions: dict[str, Distribution]
+    sdk: dict[str, tuple[str, ...]]
 
 
 def read_table(name: str) -> Any:
@@ -75,10 +97,22 @@ def jetpacks() -> Mapping[str, JetPack]:
 
 
 @cache
+def machines() -> tuple[Machine, ...]:
+    """Of a board's entries the first is the usual one."""
+    return msgspec.convert(read_table("machines"), tuple[Machine, ...])
+
+
+@cache
 def cuda_releases() -> Mapping[str, Cuda]:
     """By major.minor, oldest first."""
     rows = msgspec.convert(read_table("cuda"), list[Cuda])
     return {release: row for row in rows for release in row.releases}
+
+
+@cache
+def known_libraries() -> Mapping[str, Library]:
+    rows = read_table("libraries")
+    return {name: msgspec.convert({"name": name, **row}, Library) for name, row in rows.items()}
 
 
 @cache

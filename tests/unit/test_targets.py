@@ -144,8 +144,8 @@ def test_catalogue():
 def test_every_recipe_that_the_tables_name_is_complete(cpu):
     for target in builtin_targets():
         if cross := target.jetpack and jetpacks()[target.jetpack].cross:
-            assert toolkit_recipe(cross.toolkit, target, cpu).packages
-            assert compiler_recipe(cross.compiler, target, cpu).cxx
+            assert toolkit_recipe(cross["toolkit"], target, cpu).packages
+            assert compiler_recipe(cross["compiler"], target, cpu).cxx
     for release, toolkit in host_toolkits().items():
         assert release in toolkit_recipe(toolkit, custom(cuda=release), cpu).packages[0].specs[0]
         assert compiler_recipe("host", custom(cuda=release), cpu).cxx

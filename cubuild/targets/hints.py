@@ -1,0 +1,29 @@
+"""From a compiler's or linker's complaint to the `uses` entry that is missing."""
+
+import re
+from collections.abc import Collection
+
+from cubuild.targets.tables import known_libraries
+
+_HEADER = re.compile(
+    r"error: ([^\s:]+): No such file|error: '([^'\n]+)' file not found"
+    r'|cannot open source file "([^"\n]+)"'
+)
+_SYMBOL = re.compile(r"[Uu]ndefined (?:reference to (?:symbol )?|symbol: )[`'\u2018]?([\w:]+)")
+
+
+def missing_uses(output: str, artifact: str, used: Collection[str]) -> str | None:
+    """Help text, if `output` shows that `artifact` needs libraries that are not among `used`."""
+    headers = {"".join(groups) for groups in _HEADER.findall(output)}
+    symbols = set(_SYMBOL.findall(output))
+    causes = {}
+    for name, library in known_libraries().items():
+        signs = [
+            *(h for h in headers if library.includes and re.fullmatch(library.includes, h)),
+            *(s for s in symbols if library.symbols and re.match(library.symbols, s)),
+        ]
+        if signs and name not in used:
+            causes[name] = f"{min(signs)} is part of {library.title}"
+    if not causes:
+        return None
+    return f"{'; '.join(causes.values())}: add `uses: [{', '.join(causes)}]` to '{artifact}'"

@@ -1,0 +1,131 @@
+"""Asks a machine what it is, in one command."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from cubuild.machines.model import Machine
+from cubuild.targets.model import Abi
+from cubuild.targets.tables import boards, jetpacks, numbers, release_of
+
+_CPUS = {"arm64": "aarch64", "amd64": "x86_64", "armv7l": "arm"}
+
+
+@dataclass(frozen=True)
+class Identity:
+    cpu: str  # "aarch64"
+    system: str = ""  # "Ubuntu 22.04.4 LTS"
+    model: str | None = None  # the device tree's label
+    chip: str | None = None  # "tegra234"
+    l4t: str | None = None  # "36.4.3"
+    drive: str | None = None  # the DRIVE OS release
+    board: str | None = None  # a Jetson from the tables: "orin"
+    jetpack: str | None = None
+    sms: tuple[str, ...] = ()
+    cuda: str | None = None  # "12.6"
+    nvcc: str | None = None  # its path
+    abi: Abi = Abi()
+    sonames: tuple[str, ...] = ()  # in the loader's cache
+    cores: int = 1
+    memory_kb: int = 0
+    available_kb: int = 0
+
+    @property
+    def label(self) -> str:
+        if self.board and self.jetpack:
+            return f"{boards()[self.board].title}, JetPack {self.jetpack}"
+        release = f"DRIVE OS {self.drive}" if self.drive else self.l4t and f"L4T {self.l4t}"
+        return ", ".join(filter(None, (self.model or self.cpu, release or self.system)))
+
+
+def identify(machine: Machine) -> Identity:
+    script = Path(__file__).with_suffix(".sh").read_text("utf-8")
+    return parse_identity(machine.script(script, doing="read the system's facts", timeout=60))
+
+
+def parse_identity(text: str) -> Identity:
+    pairs = [line.partition(" ") for line in text.split("\n")]
+    facts = {key: value.strip() for key, _, value in reversed(pairs)}  # the first one counts
+    chip = _found(r"nvidia,(tegra[0-9]+)", facts.get("compatible", ""))
+    drive = _found(r"([0-9]+(?:\.[0-9]+)+)", facts.get("drive", "")) or facts.get("drive")
+    l4t = _l4t(facts)
+    board = None if drive else _board(chip, facts.get("model", ""))
+    cuda = release_of(facts["cuda"]) if "cuda" in facts else None
+    total, available = _memory(facts)
+    return Identity(
+        cpu=_CPUS.get(facts.get("cpu", ""), facts.get("cpu", "")),
+        system=facts.get("system", ""),
+        model=facts.get("model"),
+        chip=chip,
+        l4t=l4t,
+        drive=drive,
+        board=board,
+        jetpack=_jetpack(board, l4t) if board and l4t else None,
+        sms=_sms(chip, cuda, facts.get("gpus", "")),
+        cuda=cuda,
+        nvcc=facts.get("nvcc"),
+        abi=Abi(
+            _newest("glibc ", facts.get("glibc", "")),
+            _newest("GLIBCXX_", facts.get("cxx", "")),
+            _newest("CXXABI_", facts.get("cxx", "")),
+        ),
+        sonames=tuple(sorted(set(facts.get("sonames", "").split()))),
+        cores=_number(facts.get("cores", "")) or 1,
+        memory_kb=total,
+        available_kb=available,
+    )
+
+
+def _found(pattern: str, text: str) -> str | None:
+    return match[1] if (match := re.search(pattern, text)) else None
+
+
+def _number(text: str) -> int:
+    return int(_found(r"^([0-9]{1,20})$", text) or 0)
+
+
+def _newest(prefix: str, text: str) -> str | None:
+    versions: list[str] = re.findall(rf"{prefix}([0-9]+(?:\.[0-9]+)+)", text)
+    return max(versions, key=numbers, default=None)
+
+
+def _l4t(facts: Mapping[str, str]) -> str | None:
+    if release := re.search(r"R([0-9]+)\b.*?REVISION: *([0-9.]+)", facts.get("tegra_release", "")):
+        return f"{release[1]}.{release[2]}"
+    return _found(r"^([0-9]+(?:\.[0-9]+)+)", facts.get("l4t_package", ""))
+
+
+def _board(chip: str | None, model: str) -> str | None:
+    """The label only tells apart the boards that share a chip."""
+    names = [name for name, row in boards().items() if row.chip == chip and "drive" not in name]
+    return next((name for name in names if name in model.lower()), next(iter(names), None))
+
+
+def _jetpack(board: str, l4t: str) -> str | None:
+    """The newest release of the same major L4T that is not newer; failing that, the oldest."""
+    own = numbers(l4t)
+    family = [
+        (numbers(row.releases[version]), version)
+        for version, row in jetpacks().items()
+        if board in row.boards and numbers(row.releases[version])[:1] == own[:1]
+    ]
+    if reached := [each for each in family if each[0] <= own]:
+        fitting = [version for release, version in reached if release == max(reached)[0]]
+        return boards()[board].jetpack if boards()[board].jetpack in fitting else fitting[0]
+    return family[0][1] if family else None
+
+
+def _sms(chip: str | None, cuda: str | None, gpus: str) -> tuple[str, ...]:
+    if sm := next((row.sm for row in boards().values() if row.chip == chip), None):
+        # CUDA 12 knows Thor by another number.
+        return ("101",) if sm == "110" and cuda and numbers(cuda) < (13,) else (sm,)
+    listed = gpus.split() if re.fullmatch(r"[0-9. ]*", gpus) else []  # else it is a complaint
+    return tuple(sorted({each.replace(".", "") for each in listed}, key=numbers))
+
+
+def _memory(facts: Mapping[str, str]) -> tuple[int, int]:
+    total = _number(facts.get("MemTotal", ""))
+    available = _number(facts.get("MemAvailable", facts.get("MemFree", "")))
+    limit = _number(facts.get("memory_limit", "")) // 1024 or total
+    return min(total, limit), min(available, limit)

@@ -1,0 +1,96 @@
+"""The `requires` entries that hold for a target, and whether a board can meet them."""
+
+import os
+from collections.abc import Iterable, Iterator
+
+from cubuild.base.errors import InputError, Problem, nearest
+from cubuild.project.model import Project
+from cubuild.project.target_spec import RequirementSpec
+from cubuild.targets.model import Requirement, Target
+from cubuild.targets.rules import jetpacks_of
+from cubuild.targets.tables import boards, jetpacks, known_libraries
+from cubuild.targets.versions import satisfies
+
+_OF_THE_TOOLKIT = ("cudart", "cuda", "cudadevrt", "thrust")
+
+
+def requirements(project: Project, target: str | None) -> tuple[Requirement, ...]:
+    """The project's entries, with the target's own in place of those of the same name."""
+    sections = {("requires",): getattr(project.file, "requires", {})}
+    own = project.file.targets.get(target or "")
+    found, problems = {}, []
+    for key, entries in (
+        *sections.items(),
+        *([(("targets", target or "", "requires"), own.requires)] if own else ()),
+    ):
+        for name, value in entries.items():
+            spec = RequirementSpec(version=value) if isinstance(value, str) else value
+            position = project.locate(*key, name)
+            problems += [Problem(*fault, position) for fault in _faults(name, spec)]
+            file = spec.file and (project.root / os.path.expanduser(spec.file)).as_uri()
+            found[name] = Requirement(
+                name=name,
+                versions=spec.version or "",
+                link=spec.link,
+                pkg_config=spec.pkg_config,
+                archive=spec.url or file,
+                sha256=spec.sha256,
+                position=position,
+            )
+    if problems:
+        raise InputError(*problems)
+    return tuple(found.values())
+
+
+def _faults(name: str, spec: RequirementSpec) -> Iterator[tuple[str, str]]:
+    origins = [key for key in ("pkg_config", "url", "file") if getattr(spec, key)]
+    library = known_libraries().get(name)
+    is_archive = bool(spec.url or spec.file)
+    if len(origins) > 1:
+        yield f"'{name}' has both `{origins[0]}` and `{origins[1]}`", "keep one"
+    elif not spec.pkg_config and not library:
+        remedy = f"{nearest(name, known_libraries())} (any other needs `pkg_config`)"
+        yield f"'{name}' is no known library", remedy
+    elif origins and name in _OF_THE_TOOLKIT:
+        yield f"'{name}' comes with the toolkit", "give the target a `toolkit` or a `cuda` instead"
+    elif is_archive and library and library.pkg_config:
+        yield f"'{name}' is taken from the target itself", "put it in the target's `sysroot`"
+    elif is_archive and not spec.sha256:
+        yield f"'{name}' has no `sha256`", "add the archive's hash, as sha256sum gives it"
+    elif spec.sha256 and not is_archive:
+        yield f"'{name}' has a `sha256` but no archive", "add `url` or `file`"
+    if spec.link and name != "cudart":
+        yield f"`link` is for cudart, and '{name}' is always shared", "remove `link`"
+
+
+def board_version(name: str, jetpack: str) -> str | None:
+    """The version of a library that comes with a JetPack, where the table has it."""
+    row = jetpacks()[jetpack]
+    versions = {"cudart": row.cuda, "cuda": row.cuda, "cudnn": row.cudnn, "tensorrt": row.tensorrt}
+    return versions.get(name.removesuffix("-lean"))
+
+
+def check_requirements(target: Target, names: Iterable[str]) -> None:
+    """Refuse a version that the target's JetPack lacks, and name those that the board can have."""
+    if problems := [each for name in names if (each := _board_problem(target, name))]:
+        raise InputError(*problems)
+
+
+def _board_problem(target: Target, name: str) -> Problem | None:
+    wanted = target.requirement(name)
+    if not (target.board and target.jetpack) or wanted.archive or wanted.pkg_config:
+        return None
+    has = board_version(name, target.jetpack)
+    if not has or satisfies(has, wanted.versions):
+        return None
+    offers: dict[str, str] = {}
+    for jetpack in jetpacks_of(target.board):
+        offers.setdefault(board_version(name, jetpack) or "", jetpack)
+    listed = ", ".join(f"{version} (JetPack {first})" for version, first in offers.items())
+    fitting = next((first for v, first in offers.items() if satisfies(v, wanted.versions)), None)
+    remedy = f"use JetPack {fitting}, or change `requires`" if fitting else "change `requires`"
+    return Problem(
+        f"{target.label} has {known_libraries()[name].title} {has}, not {wanted.versions}",
+        f"{boards()[target.board].title} can run {listed}: {remedy}",
+        wanted.position,
+    )
