@@ -2,10 +2,12 @@
 
 import posixpath
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from cubuild.plan import mex
 from cubuild.plan.defines import lift_defines, route_defines
 from cubuild.plan.graph import Inherited, inherit
+from cubuild.plan.kinds import DEVICE_KINDS, architectures, check_kinds
 from cubuild.plan.model import Arg, Copy, File, Plan, Product, Step, Text, Var, cflags_of, libs_of
 from cubuild.plan.safety import check_data, check_safety
 from cubuild.project.model import Artifact, ArtifactFiles, Language, Project, Source
@@ -21,9 +23,11 @@ def make_plan(
     catalogue: Mapping[str, Library],
     *,
     debug: bool = False,
+    mex_host: mex.MexHost = "matlab",
 ) -> Plan:
     """A pure function: it reads no file and needs no toolchain."""
     check_safety(project, files)
+    check_kinds(project, files)
     inherited = inherit(project, catalogue)
     used = {name for each in inherited.values() for name in each.used}
     parts: dict[str, _Part] = {}
@@ -32,10 +36,13 @@ def make_plan(
     products: list[Product] = []
     for name, gets in inherited.items():
         artifact = project.file.artifacts[name]
-        compiles, headers = _compiles(name, artifact, gets, files[name].sources, debug)
-        part = parts[name] = _Part(name, artifact, gets, tuple(compiles), name in used)
+        host = (artifact.mex_for or mex_host) if artifact.kind == "mex" else None
+        part = _Part(name, artifact, _with_own_rdc(artifact, gets, files[name]), host, name in used)
+        compiles, headers = _compiles(part, files[name].sources, debug)
+        part = parts[name] = replace(part, compiles=tuple(compiles))
         steps += [*compiles, *_joins(part, parts, debug)]
         texts += headers
+        texts += [Text(part.mex_marks, mex.marks_source(host, artifact))] if host else []
         data = tuple(_beside_programs(path) for path in files[name].data)
         products.append(Product(name, artifact.kind, part.product, gets.include, data))
     check_data(project, products)
@@ -43,17 +50,40 @@ def make_plan(
     return Plan(tuple(steps), tuple(texts), tuple(products), tuple(libraries))
 
 
+def _with_own_rdc(artifact: Artifact, gets: Inherited, files: ArtifactFiles) -> Inherited:
+    """Only a device link makes one file of device code from several, and PTX never has one."""
+    if artifact.kind == "ptx":
+        return replace(gets, rdc=artifact.rdc)
+    several = artifact.kind in DEVICE_KINDS and len(files.sources) > 1
+    return replace(gets, rdc=gets.rdc or several)
+
+
 @dataclass(frozen=True)
 class _Part:
     name: str
     artifact: Artifact
     gets: Inherited
-    compiles: tuple[Step, ...]
+    mex_host: mex.MexHost | None
     is_used: bool
+    compiles: tuple[Step, ...] = ()
 
     @property
     def product(self) -> File:
+        if self.mex_host:
+            return File("build", f"lib/{self.name}{mex.EXTENSIONS[self.mex_host]}")
+        if self.artifact.kind in DEVICE_KINDS:
+            return File("build", f"lib/{self.name}.{self.artifact.kind}")
         return File("build", _OUTPUT[self.artifact.kind].format(self.name))
+
+    @property
+    def is_compiled_whole(self) -> bool:
+        """Whether its one source compiles straight to device code, with no object between."""
+        kind = self.artifact.kind
+        return kind == "ptx" or (kind in DEVICE_KINDS and not self.gets.rdc)
+
+    @property
+    def mex_marks(self) -> File:
+        return self.scratch("mex_marks.c")
 
     @property
     def objects(self) -> tuple[File, ...]:
@@ -85,14 +115,14 @@ def scratch_file(artifact: str, name: str) -> File:
     return File("build", f"obj/{artifact}.aux/{name}")
 
 
-def _object_of(artifact: str, source: str) -> File:
+def _object_of(artifact: str, source: str, extension: str) -> File:
     # Underscores are doubled only in names that could be mistaken for "..", "/" or a drive.
     names = {"..": "_up", "": "_root"}
     parts = [
         names.get(part, "_" + part if part.startswith("_") else part.removesuffix(":"))
         for part in source.split("/")
     ]
-    return File("build", f"obj/{artifact}/{'/'.join(parts)}.o")
+    return File("build", f"obj/{artifact}/{'/'.join(parts)}.{extension}")
 
 
 def _beside_programs(path: str) -> Copy:
@@ -103,8 +133,10 @@ def _beside_programs(path: str) -> Copy:
 
 
 def _compiles(
-    name: str, artifact: Artifact, gets: Inherited, sources: tuple[Source, ...], debug: bool
+    part: _Part, sources: tuple[Source, ...], debug: bool
 ) -> tuple[list[Step], list[Text]]:
+    name, artifact, gets = part.name, part.artifact, part.gets
+    mode, extension = (artifact.kind, artifact.kind) if part.is_compiled_whole else ("c", "o")
     steps, texts = [], []
     shared: dict[Language, tuple[tuple[Arg, ...], tuple[File, ...]]] = {}
     for language in dict.fromkeys(source.language for source in sources):
@@ -120,15 +152,16 @@ def _compiles(
             *defines.options,
             *(arg for header in headers for arg in ("-include", header)),
             *(File("project", folder, "-I") for folder in gets.include),
+            *(mex.compile_options(part.mex_host, language) if part.mex_host else ()),
             *(cflags_of(library) for library in gets.libraries),
             *flags,
         )
         shared[language] = options, headers
     for source in sources:
         options, headers = shared[source.language]
-        file, output = File("project", source.path), _object_of(name, source.path)
-        argv = (*options, "-c", file, "-o", output)
-        depfile = File("build", output.path.removesuffix(".o") + ".d")
+        file, output = File("project", source.path), _object_of(name, source.path, extension)
+        argv = (*options, f"-{mode}", file, "-o", output)
+        depfile = File("build", output.path.removesuffix(f".{extension}") + ".d")
         steps.append(Step("compile", name, argv, output, (file, *headers), source, depfile))
     return steps, texts
 
@@ -146,17 +179,21 @@ def _code_options(
     if language != "cuda":
         return ["-x", "c++" if language == "cxx" else "c", *options, "-fPIC"]
     options += [*(["-G"] if debug else []), *(["-rdc=true"] if gets.rdc else [])]
-    return ["-x", "cu", Var("GENCODE"), *options, "-Xcompiler=-fPIC"]
+    return ["-x", "cu", architectures(artifact), *options, "-Xcompiler=-fPIC"]
 
 
 def _joins(part: _Part, parts: Mapping[str, _Part], debug: bool) -> list[Step]:
     """The steps from an artifact's objects to its product."""
     absorbed = [parts[name] for name in part.gets.absorbed]
+    archives = tuple(each.for_users for each in absorbed)
+    if part.is_compiled_whole:
+        return _deliver(part)
+    if part.artifact.kind in DEVICE_KINDS:
+        return [_device_link(part, (*part.objects, *archives), debug)]
     if part.artifact.kind == "static" and not part.stands_alone:
         return [_archive(part, part.product, part.objects)]
     steps = []
     if any(each.has_relocatable_code for each in (part, *absorbed)):
-        archives = tuple(each.for_users for each in absorbed)
         steps.append(_device_link(part, (*part.objects, *archives), debug))
     objects = (*part.objects, *(step.output for step in steps))
     if part.artifact.kind != "static":
@@ -167,6 +204,22 @@ def _joins(part: _Part, parts: Mapping[str, _Part], debug: bool) -> list[Step]:
     return [*steps, _archive(part, part.for_users, part.objects)] if part.is_used else steps
 
 
+def _deliver(part: _Part) -> list[Step]:
+    """The copy is what gets audited before it takes the product's name."""
+    checks = [_assemble(part)] if part.artifact.kind == "ptx" else []
+    inputs = (*part.objects, *(check.output for check in checks))
+    argv = ("cp", *part.objects, part.product)
+    return [*checks, Step("copy", part.name, argv, part.product, inputs)]
+
+
+def _assemble(part: _Part) -> Step:
+    """A missing device function or bad inline PTX would otherwise show only at load time."""
+    output = part.scratch("check.cubin")
+    options: list[Arg] = [architectures(part.artifact), *(["-rdc=true"] if part.gets.rdc else [])]
+    argv: tuple[Arg, ...] = (Var("NVCC"), *options, "-cubin", *part.objects, "-o", output)
+    return Step("assemble", part.name, argv, output, part.objects)
+
+
 def _archive(part: _Part, output: File, members: tuple[File, ...]) -> Step:
     # q keeps members of the same name; D leaves out dates and owners.
     return Step("archive", part.name, (Var("AR"), "qcsD", output, *members), output, members)
@@ -174,7 +227,11 @@ def _archive(part: _Part, output: File, members: tuple[File, ...]) -> Step:
 
 def _device_link(part: _Part, inputs: tuple[File, ...], debug: bool) -> Step:
     output = part.scratch(f"{part.name}_device_link.o")
-    options: list[Arg] = [Var("GENCODE"), Var("DEVICE_LINK_FLAGS"), *(["-G"] if debug else [])]
+    options: list[Arg] = [architectures(part.artifact), Var("DEVICE_LINK_FLAGS")]
+    options += ["-G"] if debug else []
+    if part.artifact.kind in DEVICE_KINDS:
+        output = part.product
+        options.append(f"-{part.artifact.kind}")
     argv: tuple[Arg, ...] = (
         Var("NVCC"),
         "-dlink",
@@ -189,7 +246,12 @@ def _device_link(part: _Part, inputs: tuple[File, ...], debug: bool) -> Step:
 
 def _link(part: _Part, objects: tuple[File, ...], used: list[_Part]) -> Step:
     inputs = (*objects, *(each.for_users for each in used))
-    if part.artifact.kind == "shared":
+    libraries, marks = part.gets.libraries, (part.mex_marks,) if part.mex_host else ()
+    options: list[Arg]
+    if part.mex_host:
+        options = [*mex.LINK_OPTIONS, cflags_of(part.mex_host), "-xc", *marks, "-xnone"]
+        libraries = (*libraries, part.mex_host)
+    elif part.artifact.kind == "shared":
         options = ["-shared", f"-Wl,-soname,lib{part.name}.so", "-Wl,-rpath,$ORIGIN"]
     else:
         options = ["-Wl,-rpath,$ORIGIN/../lib"]
@@ -200,11 +262,11 @@ def _link(part: _Part, objects: tuple[File, ...], used: list[_Part]) -> Step:
         *inputs,
         *(flag for each in (part, *used) for flag in _link_flags(each, part)),
         "-Wl,--as-needed",
-        *(libs_of(library) for library in part.gets.libraries),
+        *(libs_of(library) for library in libraries),
         "-o",
         part.product,
     )
-    return Step("link", part.name, argv, part.product, inputs)
+    return Step("link", part.name, argv, part.product, (*marks, *inputs))
 
 
 def _link_flags(part: _Part, linked: _Part) -> tuple[str, ...]:

@@ -15,6 +15,12 @@ def gencode(sms: Sequence[str], ptx: bool) -> tuple[str, ...]:
     return tuple(f"-gencode=arch=compute_{sm},code={code}" for sm, code in codes)
 
 
+def lowest_gencode(sms: Sequence[str]) -> tuple[str, ...]:
+    """For PTX that all of them can run: that of a variant such as 90a runs on no later GPU."""
+    lowest = sms if len(sms) == 1 else sorted((sm.rstrip("af") for sm in sms), key=int)
+    return gencode(lowest[:1], ptx=False)
+
+
 def bind(toolchain: Toolchain) -> dict[Var, tuple[str, ...]]:
     values = {
         Var("NVCC"): toolchain.nvcc,
@@ -22,11 +28,16 @@ def bind(toolchain: Toolchain) -> dict[Var, tuple[str, ...]]:
         Var("CC"): toolchain.cc,
         Var("AR"): toolchain.ar,
         Var("GENCODE"): gencode(toolchain.target.sms, toolchain.ptx),
+        Var("LOWEST_GENCODE"): lowest_gencode(toolchain.target.sms),
+        Var("ONLY_GENCODE"): gencode(toolchain.target.sms, ptx=False),
         Var("DEVICE_LINK_FLAGS"): toolchain.device_link_flags,
         Var("LINK_FLAGS"): toolchain.link_flags,
     }
     for name, library in toolchain.libraries.items():
-        values[cflags_of(name)] = tuple(f"-I{folder}" for folder in library.include_dirs)
+        values[cflags_of(name)] = (
+            *(f"-I{folder}" for folder in library.include_dirs),
+            *library.defines,
+        )
         values[libs_of(name)] = (*(f"-L{folder}" for folder in library.library_dirs), *library.link)
     return values
 

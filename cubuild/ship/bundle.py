@@ -11,6 +11,8 @@ import jinja2
 from cubuild.base.errors import InputError, Problem
 from cubuild.base.files import sha256_of
 from cubuild.base.settings import Settings
+from cubuild.plan.fit import check_cubins, fit_plan
+from cubuild.plan.mex import hosts_of
 from cubuild.plan.model import Plan, cflags_of, libs_of
 from cubuild.project.model import Project
 from cubuild.ship.makefile import make_rules
@@ -32,6 +34,8 @@ _UNLISTABLE = re.compile(r"[\x00-\x1f\\\ud800-\udfff]")
 
 def bundle_files(project: Project, plan: Plan, target: Target, settings: Settings) -> FileSet:
     """Everything but the checksums. Of the user's files, only sources and headers are read."""
+    plan = fit_plan(project, plan, target, settings.reporter, cross=False)
+    check_cubins(project, plan, target)
     needs = find_needs(project, plan, settings.reporter)
     moved = relocate(plan, needs, str(project.root))
     local = {moved.layout.place(path): file for path, file in needs.files.items()}
@@ -72,7 +76,7 @@ def _check_names(files: Mapping[str, Path]) -> None:
 
 
 def _context(project: Project, plan: Plan, moved: Relocation) -> dict[str, object]:
-    libraries = [catalogue()[name] for name in plan.libraries]
+    libraries = [catalogue(project)[name] for name in plan.libraries]
     headers = {path for each in moved.needs.headers.values() for path in each}
     sources = (moved.needs.paths[step.source.path] for step in plan.steps if step.source)
     included = (moved.layout.place(path) for path in sources if path in headers)
@@ -82,6 +86,8 @@ def _context(project: Project, plan: Plan, moved: Relocation) -> dict[str, objec
         "libraries": [(each, cflags_of(each.name), libs_of(each.name)) for each in libraries],
         "roots": {each.root: each.title for each in libraries if each.root != "CUDA_PATH"},
         "languages": {step.source.language for step in plan.steps if step.source},
+        "kinds": {product.kind for product in plan.products},
+        "mex_hosts": hosts_of(plan),
         "actions": {step.action for step in plan.steps},
         "included_sources": sorted(set(map(tracking_name, included))),
         "tegra_sms": tegra_sms(),
@@ -108,7 +114,7 @@ def _file_rows(plan: Plan, moved: Relocation) -> Iterator[tuple[str, str, str]]:
     headers: dict[str, str] = {}
     for product in plan.products:
         yield "product", product.output.path, product.output.path
-        if product.kind != "executable":
+        if product.kind in ("static", "shared"):
             for header, name in moved.public_headers(product, plan.steps):
                 headers.setdefault(name, header)
     for name, header in sorted(headers.items()):

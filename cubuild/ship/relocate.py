@@ -64,5 +64,6 @@ def relocate(plan: Plan, needs: Needs, root: str) -> Relocation:
         if step.source:
             source = bare.path(File("project", step.source.path)).removeprefix(f"{SOURCES}/")
             name = _SPECIAL.sub(lambda match: f"@{ord(match[0]):02x}", source)
-            renamed[step.output] = f"obj/{step.artifact}/{name}.o"
+            extension = posixpath.splitext(step.output.path)[1]
+            renamed[step.output] = f"obj/{step.artifact}/{name}{extension}"
     return replace(bare, renamed=renamed)

@@ -1,0 +1,68 @@
+"""What MATLAB and GNU Octave ask of a MEX file."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from cubuild.plan.defines import lift_defines
+from cubuild.plan.model import Arg, Plan, Product, cflags_of
+from cubuild.project.model import Artifact, Language
+
+MexHost = Literal["matlab", "octave"]
+
+TITLES: Mapping[MexHost, str] = {"matlab": "MATLAB", "octave": "GNU Octave"}
+EXTENSIONS: Mapping[MexHost, str] = {"matlab": ".mexa64", "octave": ".mex"}
+
+# -Bsymbolic keeps the host's functions from replacing the file's own of the same name.
+LINK_OPTIONS = (
+    *("-shared", "-fPIC", "-Wl,-Bsymbolic", "-Wl,-rpath,$ORIGIN"),
+    *("-Wl,--no-undefined", "-Wl,--require-defined=mexFunction"),
+)
+
+# These tell the host how the file expects arrays to be laid out. They are weak, because the
+# user's sources may state the same.
+_MARKS: Mapping[MexHost, str] = {
+    "matlab": """\
+#if __has_include(<c_mexapi_version.c>)
+#pragma weak mexfilerequiredapiversion
+#include <c_mexapi_version.c>
+#endif
+""",
+    "octave": """\
+#include <mex.h>
+#define MARK __attribute__((weak, visibility("default"))) const int
+#if MX_HAS_INTERLEAVED_COMPLEX
+MARK __mx_has_interleaved_complex__ = 1;
+#endif
+#ifdef CUBUILD_MEX_SOVERSION
+MARK __octave_mex_soversion__ = CUBUILD_MEX_SOVERSION;
+#endif
+""",
+}
+
+
+def compile_options(host: MexHost, language: Language) -> tuple[Arg, ...]:
+    # mexErrMsgTxt throws a C++ exception through its caller.
+    unwinding = ("-fexceptions",) if language == "c" else ()
+    return ("-DMATLAB_MEX_FILE", *unwinding, cflags_of(host))
+
+
+def marks_source(host: MexHost, artifact: Artifact) -> str:
+    """A C file that is compiled during the link, with the artifact's choice of MEX API."""
+    flags = artifact.flags
+    _, lifted = lift_defines((*flags.c, *flags.cxx, *flags.cuda))
+    defines = {"MATLAB_MEX_FILE": None, **artifact.defines, **lifted}
+    lines = (
+        f"#define {name} {'1' if value is None else value}\n"
+        for name, value in defines.items()
+        if name.startswith(("MX_", "MATLAB_"))
+    )
+    return "".join(lines) + _MARKS[host]
+
+
+def host_of(product: Product) -> MexHost | None:
+    hosts = (host for host, ending in EXTENSIONS.items() if product.output.path.endswith(ending))
+    return next(hosts, None) if product.kind == "mex" else None
+
+
+def hosts_of(plan: Plan) -> list[MexHost]:
+    return sorted({host for product in plan.products if (host := host_of(product))})
