@@ -20,7 +20,7 @@ def write(root, files):
 
 
 def copy_example(name, folder):
-    outputs = shutil.ignore_patterns("build", "dist")
+    outputs = shutil.ignore_patterns("build", "dist", "cubuild.lock")
     return shutil.copytree(EXAMPLES / name, folder / name, ignore=outputs)
 
 

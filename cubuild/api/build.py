@@ -15,6 +15,8 @@ from cubuild.engine.build import run_plan
 from cubuild.engine.snapshot import Snapshot
 from cubuild.engine.stamp import FileState
 from cubuild.engine.workspace import Workspace
+from cubuild.plan.fit import check_cubins, fit_plan
+from cubuild.plan.mex_hosts import with_mex_hosts
 from cubuild.plan.model import Plan
 from cubuild.project.load import load_project
 from cubuild.project.model import PROJECT_FILE, Project
@@ -48,7 +50,12 @@ def build(folder: Path, target_name: str, settings: Settings) -> Built:
         raise UnavailableError(Problem("cubuild compiles only on Linux", remedy))
     with writing_outputs(project.root, settings.reporter) as ledger:
         plan = plan_project(project, settings, snapshot.depend_on)
-        toolchain = resolve_toolchain(target, plan.libraries, settings)
+        plan = fit_plan(project, plan, target, settings.reporter, cross=not target.native)
+        toolchain = with_mex_hosts(
+            resolve_toolchain(target, plan.libraries, settings, project.root), plan, settings
+        )
+        snapshot.watch("cubuild.lock")
+        check_cubins(project, plan, toolchain.target)
         check_standards(project, toolchain.target)
         build_dir = f"build/{target.name}{'-debug' if settings.debug else ''}"
         outcome = run_plan(Workspace(plan, toolchain, build_dir, snapshot, settings), ledger)

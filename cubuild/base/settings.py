@@ -1,12 +1,14 @@
 """Choices that hold for a whole command. The environment is read here, once."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import platformdirs
 
+from cubuild.base.errors import InputError, Problem
 from cubuild.base.report import Reporter
 
 
@@ -24,6 +26,7 @@ class Settings:
     debug: bool = False
     offline: bool = False
     locked: bool = False
+    batch: bool = True
 
     @property
     def home(self) -> Path:
@@ -34,6 +37,17 @@ class Settings:
     def cache_dir(self) -> Path:
         """Where compiled objects live."""
         return self._folder("CUBUILD_CACHE_DIR", "objects")
+
+    @property
+    def cache_limit(self) -> int:
+        """In bytes."""
+        text = self.environ.get("CUBUILD_CACHE_SIZE", "5G")
+        if not (
+            size := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([KMGT]?)i?B?\s*", text, re.IGNORECASE)
+        ):
+            message = f"CUBUILD_CACHE_SIZE is '{text}', which is not a size"
+            raise InputError(Problem(message, "write it like 500M or 5G"))
+        return int(float(size[1]) * (1 << 10 * " KMGT".index(size[2].upper() or " ")))
 
     def _folder(self, variable: str, default: str) -> Path:
         if chosen := self.environ.get(variable):

@@ -50,6 +50,7 @@ _COMMON = (
     click.option("-v", "--verbose", is_flag=True, help="Show each command and why it ran."),
     click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
     click.option("--debug", is_flag=True, help="Use the debug build, in build/<target>-debug."),
+    click.option("--batch/--no-batch", default=True, help="Compile files together where safe."),
     click.option("--offline", is_flag=True, help="Download nothing."),
     click.option("--locked", is_flag=True, help="Fail if cubuild.lock would have to change."),
 )
@@ -62,7 +63,7 @@ def common_options(command: Callable[Concatenate[Call, P], None]) -> Callable[..
     def wrapper(
         *, folder: Path, jobs: int | None, verbose: bool, as_json: bool, **options: Any
     ) -> None:
-        switches = {name: options.pop(name) for name in ("debug", "offline", "locked")}
+        switches = {name: options.pop(name) for name in ("debug", "batch", "offline", "locked")}
         settings = Settings(reporter=make_reporter(verbose), **switches)
         call = Call(folder, replace(settings, jobs=jobs or settings.jobs), as_json)
         run: Callable[..., None] = command

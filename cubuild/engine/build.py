@@ -1,19 +1,22 @@
 """Brings a build folder up to date with a plan."""
 
-import functools
 import os
 import shutil
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 from cubuild.base.errors import CubuildError, FailedError, InputError, Problem
 from cubuild.base.files import remove, staged, write_if_changed
 from cubuild.base.ledger import Ledger
+from cubuild.engine.batches import Batcher
+from cubuild.engine.command import StepFailedError
 from cubuild.engine.compiledb import DATABASE, write_database
-from cubuild.engine.runner import StepFailedError, StepRunner
+from cubuild.engine.runner import StepRunner
 from cubuild.engine.schedule import Job, run_jobs
 from cubuild.engine.spawn import ProcessGroup
 from cubuild.engine.workspace import Workspace
-from cubuild.plan.model import Copy, Step
+from cubuild.plan.model import Copy, Plan
 from cubuild.plan.safety import LIVE_IN_QUOTES, cannot_take, first_of
 
 
@@ -28,55 +31,59 @@ def run_plan(space: Workspace, ledger: Ledger) -> Outcome:
     _claim_outputs(space, ledger)
     remove(space.root / space.scratch)
     (space.root / space.scratch).mkdir(parents=True)
-    for text in space.plan.texts:
-        path = space.renderer.path(text.output)
-        write_if_changed(space.root / path, text.content.encode())
-        space.snapshot.made(path)
     write_database(space, ledger)
+    _link_libraries(space)
+    # A relative name, because nvcc would hand the project's own path to a shell unquoted.
+    environ = {**space.settings.environ, "TMPDIR": space.scratch}
+    batcher = Batcher(space)
+    plan = batcher.plan()
     try:
-        outcome = _run_steps(space)
-        for product in space.plan.products:
+        with ProcessGroup(space.root, environ) as processes:
+            runner = StepRunner(space, batcher, processes)
+            while failures := _run_steps(space, plan, batcher, runner, processes):
+                _dissolve_or_fail(space, batcher, failures)
+                plan = batcher.plan()
+        runner.compiler.cache.trim()
+        for product in plan.products:
             for copy in product.data:
                 _copy(space, copy)
-        return outcome
+        return Outcome(tuple(runner.ran), settled=not runner.in_doubt)
     finally:
-        space.save()
+        space.save(plan)
         remove(space.root / space.scratch)
 
 
-def _run_steps(space: Workspace) -> Outcome:
-    # A relative name, because nvcc would hand the project's own path to a shell unquoted.
-    environ = {**space.settings.environ, "TMPDIR": space.scratch}
-    steps = sorted(space.plan.steps, key=lambda step: -_size(space, step))
-    with (
-        space.reporter.progress("building", len(steps)) as progress,
-        ProcessGroup(space.root, environ) as processes,
-    ):
-        runner = StepRunner(space, processes, progress)
-        path = space.renderer.path
+def _run_steps(
+    space: Workspace, plan: Plan, batcher: Batcher, runner: StepRunner, processes: ProcessGroup
+) -> list[Exception]:
+    path = space.renderer.path
+    for text in plan.texts:
+        write_if_changed(space.root / path(text.output), text.content.encode())
+        space.snapshot.made(path(text.output))
+    seconds = batcher.seconds()
+    steps = sorted(plan.steps, key=lambda step: -seconds.get(step.output.path, 0))
+    with space.reporter.progress("building", len(steps)) as progress:
         jobs = [
-            Job(path(s.output), tuple(map(path, s.inputs)), functools.partial(runner.prepare, s))
+            Job(path(s.output), tuple(map(path, s.inputs)), partial(runner.prepare, s, progress))
             for s in steps
         ]
-        failures = run_jobs(jobs, space.settings.jobs, processes.stop)
+        return run_jobs(jobs, space.settings.jobs, processes.stop)
+
+
+def _dissolve_or_fail(space: Workspace, batcher: Batcher, failures: list[Exception]) -> None:
+    """A batch's own errors are never shown: its sources are compiled alone, and theirs are."""
     problems: list[Problem] = []
     for failure in failures:
         if not isinstance(failure, CubuildError):
             raise failure
         if isinstance(failure, StepFailedError):
+            if batcher.dissolve(failure.step, failure.output):
+                space.reporter.detail(f"{failure.problems[0].message}; compiling its files alone")
+                continue
             space.reporter.output(failure.output)
         problems += failure.problems
     if problems:
         raise FailedError(*problems)
-    return Outcome(tuple(runner.ran), settled=not runner.in_doubt)
-
-
-def _size(space: Workspace, step: Step) -> int:
-    """A guess at the time that a step takes, so that the longest start first."""
-    state = step.source and space.snapshot.watch(step.source.path)
-    if not step.source or not state:
-        return 0
-    return state[2] + (100_000 if step.source.language == "cuda" else 1)
 
 
 def _check_real_paths(space: Workspace) -> None:
@@ -93,6 +100,7 @@ def _claim_outputs(space: Workspace, ledger: Ledger) -> None:
     build_dir, products = space.renderer.build_dir, space.plan.products
     files = [file for each in products for file in (each.output, *(c.output for c in each.data))]
     wanted = {f"{build_dir}/obj", f"{build_dir}/{DATABASE}", *map(space.renderer.path, files)}
+    wanted.update(_library_links(space))
     for path in sorted(wanted):
         foreign = path not in ledger and not (space.root / path / ".state").exists()
         if foreign and (space.root / path).is_dir():
@@ -100,6 +108,21 @@ def _claim_outputs(space: Workspace, ledger: Ledger) -> None:
             raise InputError(Problem(f"the folder {path} was not made by cubuild", remedy))
     ledger.remove(set(ledger.under(build_dir)) - wanted)
     ledger.add(sorted(wanted))
+
+
+def _library_links(space: Workspace) -> dict[str, Path]:
+    """Shared libraries that the loader would not find go where the programs look for their own."""
+    lib = f"{space.renderer.build_dir}/lib"
+    return {f"{lib}/{library.name}": library for library in space.toolchain.local_libraries}
+
+
+def _link_libraries(space: Workspace) -> None:
+    for path, library in _library_links(space).items():
+        link = space.root / path
+        if not link.is_symlink() or link.readlink() != library:
+            with staged(link) as temporary:
+                temporary.symlink_to(library)
+        space.snapshot.watch(path)
 
 
 def _copy(space: Workspace, copy: Copy) -> None:

@@ -4,15 +4,15 @@ import functools
 import os
 import shlex
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable
 
-from cubuild.base.errors import FailedError, Problem
 from cubuild.base.files import remove
 from cubuild.base.process import Finished
 from cubuild.base.report import Progress
-from cubuild.engine.reads import parse_depfile
+from cubuild.engine.batches import Batcher
+from cubuild.engine.command import Command, StepFailedError
+from cubuild.engine.compiles import Compiler
+from cubuild.engine.reads import Reads
 from cubuild.engine.snapshot import digest_of
 from cubuild.engine.spawn import ProcessGroup
 from cubuild.engine.state import Record
@@ -20,105 +20,104 @@ from cubuild.engine.workspace import Workspace
 from cubuild.plan.model import Step
 
 
-@dataclass(frozen=True)
-class _Command:
-    step: Step
-    argv: list[str]
-    output: str
-    search: Sequence[str]  # where it looks for headers
-
-    @property
-    def label(self) -> str:
-        subject = self.step.source.path if self.step.source else self.step.output.path
-        return f"{self.step.action} {self.step.artifact if subject[:4] == 'obj/' else subject}"
-
-
 class StepRunner:
-    def __init__(self, space: Workspace, processes: ProcessGroup, progress: Progress) -> None:
-        self._space, self._processes, self._progress = space, processes, progress
+    def __init__(self, space: Workspace, batcher: Batcher, processes: ProcessGroup) -> None:
+        self._space, self._batcher, self._processes = space, batcher, processes
+        self.compiler = Compiler(space, batcher.placing, self._said_by)
+        records = space.state.records.values()
+        self._last_reads = {path: each.reads for each in records for path in each.reads.own}
         self.ran: list[str] = []
         self.in_doubt = False  # a file changed under a running command
 
-    def prepare(self, step: Step) -> Callable[[], None] | None:
-        space = self._space
-        argv = space.renderer.argv(step.argv)
-        search = space.search_path(argv) if step.action == "compile" else ()
-        command = _Command(step, argv, space.renderer.path(step.output), search)
+    def prepare(self, step: Step, progress: Progress) -> Callable[[], None] | None:
+        render = self._space.renderer
+        argv = render.argv(step.argv)
+        search = self._space.search_path(argv) if step.depfile else ()
+        inputs, output = [*map(render.path, step.inputs)], render.path(step.output)
+        command = Command(step, argv, render.argv(step.then), inputs, output, search)
         if reason := self._why(command):
-            return functools.partial(self._run, command, reason)
-        self._progress.advance()
+            return functools.partial(self._run, command, reason, progress)
+        progress.advance()
         return None
 
-    def _why(self, command: _Command) -> str | None:
+    def _why(self, command: Command) -> str | None:
         space = self._space
         record = space.state.records.get(command.output)
         if record is None:
-            return "it has not been built"
+            return self._why_regrouped(command) or "it has not been built"
         if record.tools != space.tools:
             return "the toolchain or its environment changed"
-        if record.command != digest_of(command.argv):
+        if record.command != digest_of(command.argv, command.then):
             return "its command changed"
         if record.output != space.snapshot.digest(command.output):
             return f"{command.output} is missing or was altered"
         return space.tracker.change(record.reads, command.search)
 
-    def _run(self, command: _Command, reason: str) -> None:
+    def _why_regrouped(self, command: Command) -> str | None:
+        """For a source that was last compiled in other company."""
+        sources = (command.step.source, *command.step.members)
+        reads = next((r for s in sources if s and (r := self._last_reads.get(s.path))), None)
+        if reads is None:
+            return None
+        return self._space.tracker.change(reads, command.search) or "its batch changed"
+
+    def _run(self, command: Command, reason: str, progress: Progress) -> None:
         space = self._space
-        space.reporter.detail(f"{command.label}: {reason}\n  {shlex.join(command.argv)}")
         space.state.records.pop(command.output, None)
         output = space.root / command.output
         remove(output)
         output.parent.mkdir(parents=True, exist_ok=True)
-        inputs = [space.renderer.path(file) for file in command.step.inputs]
-        for path in inputs:
+        for path in command.inputs:
             space.snapshot.content(path)
-        started = time.time_ns()
-        discovered = self._compile(command) if command.step.depfile else self._join(command)
-        reads = space.tracker.record([*inputs, *discovered], command.search, started)
+        label = command.label
+        if command.step.depfile and (reads := self.compiler.restore(command)):
+            label += " (cached)"
+            space.reporter.detail(f"{label}: {reason}")
+        else:
+            space.reporter.detail(f"{label}: {reason}{self._how(command)}")
+            reads = self.compiler.compile(command) if command.step.depfile else self._join(command)
         made = space.snapshot.made(command.output)
         if reads:
-            record = Record(digest_of(command.argv), space.tools, made, reads)
-            space.state.records[command.output] = record
+            signature = digest_of(command.argv, command.then)
+            space.state.records[command.output] = Record(signature, space.tools, made, reads)
         else:
             self.in_doubt = True
-        self.ran.append(command.label)
-        self._progress.advance(1, command.label)
+        self.ran.append(label)
+        progress.advance(1, label)
 
-    def _compile(self, command: _Command) -> list[str]:
-        assert command.step.depfile
-        depfile = self._space.renderer.path(command.step.depfile)
-        done = self._execute(command, [*command.argv, "-MD", "-MT", "out", "-MF", depfile])
-        self._space.reporter.output(done.stdout + done.stderr)
-        return parse_depfile((self._space.root / depfile).read_bytes())
+    def _how(self, command: Command) -> str:
+        step, lines = command.step, [shlex.join(command.argv)]
+        if len(step.members) > 1:
+            lines.append(f"a batch of {', '.join(source.path for source in step.members)}")
+        elif why := self._batcher.why_alone(step):
+            lines.append(f"not batched: {why}")
+        return "".join(f"\n  {line}" for line in lines)
 
-    def _join(self, command: _Command) -> list[str]:
+    def _join(self, command: Command) -> Reads | None:
         """The result appears under its own name only once it is whole and has passed the audit."""
         space, step = self._space, command.step
         draft = space.draft_of(command.output)
         argv = [draft if word == command.output else word for word in command.argv]
+        started = time.time_ns()
         # The linker names each file that it opens, libraries that the user's flags name included.
         done = self._execute(command, [*argv, "-Wl,--trace"] if step.action == "link" else argv)
-        opened = {line: os.path.isfile(space.snapshot.absolute(line)) for line in _lines(done)}
-        space.reporter.output(done.stderr)
+        space.reporter.output(_messages(command, done))
         space.audit(step, space.root / draft)
         os.replace(space.root / draft, space.root / command.output)
-        return [path for path, is_file in opened.items() if is_file]
+        lines = set(done.stdout.splitlines()) if step.action == "link" else ()
+        opened = [line for line in lines if os.path.isfile(space.snapshot.absolute(line))]
+        return space.tracker.record([*command.inputs, *opened], (), started)
 
-    def _execute(self, command: _Command, argv: Sequence[str]) -> Finished:
+    def _said_by(self, command: Command, argv: list[str]) -> str:
+        return _messages(command, self._execute(command, argv))
+
+    def _execute(self, command: Command, argv: list[str]) -> Finished:
         done = self._processes.run(argv)
         if done.status != 0:
-            remove(Path(self._space.root, command.output))
-            raise StepFailedError(command.step, command.label, done)
+            remove(self._space.root / command.output)
+            raise StepFailedError(command, _messages(command, done), done.status, self._space.plan)
         return done
 
 
-def _lines(done: Finished) -> set[str]:
-    return set(done.stdout.splitlines())
-
-
-class StepFailedError(FailedError):
-    def __init__(self, step: Step, label: str, done: Finished) -> None:
-        remedy = "the tool's own message is above; -v shows the command"
-        super().__init__(Problem(f"{label} failed", remedy))
-        self.step = step
-        self.output = done.stderr if step.action == "link" else done.stdout + done.stderr
+def _messages(command: Command, done: Finished) -> str:
+    return done.stderr if command.step.action == "link" else done.stdout + done.stderr

@@ -95,11 +95,14 @@ class Snapshot:
         """Whether a command that began at `started` saw these files as this snapshot has them."""
         for path in paths:
             state = self.watch(path)
-            if state is None or state != state_of(self.absolute(path)):
+            if state is None or not self.is_as_seen(path):
                 return False
             if self._seen_at[path] > started and _settles_at(state) > started:
                 return False
         return True
+
+    def is_as_seen(self, path: str) -> bool:
+        return self.watch(path) == state_of(self.absolute(path))
 
     def absolute(self, path: str) -> str:
         return path if path.startswith("/") else f"{self.root}/{path}"

@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, field
 
+from cubuild import __version__
 from cubuild.base.files import write_if_changed
 from cubuild.engine.reads import Digests, Reads
 from cubuild.engine.snapshot import Content
@@ -17,18 +18,27 @@ class Record(Struct, frozen=True, array_like=True):
     reads: Reads
 
 
+class Placement(Struct, frozen=True, array_like=True):
+    signature: str  # of a source, its headers and its options
+    batch: str
+
+
 class State(Struct):
+    version: str = ""  # of the code that wrote it
     records: dict[str, Record] = field(default_factory=dict)  # by output
     system_sets: dict[str, Digests] = field(default_factory=dict)
     contents: dict[str, Content] = field(default_factory=dict)
     search_paths: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by compiler
+    placements: dict[str, Placement] = field(default_factory=dict)  # by the source's own object
+    facts: dict[str, bytes] = field(default_factory=dict)  # encoded, by a file's digest
 
 
 def load_state(path: Path) -> State:
     try:
-        return msgspec.msgpack.decode(path.read_bytes(), type=State)
+        state = msgspec.msgpack.decode(path.read_bytes(), type=State)
     except (FileNotFoundError, ValueError):
-        return State()
+        return State(__version__)
+    return state if state.version == __version__ else State(__version__)
 
 
 def save_state(path: Path, state: State) -> None:

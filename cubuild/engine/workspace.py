@@ -7,15 +7,17 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
+from cubuild import __version__
 from cubuild.base import process
 from cubuild.base.errors import FailedError
+from cubuild.base.files import remove
 from cubuild.base.settings import Settings
 from cubuild.deps.model import Toolchain
 from cubuild.engine.reads import ReadTracker
 from cubuild.engine.snapshot import Snapshot, digest_of
 from cubuild.engine.stamp import TOOL_VARIABLES
 from cubuild.engine.state import load_state, save_state
-from cubuild.plan.model import Plan, Step
+from cubuild.plan.model import Plan, Step, Var
 from cubuild.plan.render import Renderer, bind
 
 _SEARCH_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include")
@@ -34,7 +36,7 @@ class Workspace:
         self.root = Path(snapshot.root)
         self.plan, self.toolchain, self.snapshot = plan, toolchain, snapshot
         self.settings, self.reporter = settings, settings.reporter
-        self.renderer = Renderer(bind(toolchain), build_dir)
+        self.renderer = Renderer(bind(toolchain) | _binutils(toolchain), build_dir)
         self.scratch = f"{build_dir}/obj/.tmp"
         self._state_file = self.root / build_dir / "obj/.state"
         self.state = load_state(self._state_file)
@@ -43,8 +45,12 @@ class Workspace:
         self.tools = self._identify_tools()
         self.builtin_search = self._ask_search_path()
 
-    def save(self) -> None:
-        outputs = {self.renderer.path(step.output) for step in self.plan.steps}
+    def save(self, plan: Plan) -> None:
+        """Forget, and delete, the intermediate files that `plan` no longer makes."""
+        outputs = {self.renderer.path(step.output) for step in plan.steps}
+        for path in self.state.records.keys() - outputs:
+            if path.startswith(f"{self.renderer.build_dir}/obj/"):
+                remove(self.root / path)
         self.state.records = {path: r for path, r in self.state.records.items() if path in outputs}
         self.state.contents = self.snapshot.contents
         save_state(self._state_file, self.state)
@@ -84,7 +90,8 @@ class Workspace:
         variables = sorted(item for item in environ.items() if item[0].startswith(TOOL_VARIABLES))
         target = toolchain.target
         audited = target.cpu, target.abi, target.sonames, target.cuda
-        return digest_of([self.snapshot.tool_digest(path) for path in files], variables, audited)
+        digests = [self.snapshot.tool_digest(path) for path in files]
+        return digest_of(__version__, digests, variables, audited)
 
     def _ask_search_path(self) -> tuple[str, ...]:
         """The folders that the host compiler searches unasked, CPATH's among them."""
@@ -95,6 +102,11 @@ class Workspace:
             folders = tuple(line[1:] for line in "".join(lists).splitlines())
             self.state.search_paths = {self.tools: folders}
         return self.state.search_paths[self.tools]
+
+
+def _binutils(toolchain: Toolchain) -> dict[Var, tuple[str, ...]]:
+    objcopy = toolchain.objcopy[0]
+    return {Var("OBJCOPY"): (objcopy,), Var("NM"): ("nm".join(objcopy.rsplit("objcopy", 1)),)}
 
 
 def _named_folders(argv: Sequence[str]) -> Iterator[str]:

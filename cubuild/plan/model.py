@@ -12,6 +12,8 @@ class Var:
 
     NVCC, CXX, CC, AR   the tools; NVCC includes its choice of host compiler
     GENCODE             nvcc's options for the GPU architectures
+    LOWEST_GENCODE, ONLY_GENCODE   the same for PTX and for a cubin, which have one architecture
+    NM, OBJCOPY         for batches in static libraries
     DEVICE_LINK_FLAGS   what the toolkit needs for a device link
     LINK_FLAGS          what the toolchain needs for a link
     <LIBRARY>_CFLAGS    -I options for a library, such as CUDART_CFLAGS
@@ -32,7 +34,7 @@ class File:
 
 Arg = str | Var | File
 
-Action = Literal["compile", "device-link", "archive", "link"]
+Action = Literal["compile", "device-link", "assemble", "copy", "archive", "link"]
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Step:
     inputs: tuple[File, ...]
     source: Source | None = None  # of a compile
     depfile: File | None = None  # of a compile; argv leaves out the options that write it
+    members: tuple[Source, ...] = ()  # of a batch, in place of `source`
+    then: tuple[Arg, ...] = ()  # a second command, which alters the output
 
 
 @dataclass(frozen=True)

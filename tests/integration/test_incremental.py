@@ -53,8 +53,9 @@ def test_a_header_edit_that_keeps_size_and_date_rebuilds_only_its_users(project)
     done = cubuild("build", "-v", cwd=project)
     assert "second/value.h changed" in done.stderr
     assert "-c main.cpp" in done.stderr
-    assert "-c other.cpp" not in done.stderr
     assert output(project) == "2"
+    header.write_text("#define VALUE 3")
+    assert build(project) == ["compile main.cpp", "link bin/app"]
 
 
 def test_touching_rebuilds_nothing(project):

@@ -1,0 +1,111 @@
+"""Decides, from the sources' text, which compiles of a plan become batches."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from cubuild.batching.disk import Disk
+from cubuild.batching.grouping import Candidate, Group, cut, group
+from cubuild.batching.members import must_stay_members
+from cubuild.batching.model import ALONE, Arrangement, Batch, is_object, options_of
+from cubuild.batching.options import Options, read_options
+from cubuild.batching.units import Analysis, Unit
+from cubuild.plan.model import Arg, File, Plan, Step
+
+# Given each object's source and headers, where it was at the last build, if that should hold.
+Recall = Callable[[Mapping[File, Sequence[File]]], Mapping[File, str]]
+
+_C_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class _Sources:
+    analysis: Analysis
+    options: Options
+
+
+def arrange(plan: Plan, disk: Disk, jobs: int, recall: Recall = lambda _: {}) -> Arrangement:
+    """With no `recall`, the result depends only on the sources and on `jobs`."""
+    compiles = [step for step in plan.steps if is_object(step)]
+    artifacts = _analyse(compiles, disk)
+    units = {
+        u.step.output: u for found in artifacts.values() for s in found for u in s.analysis.units
+    }
+    earlier = recall({file: [t.file for t in unit.headers] for file, unit in units.items()})
+    static = {product.artifact for product in plan.products if product.kind == "static"}
+    position = {step.output: index for index, step in enumerate(compiles)}
+    groups = []
+    for name, found in artifacts.items():
+        candidates = _candidates(found, name in static, earlier)
+        groups += group(sorted(candidates, key=lambda c: position[c.unit.step.output]))
+
+    batches, reasons, seconds = [], {}, {}
+    for each in cut(groups, jobs):
+        first = each.members[0]
+        step = first.unit.step
+        if len(each.members) == 1:
+            reasons[step.output] = each.why_apart or "no other source fits with it"
+        if len(each.members) > 1 or _is_rerouted(first):
+            batches.append(_batch(each, step.artifact in static))
+        else:
+            is_c = step.source and step.source.language == "c"
+            seconds[step.output] = _C_SECONDS if is_c else each.seconds
+    return Arrangement(tuple(batches), reasons, seconds)
+
+
+def _analyse(compiles: Sequence[Step], disk: Disk) -> dict[str, list[_Sources]]:
+    alike: dict[tuple[str, tuple[Arg, ...]], list[Step]] = {}
+    for step in compiles:
+        alike.setdefault((step.artifact, options_of(step)), []).append(step)
+    artifacts: dict[str, list[_Sources]] = {}
+    for (artifact, argv), steps in alike.items():
+        options = read_options(argv)
+        artifacts.setdefault(artifact, []).append(_Sources(Analysis(steps, options, disk), options))
+    return artifacts
+
+
+def _candidates(
+    found: Sequence[_Sources], is_static: bool, earlier: Mapping[File, str]
+) -> Iterator[Candidate]:
+    members = must_stay_members([each.analysis for each in found]) if is_static else {}
+    for each in found:
+        for unit in each.analysis.units:
+            on_host = not each.analysis.is_cuda or not (
+                unit.obstacle or unit.needs_nvcc or each.options.for_host is None
+            )
+            candidate = Candidate(
+                unit, each.options, on_host, earlier=earlier.get(unit.step.output, "")
+            )
+            alone = unit.obstacle or _by_nature(unit) or members.get(unit, "")
+            if candidate.earlier == ALONE:
+                alone = alone or "it was edited, or its batch failed"
+            yield replace(candidate, alone=alone)
+
+
+def _by_nature(unit: Unit) -> str:
+    assert unit.step.source
+    if unit.step.source.language == "c":
+        return "C compiles quickly enough"
+    return "a batch cannot #include its name" if {'"', "\\", "\n"} & set(unit.text.path) else ""
+
+
+def _is_rerouted(candidate: Candidate) -> bool:
+    source = candidate.unit.step.source
+    return candidate.on_host and source is not None and source.language == "cuda"
+
+
+def _batch(each: Group, is_static: bool) -> Batch:
+    first, units = each.members[0], [member.unit for member in each.members]
+    steps = tuple(unit.step for unit in units)
+    names = ascii([step.output.path for step in steps]).encode()
+    # Objects start in link order, so a batch takes the place of the first source that runs code.
+    anchor = next((unit for unit in units if unit.runs_at_start), units[0])
+    return Batch(
+        name=f"batch_{hashlib.sha256(names).hexdigest()[:10]}",
+        steps=steps,
+        anchor=anchor.step.output,
+        host_options=first.options.for_host if _is_rerouted(first) else None,
+        assumes=tuple(sorted({macro for unit in units for macro in unit.assumes})),
+        weaken=is_static and len(units) > 1,
+        seconds=each.seconds,
+    )

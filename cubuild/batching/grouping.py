@@ -1,0 +1,114 @@
+"""Sorts an artifact's sources into groups that may share a compile, and cuts those to size."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from cubuild.batching.effects import MACRO, SYSTEM
+from cubuild.batching.options import Options
+from cubuild.batching.units import Unit
+from cubuild.batching.views import Views, clash, merge
+from cubuild.cxx.facts import AMBIENT
+
+# Rough seconds, which only have to be right in proportion.
+_NVCC_START, _HOST_START, _UNKNOWN_HEADER = 1.0, 0.25, 2.0
+_NVCC_BYTES, _HOST_BYTES, _KERNEL, _FILE = 40_000, 40_000, 0.03, 0.01
+# The most work in one batch, in starts. This bounds its memory, and the cost of the next edit.
+_MOST_STARTS = {False: 4.0, True: 1.5}
+# A source tries only the latest groups, so that time stays linear when every source clashes.
+_OPEN_GROUPS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    unit: Unit
+    options: Options
+    on_host: bool  # compiled by the host compiler
+    alone: str = ""  # why it joins nothing
+    earlier: str = ""  # the batch that it was in at the last build, if it has not changed since
+
+    @property
+    def start(self) -> float:
+        base = _HOST_START if self.on_host else _NVCC_START
+        return base + _UNKNOWN_HEADER * self.unit.is_heavy
+
+    @property
+    def work(self) -> float:
+        speed = _HOST_BYTES if self.on_host else _NVCC_BYTES
+        return _FILE + self.unit.text.facts.size / speed + _KERNEL * self.unit.kernels
+
+
+@dataclass(eq=False)
+class Group:
+    members: list[Candidate] = field(default_factory=list)
+    views: Views = field(default_factory=dict)
+    last_starter: Candidate | None = None
+    why_apart: str = ""
+
+    @property
+    def seconds(self) -> float:
+        return self.members[0].start + sum(member.work for member in self.members)
+
+
+def group(candidates: Sequence[Candidate]) -> list[Group]:
+    groups: list[Group] = []
+    open_groups: dict[tuple[int, bool, str], list[Group]] = {}
+    last_starter = None
+    for candidate in candidates:
+        key = id(candidate.options), candidate.on_host, candidate.earlier
+        tried = [] if candidate.alone else open_groups.setdefault(key, [])
+        chosen, why = None, candidate.alone
+        for each in tried[-_OPEN_GROUPS:]:
+            if not (why := _objection(each, candidate, last_starter)):
+                chosen = each
+                break
+        if not chosen:
+            chosen = Group(why_apart=why)
+            groups.append(chosen)
+            tried.append(chosen)
+        chosen.members.append(candidate)
+        if not candidate.alone:
+            merge(chosen.views, candidate.unit.views)
+        if candidate.unit.runs_at_start or candidate.unit.obstacle:
+            last_starter = chosen.last_starter = candidate
+    return groups
+
+
+def _objection(group: Group, candidate: Candidate, last_starter: Candidate | None) -> str:
+    if candidate.unit.runs_at_start and group.last_starter not in (None, last_starter):
+        return "its start-up code would run out of turn"
+    name = clash(group.views, candidate.unit.views)
+    if name is None:
+        return ""
+    subjects = {
+        SYSTEM: "names from the standard headers",
+        AMBIENT: "operators, using-directives or outside headers",
+    }
+    subject = subjects.get(name) or name.replace(MACRO, "the macro ").partition("  ")[0]
+    return f"it would differ from {group.members[0].unit.text.path} over {subject}"
+
+
+def cut(every: Sequence[Group], jobs: int) -> Iterator[Group]:
+    """Each start costs time, so cut only as far as keeps every core busy."""
+    share = sum(each.seconds for each in every) / jobs
+    for each in every:
+        first = each.members[0]
+        work = each.seconds - first.start
+        for_cores = min(round(each.seconds / share), int(work / (first.start / 4)))
+        for_size = math.ceil(work / (first.start * _MOST_STARTS[first.on_host]))
+        count = max(for_cores, for_size, 1)
+        if 1 < count < jobs * 2 and each.seconds > share * (jobs - 0.5):
+            count = math.ceil(count / jobs) * jobs
+        yield from [each] if first.earlier or count == 1 else _pieces(each, work, count)
+
+
+def _pieces(whole: Group, work: float, count: int) -> Iterator[Group]:
+    """Runs of neighbours, which keeps start-up code in order."""
+    pieces: dict[int, Group] = {}
+    done = 0.0
+    for member in whole.members:
+        index = int((done + member.work / 2) / work * count)
+        why = "it is enough work for a core of its own"
+        pieces.setdefault(index, Group(why_apart=why)).members.append(member)
+        done += member.work
+    yield from pieces.values()

@@ -1,0 +1,156 @@
+"""Finds the project's own headers as the compiler would, and cuts each file at its #includes."""
+
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+from msgspec.structs import replace
+
+from cubuild.batching import system
+from cubuild.batching.disk import Disk
+from cubuild.batching.options import Options
+from cubuild.cxx.declarators import SPECIFIERS
+from cubuild.cxx.facts import Context, Facts, Inclusion, Macro, Outline, Statement, Test
+from cubuild.plan.model import File
+from cubuild.project.model import Source
+
+_NO_OUTLINE = Outline((), (), ())
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """The part of a file between two #include lines."""
+
+    text: "Text"
+    items: Sequence[Statement | Macro | Test]
+
+
+@dataclass(frozen=True, eq=False)
+class Include:
+    line: Inclusion
+    found: "Text | None"  # None for a header from outside the project
+
+
+@dataclass(eq=False)
+class Text:
+    file: File
+    outline: Outline
+    facts: Facts = field(default_factory=Facts)
+    parts: list[Stretch | Include] = field(default_factory=list)
+
+    @property
+    def path(self) -> str:
+        return self.file.path
+
+
+class Headers:
+    """Everything that some sources can include under one set of options."""
+
+    def __init__(self, disk: Disk, options: Options, sources: Sequence[Source]) -> None:
+        self._disk, self._options = disk, options
+        self._identify = cache(disk.identify)
+        self._folders = [folder.path for folder in options.folders]
+        self.texts: dict[object, Text] = {}
+        self.sources = [
+            self._open(s.path) or self._add(s, File("project", s.path)) for s in sources
+        ]
+        command_line = Text(File("build", "the command line"), _NO_OUTLINE)
+        # What every source starts with.
+        self.leading: list[Stretch | Include] = [Stretch(command_line, options.macros)]
+        for file in options.forced:
+            line = Inclusion(file.path, angled=False, conditional=False)
+            found = self._add(file, file) if file.root == "build" else self._find(line, ".")
+            self.leading.append(Include(line, found))
+        self._follow_every_branch()
+        self._read(sources[0].language)
+
+    def stretches(self) -> Iterator[Stretch]:
+        for parts in (self.leading, *(text.parts for text in self.texts.values())):
+            yield from (part for part in parts if isinstance(part, Stretch))
+
+    def hides(self, name: str) -> bool:
+        return any(self._identify(posixpath.join(folder, name)) for folder in self._folders)
+
+    def _follow_every_branch(self) -> None:
+        done = 0
+        while waiting := list(self.texts.values())[done:]:
+            done += len(waiting)
+            for text in waiting:
+                for line in text.outline.includes:
+                    self._find(line, posixpath.dirname(text.path))
+
+    def _read(self, language: str) -> None:
+        changes = Counter(name for text in self.texts.values() for name in text.outline.changed)
+        given = {macro.name for macro in self._options.macros}
+        contexts = {t: _context(t.outline, changes, given, language) for t in self.texts.values()}
+        for text, context in contexts.items():
+            text.facts = self._disk.facts(text.file, context)
+        specifiers = self._specifier_macros()
+        for text, context in contexts.items():
+            heads = (item.head for item in text.facts.items if isinstance(item, Statement))
+            if used := sorted(specifiers.keys() & text.facts.words.union(*heads)):
+                expanded = replace(context, specifiers=tuple((n, specifiers[n]) for n in used))
+                text.facts = self._disk.facts(text.file, expanded)
+            if text.file.root == "build":
+                text.facts = replace(text.facts, guarded=True)  # read first, and so only once
+            self._cut(text)
+
+    def _specifier_macros(self) -> dict[str, str]:
+        """Macros with one meaning, made only of words like `inline` and `__device__`."""
+        bodies = defaultdict(set)
+        for items in (self._options.macros, *(text.facts.items for text in self.texts.values())):
+            for item in items:
+                if isinstance(item, Macro):
+                    bodies[item.name].add(item.body)
+        meanings = {name: body for name, (body, *others) in bodies.items() if body and not others}
+        return {
+            name: body
+            for name, body in meanings.items()
+            if set(re.sub(r'extern\s*"C"', "extern", body).split()) <= SPECIFIERS
+        }
+
+    def _cut(self, text: Text) -> None:
+        items: list[Statement | Macro | Test] = []
+        for item in (*text.facts.items, None):
+            if item is not None and not isinstance(item, Inclusion):
+                items.append(item)
+                continue
+            text.parts += [Stretch(text, items)] if items else []
+            items = []
+            if item:
+                text.parts.append(Include(item, self._find(item, posixpath.dirname(text.path))))
+
+    def _find(self, line: Inclusion, beside: str) -> Text | None:
+        for folder in self._folders if line.angled else (beside, *self._folders):
+            if found := self._open(posixpath.join(folder, line.name).removeprefix("./")):
+                return found
+        return None
+
+    def _open(self, path: str) -> Text | None:
+        if (identity := self._identify(path)) is None:
+            return None
+        return self.texts.get(identity) or self._add(identity, File("project", path))
+
+    def _add(self, identity: object, file: File) -> Text:
+        text = self.texts[identity] = Text(file, self._disk.outline(file))
+        return text
+
+
+def _context(outline: Outline, changes: Counter[str], given: set[str], language: str) -> Context:
+    defined, set_once = [], []
+    fixed = {
+        "__cplusplus": language != "c",
+        **dict.fromkeys(system.NVCC_MACROS, language == "cuda"),
+    }
+    for name in outline.tested:
+        if name in fixed or (name in given and not changes[name]):
+            defined.append((name, fixed.get(name, True)))
+        elif name not in given and system.leaves_undefined(name):
+            if changes[name] == 0:
+                defined.append((name, False))  # a batch checks this before it is believed
+            elif changes[name] == 1:
+                set_once.append(name)
+    return Context(tuple(defined), tuple(set_once))

@@ -1,0 +1,38 @@
+"""The outcome of the analysis."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from cubuild.plan.model import Arg, File, Step
+
+# In place of a batch's name.
+ALONE = "alone"
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One compile for these steps. It may hold just one, to spare that one nvcc."""
+
+    name: str
+    steps: tuple[Step, ...]
+    anchor: File  # the object whose place it takes in a link
+    host_options: tuple[Arg, ...] | None  # for CUDA sources that go to the host compiler
+    assumes: tuple[str, ...]  # macros that must not be defined
+    weaken: bool
+    seconds: float  # a guess
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    batches: tuple[Batch, ...] = ()
+    reasons: Mapping[File, str] = field(default_factory=dict)  # why an object's source is alone
+    seconds: Mapping[File, float] = field(default_factory=dict)  # for objects in no batch
+
+
+def is_object(step: Step) -> bool:
+    return step.source is not None and step.argv[-4] == "-c"
+
+
+def options_of(step: Step) -> tuple[Arg, ...]:
+    """A compile's arguments before `-c SOURCE -o OBJECT`."""
+    return step.argv[:-4]

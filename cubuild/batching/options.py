@@ -1,0 +1,101 @@
+"""Reads the options of a compile: are they all understood, and would the host compiler do?"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from cubuild.cxx.facts import Macro
+from cubuild.plan.model import Arg, File, Var
+
+# Options that act on each function alone, and mean the same to nvcc and to the host compiler.
+_COMMON = re.compile(r"-O[0-3]|-g|-w|-std=\S+|-D.+|-I.+")
+_HOST = re.compile(
+    r"-O\w*|-g\w*|-W(?![pal],)\S*|-m\S+|-pthread|-pipe|-pedantic\S*|-std=\S+|-f(no-)?(PIC|pic|openmp"
+    r"|permissive|exceptions|rtti|wrapv|signed-char|unsigned-char|strict-aliasing|math-errno"
+    r"|omit-frame-pointer|function-sections|data-sections|stack-protector\S*|visibility\S*"
+    r"|unroll-loops|fp-contract=\S+|diagnostics-\S+)"
+)
+_DEVICE_ONLY = re.compile(
+    r"-G|--?(rdc|relocatable-device-code|gencode|arch|code|fmad|ftz|prec-div|prec-sqrt|maxrregcount"
+    r"|Xptxas|ptxas-options)=\S+|--?(lineinfo|generate-line-info|use_fast_math"
+    r"|Wno-deprecated-gpu-targets|expt-relaxed-constexpr|(expt-)?extended-lambda)"
+    r"|-Xcudafe=--(diag_suppress=\w+|display_error_number)|--?diag-suppress=\S+"
+)
+_NVCC_ONLY = re.compile(r"--?default-stream=\S+|--?Werror=\S+|--?(restrict|Wreorder)|--std=\S+")
+_TAKES_NEXT = re.compile(
+    r"-[xI]|-include|-X\w+|--?(rdc|gencode|arch|code|fmad|ftz|prec-div|prec-sqrt|maxrregcount"
+    r"|default-stream|diag-suppress|compiler-options|ptxas-options|std)"
+)
+
+
+@dataclass(frozen=True)
+class Options:
+    folders: tuple[File, ...]
+    forced: tuple[File, ...]  # -include
+    macros: tuple[Macro, ...]
+    for_host: tuple[Arg, ...] | None  # the same for the host compiler; None if only nvcc will do
+    inlines_across_files: bool
+    unknown: str  # the first option that is not understood
+
+
+def read_options(argv: Sequence[Arg]) -> Options:
+    is_nvcc = argv[0] == Var("NVCC")
+    folders, forced, macros, unknown = [], [], [], []
+    host: list[Arg] = []
+    needs_nvcc = False
+    for option, value in _pairs(argv[1:]):
+        if option in ("-x", Var("GENCODE")):
+            continue
+        if option == "-include":
+            forced.append(value if isinstance(value, File) else File("project", str(value)))
+            host += [option, forced[-1]]
+        elif option == "-I" or (isinstance(option, str) and option.startswith("-I")):
+            folders.append(File("project", str(value or option[2:]), "-I"))
+            host.append(folders[-1])
+        elif not isinstance(option, str):
+            folders += [option] if isinstance(option, File) else []
+            host.append(option)
+        else:
+            word = option if value is None else f"{option}={value}"
+            understood, mapped = _nvcc_option(word) if is_nvcc else _host_option(word)
+            unknown += [] if understood else [word]
+            needs_nvcc |= mapped is None
+            host += mapped or ()
+    macros = [_macro(word) for word in host if isinstance(word, str) and word.startswith("-D")]
+    return Options(
+        tuple(folders),
+        tuple(forced),
+        tuple(macros),
+        tuple(host) if is_nvcc and not needs_nvcc else None,
+        any(isinstance(word, str) and word.startswith("-fvisibility=") for word in host),
+        unknown[0] if unknown else "",
+    )
+
+
+def _pairs(argv: Sequence[Arg]) -> Iterator[tuple[Arg, Arg | None]]:
+    words = iter(argv)
+    for word in words:
+        takes_next = isinstance(word, str) and _TAKES_NEXT.fullmatch(word)
+        yield word, next(words, "") if takes_next else None
+
+
+def _nvcc_option(word: str) -> tuple[bool, Sequence[str] | None]:
+    """Whether it is understood, and what it means to the host compiler."""
+    name, _, value = word.partition("=")
+    if name in ("-Xcompiler", "--compiler-options"):
+        passed = value.replace(",", " ").split()
+        return all(map(_HOST.fullmatch, passed)), passed
+    if _COMMON.fullmatch(word):
+        return True, [word]
+    if _DEVICE_ONLY.fullmatch(word):
+        return True, []
+    return bool(_NVCC_ONLY.fullmatch(word)), None
+
+
+def _host_option(word: str) -> tuple[bool, Sequence[str] | None]:
+    return bool(_COMMON.fullmatch(word) or _HOST.fullmatch(word)), [word]
+
+
+def _macro(option: str) -> Macro:
+    name, equals, value = option[2:].partition("=")
+    return Macro(False, name, f" {value if equals else 1}")

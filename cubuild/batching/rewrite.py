@@ -1,0 +1,113 @@
+"""Puts batches into a plan, in place of their sources' own compiles."""
+
+import posixpath
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from cubuild.batching.model import Batch, options_of
+from cubuild.batching.system import PRELUDE
+from cubuild.plan.model import Arg, File, Plan, Step, Text, Var
+
+FOLDER = "obj/.batches"
+PRELUDE_FILE = File("build", f"{FOLDER}/prelude.h")
+
+# Two static libraries may each hold the same helper. As members of their own, only one would be
+# linked; inside batches both are, so their definitions must give way to each other.
+_WEAKEN = (
+    """"$1" -P -g --defined-only "$3" | sed -n 's/ [TDBRGS] .*//p' >"$3.names" && """
+    """echo _ >>"$3.names" && "$2" --weaken-symbols="$3.names" "$3" && rm "$3.names\""""
+)
+
+_A = TypeVar("_A", bound=Arg)
+
+
+@dataclass(frozen=True)
+class Placing:
+    """Where the batches' texts lie, as seen from the folder in which commands run."""
+
+    folder: str
+    back: str  # from there to that folder: "../../"
+    source: Callable[[str], str]  # a source's path in its own compile
+
+    @property
+    def detour(self) -> str:
+        """What a compiler puts before the name of a file that a batch includes."""
+        return f"{self.folder}/{self.back}"
+
+
+def with_batches(plan: Plan, batches: Sequence[Batch], placing: Placing) -> Plan:
+    made = [_compile(batch, placing) for batch in batches]
+    stand_in: dict[Arg, Step | None] = {s.output: None for batch in batches for s in batch.steps}
+    stand_in |= {batch.anchor: step for batch, (step, _) in zip(batches, made, strict=True)}
+    rerouted = {step.output for step, _ in made if step.argv[0] != Var("NVCC")}
+    steps = []
+    for step in plan.steps:
+        if step.output not in stand_in:
+            steps.append(step if step.source else _rejoined(step, stand_in, rerouted))
+        elif batch_step := stand_in[step.output]:
+            steps.append(batch_step)
+    texts = [text for _, text in made]
+    if any(batch.host_options is not None for batch in batches):
+        texts.append(Text(PRELUDE_FILE, "".join(f"#include <{name}>\n" for name in PRELUDE)))
+    return replace(plan, steps=tuple(steps), texts=(*plan.texts, *texts))
+
+
+def output_of(batch: Batch) -> File:
+    return File("build", f"{FOLDER}/{batch.name}.o")
+
+
+def _rejoined(step: Step, stand_in: Mapping[Arg, Step | None], rerouted: set[File]) -> Step:
+    def swapped(args: Sequence[_A]) -> Iterator[_A | File]:
+        for arg in args:
+            if arg not in stand_in:
+                yield arg
+            elif batch := stand_in[arg]:
+                yield batch.output
+
+    argv, inputs = tuple(swapped(step.argv)), tuple(swapped(step.inputs))
+    # Editing host code then costs no device link.
+    if step.action == "device-link" and not rerouted.issuperset(inputs):
+        argv = tuple(arg for arg in argv if arg not in rerouted)
+        inputs = tuple(file for file in inputs if file not in rerouted)
+    return replace(step, argv=argv, inputs=inputs)
+
+
+def _compile(batch: Batch, placing: Placing) -> tuple[Step, Text]:
+    first = batch.steps[0]
+    sources = tuple(step.source for step in batch.steps if step.source)
+    suffix = "cu" if sources[0].language == "cuda" else "cpp"
+    text = File("build", f"{FOLDER}/{batch.name}.{suffix}")
+    output = output_of(batch)
+    generated = first.inputs[1:]
+    options = options_of(first)
+    if batch.host_options is not None:
+        options = (Var("CXX"), "-x", "c++", "-include", PRELUDE_FILE, *batch.host_options)
+        generated = (PRELUDE_FILE, *generated)
+    # __FILE__ keeps the value that it has in the source's own compile.
+    keep_names = f"-fmacro-prefix-map={placing.detour}="
+    options += (f"-Xcompiler={keep_names}" if options[0] == Var("NVCC") else keep_names,)
+    weaken: tuple[Arg, ...] = (
+        "/bin/sh",
+        "-c",
+        _WEAKEN,
+        "weaken",
+        Var("NM"),
+        Var("OBJCOPY"),
+        output,
+    )
+    step = Step(
+        "compile",
+        first.artifact,
+        (*options, "-c", text, "-o", output),
+        output,
+        (text, *(step.inputs[0] for step in batch.steps), *generated),
+        depfile=File("build", f"{FOLDER}/{batch.name}.d"),
+        members=sources,
+        then=weaken if batch.weaken else (),
+    )
+    paths = (posixpath.join(placing.back, placing.source(source.path)) for source in sources)
+    lines = [f'#include "{path}"' for path in paths]
+    for macro in batch.assumes:
+        lines += (f"#ifdef {macro}", f"#error this batch needs {macro} to be undefined", "#endif")
+    return step, Text(text, "".join(f"{line}\n" for line in lines))

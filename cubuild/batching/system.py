@@ -1,0 +1,109 @@
+"""What is known about headers from outside the project. Any other header may do anything."""
+
+import re
+from pathlib import Path
+
+# nvcc reads these before every CUDA source.
+PRELUDE = (
+    *("cuda_runtime.h", "assert.h", "ctype.h", "limits.h", "math.h", "stddef.h", "stdio.h"),
+    *("stdlib.h", "string.h", "time.h", "cmath", "cstdlib", "limits", "new", "utility"),
+)
+
+_C = "assert ctype errno float inttypes limits math stdarg stddef stdint stdio stdlib string time"
+_CXX = (
+    "algorithm array chrono deque exception fstream functional initializer_list iomanip ios iosfwd"
+    " iostream istream iterator limits list map memory new numeric ostream queue set sstream stack"
+    " stdexcept string tuple type_traits typeinfo unordered_map unordered_set utility vector"
+)
+STANDARD = frozenset(
+    (*(f"{name}.h" for name in _C.split()), *(f"c{name}" for name in _C.split()), *_CXX.split())
+)
+
+# These declare only types, macros and functions under prefixes of their own.
+_NVIDIA = frozenset(
+    "cuda.h cuda_runtime.h cuda_runtime_api.h cuda_profiler_api.h device_launch_parameters.h"
+    " driver_types.h vector_types.h math_constants.h cuComplex.h cuda_fp16.h cublas_v2.h cudnn.h"
+    " cufft.h curand.h cusolverDn.h cusparse.h".split()
+)
+KNOWN = STANDARD | _NVIDIA | {"stdbool.h"}
+
+# Once a header here is in, no other header changes what these macros and functions mean.
+_OWNED = tuple(
+    (frozenset(headers.split()), re.compile(names))
+    for headers, names in (
+        ("limits.h climits", r"CHAR_BIT|[SU]?(CHAR|SHRT|INT|L?LONG)_M(AX|IN)"),
+        ("float.h cfloat", r"(FLT|L?DBL)_\w+"),
+        ("stdint.h cstdint", r"U?INT(\d+|PTR|MAX)_(MAX|MIN|C)|SIZE_MAX"),
+        ("math.h cmath", r"M_\w+|NAN|INFINITY|HUGE_VAL|std::(?!div|labs)\w+"),
+        ("math.h", r"::(?!div|labs)\w+"),
+        ("stddef.h cstddef stdlib.h cstdlib stdio.h cstdio string.h cstring", r"NULL"),
+        ("cuda_runtime.h cuda_runtime_api.h", r"CUDART_VERSION"),
+        ("cuda.h", r"CUDA_VERSION"),
+        ("cudnn.h", r"CUDNN_\w+"),
+        ("cublas_v2.h", r"CUBLAS_VER\w+"),
+        ("cufft.h", r"CUFFT_VER\w+"),
+    )
+)
+_FROM_A_HEADER = re.compile(
+    r"_GLIBCXX|__GLIBC|__USE_|_POSIX|_XOPEN|__WORDSIZE|__BYTE_ORDER$|__cpp_lib|__\w+_defined$"
+    r"|CU(DNN|BLAS|FFT|RAND|SOLVER|SPARSE|DART|DA)_(VER|MAJOR|MINOR|PATCH)|CUDART_\w+_F$"
+)
+_STEERS_A_HEADER = re.compile(r"_|NDEBUG$|CUDA_(API|NO|FORCE|ENABLE)_|CU\w*API$|DISABLE_CU")
+
+NVCC_MACROS = ("__CUDACC__", "__NVCC__")
+
+# Never defined on Linux, although their names are the compiler's to define.
+_FOREIGN_MACROS = frozenset(
+    "_WIN32 _WIN64 __WIN32__ _MSC_VER __APPLE__ __MACH__ __CYGWIN__ __MINGW32__ __MINGW64__"
+    " __LCC__ __BORLANDC__ __WATCOMC__".split()
+)
+
+# Which overloads of these a C++ file sees depends on its standard headers.
+MATHS = frozenset(
+    "abs labs div fabs fmod remainder remquo fma fmax fmin fdim exp exp2 expm1 log log2 log10 log1p"
+    " pow sqrt cbrt hypot sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf"
+    " erfc tgamma lgamma ceil floor trunc round lround llround nearbyint rint lrint llrint frexp"
+    " ldexp modf scalbn scalbln ilogb logb nextafter nexttoward copysign fpclassify isfinite isinf"
+    " isnan isnormal signbit".split()
+)
+
+# nvcc gives host code overloads of these that the standard headers lack.
+CUDA_MATHS = frozenset(
+    "min max umin umax llmin llmax ullmin ullmax copysign cospi sinpi sincos sincospi erfinv"
+    " erfcinv erfcx exp10 j0 j1 jn y0 y1 yn normcdf normcdfinv rcbrt rsqrt"
+    " rsqrtf rcbrtf sinpif cospif sincospif erfinvf erfcinvf erfcxf normcdff normcdfinvf".split()
+)
+NEEDS_NVCC = re.compile(
+    r"__(global|device|constant|shared|managed|noinline|launch_bounds|grid_constant)__$|<<<"
+    r"|__CUDA|__NV|CUDA_DOUBLE_MATH|(__)?(half2?|nv_bfloat162?)$"
+)
+
+# These count the files of a compile, or name its first.
+WHOLE_COMPILE = frozenset(("__COUNTER__", "__BASE_FILE__", "__INCLUDE_LEVEL__", "_Pragma"))
+
+
+def _listed(file: str) -> frozenset[str]:
+    return frozenset((Path(__file__).parent / file).read_text("ascii").partition("\n")[2].split())
+
+
+# Of the STANDARD headers, and of those that they pull in.
+MACROS = _listed("system_macros.txt")
+NAMES = MACROS | _listed("system_functions.txt")
+
+
+def is_header_macro(name: str) -> bool:
+    return name in MACROS or bool(_FROM_A_HEADER.match(name))
+
+
+def leaves_undefined(macro: str) -> bool:
+    """Whether neither the compiler nor a known header defines it."""
+    is_theirs = macro.startswith("_") or macro in ("linux", "unix", "true", "false")
+    return macro in _FOREIGN_MACROS or not (is_theirs or is_header_macro(macro))
+
+
+def is_settled(name: str, included: frozenset[str]) -> bool:
+    return any(headers & included and names.fullmatch(name) for headers, names in _OWNED)
+
+
+def steers_headers(macro: str) -> bool:
+    return macro in NAMES or bool(_STEERS_A_HEADER.match(macro))

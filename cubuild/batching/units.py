@@ -1,0 +1,157 @@
+"""Follows one source through its headers, as the preprocessor would, to get its view of names."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from cubuild.batching import system
+from cubuild.batching.disk import Disk
+from cubuild.batching.effects import MACRO, SYSTEM, EffectReader, Effects
+from cubuild.batching.headers import Headers, Include, Stretch, Text
+from cubuild.batching.names import Names
+from cubuild.batching.options import Options
+from cubuild.batching.views import Event, View, Views, view_of
+from cubuild.cxx.facts import AMBIENT, Test
+from cubuild.plan.model import Step
+
+_DEEPEST = 100
+
+
+@dataclass(eq=False)
+class Unit:
+    step: Step
+    text: Text
+    views: Views = field(default_factory=dict)
+    obstacle: str = ""  # why it must be compiled as it is
+    needs_nvcc: str = ""
+    runs_at_start: bool = False
+    assumes: set[str] = field(default_factory=set)  # macros taken to be undefined
+    headers: list[Text] = field(default_factory=list)
+    kernels: int = 0
+    is_heavy: bool = False  # includes a header that nothing is known about
+
+
+class Analysis:
+    """Of sources that share their options."""
+
+    def __init__(self, steps: Sequence[Step], options: Options, disk: Disk) -> None:
+        sources = [step.source for step in steps if step.source]
+        self.is_cuda = sources[0].language == "cuda"
+        self.headers = Headers(disk, options, sources)
+        self.units = list(map(Unit, steps, self.headers.sources))
+        hidden = sorted(
+            filter(self.headers.hides, ("math.h", "stdlib.h", "string.h", "stdio.h", "time.h"))
+        )
+        self.names = Names(self.headers)
+        given = {macro.name for macro in options.macros}
+        reader = EffectReader(self.names, self.is_cuda, options.inlines_across_files)
+        self.effects = {stretch: reader.read(stretch) for stretch in self.headers.stretches()}
+        macros = self.names.macros.keys() - self.names.guards - given
+        self.steering = [MACRO + name for name in macros if system.steers_headers(name)]
+        self._drop_unshared_names()
+        self._views: dict[tuple[bool, tuple[Event, ...]], View] = {}
+        common = f"the project has its own {hidden[0]}" if hidden else ""
+        common = f"the effect of {options.unknown} is not known" if options.unknown else common
+        for unit in self.units:
+            _Walk(self, unit).run()
+            unit.obstacle = common or unit.obstacle
+
+    def view(self, name: str, events: Sequence[Event]) -> View:
+        key = name[0] == MACRO, tuple(events)
+        if (found := self._views.get(key)) is None:
+            found = self._views[key] = view_of(events, is_macro=key[0])
+        return found
+
+    def _drop_unshared_names(self) -> None:
+        """A name that only one stretch touches looks the same to everyone."""
+        counts = Counter(name for effects in self.effects.values() for name in effects.events)
+        counts.update((SYSTEM, AMBIENT, *self.steering))
+        for effects in self.effects.values():
+            effects.events = {n: events for n, events in effects.events.items() if counts[n] > 1}
+
+
+class _Walk:
+    def __init__(self, analysis: Analysis, unit: Unit) -> None:
+        self._analysis, self._unit = analysis, unit
+        self._events: dict[str, list[Event]] = defaultdict(list)
+        self._read: set[Text] = set()
+        self._system: frozenset[str] = frozenset()
+
+    def run(self) -> None:
+        analysis, unit = self._analysis, self._unit
+        if analysis.is_cuda:
+            self._system = frozenset(system.PRELUDE)
+        for part in analysis.headers.leading:
+            self._take(part, unit.text, 0)
+        self._enter(unit.text, 0)
+        # Templates are instantiated at the very end, under all that has been declared by then.
+        self._events[AMBIENT].append(Event(None, None))
+        unit.views = {name: analysis.view(name, events) for name, events in self._events.items()}
+
+    def _enter(self, text: Text, depth: int) -> None:
+        if text in self._read and text.facts.guarded:
+            return
+        if text in self._read or depth > _DEEPEST:
+            if any(isinstance(part, Stretch) for part in text.parts) or depth > _DEEPEST:
+                self._stop(text, "is read more than once")
+            return
+        self._read.add(text)
+        self._unit.headers.append(text)
+        self._unit.assumes |= text.facts.assumes
+        if text.facts.obstacle:
+            self._stop(text, text.facts.obstacle)
+        has_code = any(self._has_code(part) for part in text.parts)
+        if not text.facts.guarded and has_code:
+            self._own(text)
+        for part in text.parts:
+            self._take(part, text, depth)
+
+    def _has_code(self, part: Stretch | Include) -> bool:
+        return isinstance(part, Stretch) and not all(isinstance(i, Test) for i in part.items)
+
+    def _take(self, part: Stretch | Include, text: Text, depth: int) -> None:
+        if isinstance(part, Stretch):
+            self._apply(part, self._analysis.effects[part])
+            return
+        if part.found is None:
+            self._outside(part, is_certain=not part.line.conditional)
+        elif not part.line.conditional:
+            self._enter(part.found, depth + 1)
+        elif part.found not in self._read or not part.found.facts.guarded:
+            self._stop(text, f"includes {part.line.name} under an #if")
+
+    def _outside(self, include: Include, is_certain: bool) -> None:
+        name = include.line.name
+        for macro in self._analysis.steering:
+            self._events[macro].append(Event(None, name))
+        event = Event((name, None if is_certain else include), "")
+        if name not in system.KNOWN:
+            self._events[AMBIENT].append(event)
+            self._unit.needs_nvcc = self._unit.needs_nvcc or f"<{name}>"
+            self._unit.is_heavy = True
+        elif name not in self._system:
+            self._events[SYSTEM].append(event)
+        self._system |= {name} if is_certain else set()
+
+    def _apply(self, stretch: Stretch, effects: Effects) -> None:
+        unit = self._unit
+        for name, events in effects.events.items():
+            self._events[name] += events
+        for name in sorted(effects.from_headers):
+            if not system.is_settled(name, self._system):
+                self._events[SYSTEM].append(Event(None, stretch))
+                unit.needs_nvcc = unit.needs_nvcc or name
+        if effects.obstacle:
+            self._stop(stretch.text, effects.obstacle)
+        if effects.per_file:
+            self._own(stretch.text)
+        unit.needs_nvcc = unit.needs_nvcc or effects.needs_nvcc
+        unit.runs_at_start |= effects.runs_at_start
+        unit.kernels += effects.kernels
+
+    def _own(self, text: Text) -> None:
+        """No other source in the batch may read this file."""
+        self._events[f"a copy of {text.path}"] = [Event(self._unit, ""), Event(None, None)]
+
+    def _stop(self, text: Text, why: str) -> None:
+        self._unit.obstacle = self._unit.obstacle or f"{text.path} {why}"

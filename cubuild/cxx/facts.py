@@ -1,0 +1,92 @@
+"""What one file declares, uses and includes, in order, in every #if branch that may be taken."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Kind = Literal["function", "type", "object", "macro"]
+
+# Declared by whatever acts on code that never names it: operators and using-directives.
+AMBIENT = "<ambient>"
+
+
+class Declared(Struct, frozen=True, array_like=True):
+    name: str
+    entity: str  # equal texts mean the same entity, in any file
+    kind: Kind
+    linkage: Literal["", "C", "private"] = ""  # an earlier declaration overrides it
+    scoped: bool = False  # inside a namespace
+    member: bool = False  # may be named after . or ->
+
+
+class Statement(Struct, frozen=True, array_like=True, tag=0):
+    """A declaration at namespace scope, with its body."""
+
+    conditional: bool
+    declares: tuple[Declared, ...]
+    words: frozenset[str]  # every name in it
+    free: frozenset[str]  # those that it looks up, members apart
+    calls: frozenset[str]  # those of them that are called, built or measured
+    head: frozenset[str]  # the words outside bodies and values: a macro here changes the parse
+    defines: tuple[str, ...]  # symbols for other files, as "owner::name"
+    claims: tuple[str, ...]  # what only one file in a compile may define
+    built_from: frozenset[str]  # for a variable or type: words that decide if making one runs code
+    traits: frozenset[str]
+
+
+# A statement's traits
+CODE = "code"  # has a body or a value
+RUNS = "runs"  # certainly runs code when made
+VARIABLE = "variable"  # defines one
+PER_FILE = "per file"  # every source that includes it must get its own
+CONSTANT = "constant"  # per file only if making it runs code
+PROMISE = "promise"  # declares a symbol without defining it
+EXPOSED = "exposed"  # callers compile differently when they see this definition
+ARITHMETIC = "arithmetic"  # a function that could be fused with a caller's floating-point code
+
+
+class Macro(Struct, frozen=True, array_like=True, tag=1):
+    conditional: bool
+    name: str
+    body: str | None  # from the parameter list on; None for #undef
+
+
+class Test(Struct, frozen=True, array_like=True, tag=2):
+    """The macros in an #if or a #pragma."""
+
+    names: frozenset[str]
+
+
+class Inclusion(Struct, frozen=True, array_like=True, tag=3):
+    name: str
+    angled: bool
+    conditional: bool
+
+
+Item = Statement | Macro | Test | Inclusion
+
+
+class Facts(Struct, frozen=True, array_like=True):
+    items: tuple[Item, ...] = ()
+    guarded: bool = False  # a second #include of it does nothing
+    guard: str = ""  # the macro that sees to that
+    assumes: frozenset[str] = frozenset()  # macros whose absence decided an #if
+    size: int = 0  # of its code, without comments
+    obstacle: str = ""  # why the items cannot be trusted, or may act on other files
+    words: frozenset[str] = frozenset()  # all its names, if it has an obstacle
+
+
+class Outline(Struct, frozen=True, array_like=True):
+    """A first look at a file, over all its branches."""
+
+    includes: tuple[Inclusion, ...]
+    changed: tuple[str, ...]  # the macro of each #define and #undef
+    tested: tuple[str, ...]
+
+
+class Context(Struct, frozen=True, array_like=True):
+    """What the files around a file say about its macros."""
+
+    defined: tuple[tuple[str, bool], ...] = ()  # or undefined, throughout
+    set_once: tuple[str, ...] = ()  # undefined until this file's one #define
+    specifiers: tuple[tuple[str, str], ...] = ()  # macros for words like `inline`, with those words

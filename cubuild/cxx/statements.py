@@ -1,0 +1,195 @@
+"""Turns one declaration at namespace scope into facts."""
+
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from cubuild.cxx import facts
+from cubuild.cxx.declarators import Declaration, Declarator, UnknownFormError, parse
+from cubuild.cxx.facts import AMBIENT, Declared, Statement
+
+WORD = re.compile(r"\b[^\W\d]\w*")
+_FROM_STD = re.compile(r"\bstd::\w+(?:<[\w ]+>::\w+)?")
+_FREE = re.compile(r"(?<![\w.])(?<![^-]->)[^\W\d]\w*")
+_CALLED = re.compile(r"(?<![\w.])(?<![^-]->)[^\W\d]\w*(?=\s*[({<]|\s*::)")
+_MEASURED = re.compile(r"\b(?:sizeof|alignof|decltype|typeid)\s*\(?\s*(\w+)")
+_ENUMERATOR = re.compile(r"[{,]\s*([^\W\d]\w*)")
+_UNSCOPED_ENUM = re.compile(r"\s*(?:typedef\s+|static\s+|const\s+)*enum\b(?!\s+(?:class|struct)\b)")
+_SIGNED_OR_SCALED = re.compile(r"[\w)\]]\s*[-+*/]=?\s*[\w(-]")
+_FLOATING = re.compile(r"\b(?:float|double|c?real\d*_T)|\d\.\d")
+_MEMBER_WITH_CODE = re.compile(r"\)\s*(?:const\s*)?[;{:]|=|\bvirtual\b")
+_LINKER_TRICKS = re.compile(r"\(\(.*\b_*(?:weak|alias|ifunc|section|init_priority)_*\b|\b_*asm_*\b")
+_STARTS_ITSELF = re.compile(r"\(\(.*\b_*(?:constructor|destructor)_*\b")
+_DEVICE_STORAGE = frozenset(("__device__", "__constant__", "__managed__", "__shared__"))
+_INLINE = frozenset(
+    ("inline", "constexpr", "consteval", "__inline", "__inline__", "__forceinline__")
+)
+
+# The standard library calls these on the user's types, so nobody has to name them.
+_CUSTOMISED = frozenset("swap iter_swap begin end get make_error_code make_error_condition".split())
+
+
+@dataclass(frozen=True)
+class Scope:
+    namespace: str = ""
+    unnamed: bool = False
+    c_linkage: bool = False
+
+
+def read_statement(text: str, skeleton: str, scope: Scope, conditional: bool) -> Statement:
+    """`skeleton` is `text` with each body as `{}`."""
+    if _LINKER_TRICKS.search(skeleton):
+        raise UnknownFormError
+    declaration = parse(skeleton)
+    reading = _Reading(text, skeleton, scope, declaration)
+    words = frozenset((*WORD.findall(text), *(["<<<"] if "<<<" in text else [])))
+    own = _FROM_STD.sub("std", text)
+    free = frozenset(_FREE.findall(own))
+    calls = frozenset((*_CALLED.findall(own), *_MEASURED.findall(own)))
+    if "{}" in skeleton and re.search(r"\b(?:extern|friend)\b", text.partition("{")[2]):
+        calls = free  # a declaration inside a body can bind to another file's private name
+    promised = {each.name for each in declaration.declarators if reading.only_promises(each)}
+    traits = frozenset(reading.traits(words))
+    makes_objects = facts.VARIABLE in traits or any(
+        d.kind == "type" for d in declaration.declarators
+    )
+    return Statement(
+        conditional,
+        tuple(reading.declared()),
+        words,
+        free - promised,
+        calls - promised,
+        frozenset(word for word in declaration.head if word.isidentifier()),
+        tuple(reading.defines()),
+        tuple(reading.claims()),
+        reading.built_from(words) if makes_objects else frozenset(),
+        traits,
+    )
+
+
+@dataclass(frozen=True)
+class _Reading:
+    text: str
+    skeleton: str
+    scope: Scope
+    declaration: Declaration
+
+    @property
+    def internal(self) -> bool:
+        return self.scope.unnamed or "static" in self.declaration.specifiers
+
+    def only_promises(self, each: Declarator) -> bool:
+        specifiers = self.declaration.specifiers
+        if each.has_value or "typedef" in specifiers:
+            return False
+        if each.kind == "object":
+            return "extern" in specifiers
+        return not each.signature.startswith(("using", "namespace"))
+
+    def declared(self) -> Iterator[Declared]:
+        scoped = bool(self.scope.namespace)
+        special = self.declaration.template == "specialisation"
+        for each in self.declaration.declarators:
+            in_std = "std" in (each.owner, *self.scope.namespace.split("::"))
+            linkage = self._linkage(each)
+            if in_std or (each.name in _CUSTOMISED and not each.owner):
+                yield Declared(AMBIENT, self._fingerprint(), "function", linkage)
+            if special:
+                yield Declared(each.name, self._entity(each), each.kind, "", True, bool(each.owner))
+            elif not each.owner:
+                yield Declared(each.name, self._entity(each), each.kind, linkage, scoped)
+        if _UNSCOPED_ENUM.match(self.skeleton):
+            for name in _ENUMERATOR.findall(self.text):
+                yield Declared(name, self._fingerprint(), "object", "", scoped)
+
+    def defines(self) -> Iterator[str]:
+        for each in self._definitions():
+            if each.kind != "type" and not self.internal:
+                yield f"{each.owner}::{each.name}"
+
+    def claims(self) -> Iterator[str]:
+        for each in self._definitions():
+            yield f"{each.owner}::{each.name} {self._entity(each)}"
+        if "{}" in self.skeleton and not any(self._definitions()):
+            yield self._fingerprint()  # an unnamed struct or enum
+
+    def built_from(self, words: frozenset[str]) -> frozenset[str]:
+        declarators = self.declaration.declarators
+        if "constexpr" in self.declaration.specifiers or _UNSCOPED_ENUM.match(self.skeleton):
+            return frozenset()
+        if all(each.is_pointer for each in declarators):
+            return words & frozenset(WORD.findall(self.text.partition("=")[2]))
+        if any(each.kind == "type" for each in declarators):
+            # Members' names do not matter, and a pointer runs no code whatever it points to.
+            types = re.sub(r"[\w:]+\s*\*[^;]*;|\w+\s*(?:\[[^;]*\])?\s*[;,]", ";", self.text + ";")
+            return frozenset(WORD.findall(types)) - {each.name for each in declarators}
+        return words - {name for each in declarators for name in (each.name, each.owner)}
+
+    def traits(self, words: frozenset[str]) -> Iterator[str]:
+        declarators = self.declaration.declarators
+        if "{}" in self.skeleton or "=" in self.skeleton:
+            yield facts.CODE
+        is_class = any(each.kind == "type" and each.has_value for each in declarators)
+        has_members = is_class and not _UNSCOPED_ENUM.match(self.skeleton) and "enum" not in words
+        if has_members and _MEMBER_WITH_CODE.search(self.text):
+            yield facts.RUNS
+        if _STARTS_ITSELF.search(self.skeleton):
+            yield from (facts.VARIABLE, facts.RUNS)
+        if is_class and self.scope.unnamed:
+            yield facts.PER_FILE
+        if any(each.kind != "type" and self.only_promises(each) for each in declarators):
+            yield facts.PROMISE
+        for each in self._definitions():
+            if each.kind == "object":
+                yield from self._variable_traits(each)
+            elif each.kind == "function":
+                yield from self._function_traits()
+
+    def _variable_traits(self, each: Declarator) -> Iterator[str]:
+        specifiers = self.declaration.specifiers
+        on_device = bool(specifiers & _DEVICE_STORAGE)
+        constant = "constexpr" in specifiers or ("const" in specifiers and not each.is_pointer)
+        yield facts.VARIABLE
+        if on_device or not (self.declaration.template or "inline" in specifiers):
+            yield facts.CONSTANT if constant and not on_device else facts.PER_FILE
+        if on_device or (constant and not each.is_array):
+            yield facts.EXPOSED
+
+    def _function_traits(self) -> Iterator[str]:
+        specifiers = self.declaration.specifiers
+        body = self.text.partition("{")[2]
+        mergeable = specifiers & _INLINE or self.declaration.template == "primary"
+        keeps_state = self.internal and re.search(r"\b(?:static|thread_local)\b", body)
+        not_inlined = specifiers & {"__global__", "__noinline__"} and self.internal
+        if keeps_state or not_inlined or not (mergeable or self.internal):
+            yield facts.PER_FILE
+        if "__device__" in specifiers:
+            yield facts.EXPOSED
+        if _FLOATING.search(self.text) and _SIGNED_OR_SCALED.search(body):
+            yield facts.ARITHMETIC
+
+    def _definitions(self) -> Iterator[Declarator]:
+        is_alias = "typedef" in self.declaration.specifiers
+        for each in self.declaration.declarators:
+            if each.has_value or (
+                each.kind == "object" and not is_alias and not self.only_promises(each)
+            ):
+                yield each
+
+    def _linkage(self, each: Declarator) -> Literal["", "C", "private"]:
+        specifiers = self.declaration.specifiers
+        is_constant = each.kind == "object" and specifiers & {"const", "constexpr"}
+        if self.internal or (is_constant and not specifiers & {"extern", "inline"}):
+            return "" if each.kind == "type" and not self.scope.unnamed else "private"
+        return "C" if each.kind != "type" and (self.scope.c_linkage or '"C"' in specifiers) else ""
+
+    def _entity(self, each: Declarator) -> str:
+        if each.kind == "type" and "typedef" in self.declaration.specifiers and not each.has_value:
+            return self._fingerprint()
+        return f"{self.scope.namespace} {each.kind} {each.signature}"
+
+    def _fingerprint(self) -> str:
+        text = " ".join(self.text.split()).encode(errors="surrogateescape")
+        return f"{self.scope.namespace} {len(text)} {zlib.crc32(text)}"

@@ -1,0 +1,153 @@
+"""Batches for a build on this machine, which remembers the last build's and can dissolve them."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+import msgspec
+
+from cubuild.batching.arrange import arrange
+from cubuild.batching.disk import Disk
+from cubuild.batching.model import ALONE, Arrangement, Batch, is_object, options_of
+from cubuild.batching.rewrite import FOLDER, Placing, output_of, with_batches
+from cubuild.cxx.facts import Context, Facts, Outline
+from cubuild.engine.snapshot import digest_of
+from cubuild.engine.state import Placement
+from cubuild.engine.workspace import Workspace
+from cubuild.plan.model import File, Plan, Step
+
+# The analysis sees neither the options in these nor the folders.
+_HIDDEN_INPUTS = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "CPATH", "CPLUS_INCLUDE_PATH")
+_PLAIN_PATH = re.compile(r"[\w./+-]+")
+_AS_WRITTEN = "as written"  # in place of a batch's name: not even rerouted
+
+_T = TypeVar("_T")
+
+
+class Batcher:
+    def __init__(self, space: Workspace) -> None:
+        self._space = space
+        folder = f"{space.renderer.build_dir}/{FOLDER}"
+        back = os.path.relpath(space.root, os.path.realpath(space.root / folder))
+        self.placing = Placing(
+            folder, f"{back}/", lambda p: space.renderer.path(File("project", p))
+        )
+        self._signatures: dict[File, str] = {}
+        self._as_written: set[File] = set()
+        self._by_output: dict[str, Batch] = {}
+        self.arrangement = self._arrange()
+
+    def plan(self) -> Plan:
+        """Call again after `dissolve`."""
+        self._remember()
+        self._by_output = {output_of(batch).path: batch for batch in self.arrangement.batches}
+        return with_batches(self._space.plan, self.arrangement.batches, self.placing)
+
+    def why_alone(self, step: Step) -> str | None:
+        own = self._by_output.get(step.output.path)
+        return self.arrangement.reasons.get(own.anchor if own else step.output)
+
+    def seconds(self) -> dict[str, float]:
+        """A guess for each compile, by its output."""
+        alone = {file.path: seconds for file, seconds in self.arrangement.seconds.items()}
+        return alone | {path: batch.seconds for path, batch in self._by_output.items()}
+
+    def dissolve(self, failed: Step, output: str) -> bool:
+        """Take apart the batches that may be to blame for a failure. False if there are none."""
+        blamed = [
+            batch
+            for batch in self.arrangement.batches
+            if batch.name in (failed.output.path if failed.members else output)
+        ]
+        self._drop(blamed, "its batch failed")
+        return bool(blamed)
+
+    def _arrange(self) -> Arrangement:
+        space = self._space
+        why = next((f"{v} is set" for v in _HIDDEN_INPUTS if space.settings.environ.get(v)), "")
+        if not _PLAIN_PATH.fullmatch(self.placing.detour):
+            why = "the way from the build folder back to the project is not a plain path"
+        if not space.settings.batch:
+            why = "batching is off"
+        if why:
+            return Arrangement(reasons={s.output: why for s in space.plan.steps if is_object(s)})
+        disk = _WatchedDisk(space)
+        self.arrangement = arrange(space.plan, disk, space.settings.jobs, self._recall)
+        space.state.facts = disk.encoded
+        batches = self.arrangement.batches
+        self._drop([b for b in batches if b.anchor in self._as_written], "its batch failed before")
+        return self.arrangement
+
+    def _recall(self, reads: Mapping[File, Sequence[File]]) -> dict[File, str]:
+        """Unchanged sources stay where they were. A few edited ones go alone; many start afresh."""
+        space = self._space
+        texts = {text.output: digest_of(text.content) for text in space.plan.texts}
+        commands: dict[object, str] = {}
+        for step in filter(is_object, space.plan.steps):
+            if (options := options_of(step)) not in commands:
+                commands[options] = digest_of(space.renderer.argv(options), space.tools)
+            digests = (texts.get(f) or space.snapshot.digest(f.path) for f in reads[step.output])
+            self._signatures[step.output] = digest_of(commands[options], *digests)
+        kept, edited = {}, []
+        for file, signature in self._signatures.items():
+            before = space.state.placements.get(file.path)
+            if before and before.signature == signature:
+                kept[file] = before.batch
+            else:
+                edited.append(file)
+        self._as_written = {file for file, batch in kept.items() if batch == _AS_WRITTEN}
+        is_few = bool(kept) and len(edited) <= max(space.settings.jobs, 2)
+        return kept | dict.fromkeys([*self._as_written, *(edited if is_few else ())], ALONE)
+
+    def _drop(self, batches: Iterable[Batch], why: str) -> None:
+        files = {step.output: batch.seconds for batch in batches for step in batch.steps}
+        self._as_written.update(files)
+        self.arrangement = replace(
+            self.arrangement,
+            batches=tuple(each for each in self.arrangement.batches if each.anchor not in files),
+            reasons={**self.arrangement.reasons, **dict.fromkeys(files, why)},
+            seconds={**self.arrangement.seconds, **files},
+        )
+
+    def _remember(self) -> None:
+        places = dict.fromkeys(self._as_written, _AS_WRITTEN)
+        for batch in self.arrangement.batches:
+            if len(batch.steps) > 1:
+                places |= {step.output: batch.name for step in batch.steps}
+        self._space.state.placements = {
+            file.path: Placement(signature, places.get(file, ALONE))
+            for file, signature in self._signatures.items()
+        }
+
+
+class _WatchedDisk(Disk):
+    """Looks through the snapshot, and keeps each file's facts until its content changes."""
+
+    def __init__(self, space: Workspace) -> None:
+        super().__init__(space.root, space.plan)
+        self._snapshot, self._known = space.snapshot, space.state.facts
+        self.encoded: dict[str, bytes] = {}
+
+    def identify(self, path: str) -> str | None:
+        return super().identify(path) if self._snapshot.watch(path) else None
+
+    def outline(self, file: File) -> Outline:
+        return self._kept(file, "", Outline, partial(super().outline, file))
+
+    def facts(self, file: File, context: Context) -> Facts:
+        return self._kept(file, digest_of(context), Facts, partial(super().facts, file, context))
+
+    def _kept(self, file: File, variant: str, kind: type[_T], read: Callable[[], _T]) -> _T:
+        if file.root == "build":
+            return read()
+        key = self._snapshot.digest(file.path) + variant
+        if known := self._known.get(key):
+            self.encoded[key] = known
+            return msgspec.msgpack.decode(known, type=kind)
+        found = read()
+        if self._snapshot.is_as_seen(file.path):
+            self.encoded[key] = msgspec.msgpack.encode(found)
+        return found

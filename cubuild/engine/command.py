@@ -1,0 +1,38 @@
+"""A step with its arguments filled in, and the error for one that fails."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cubuild.base.causes import explain
+from cubuild.base.errors import FailedError, Problem
+from cubuild.plan.model import Plan, Step, cflags_of, libs_of
+from cubuild.targets.hints import missing_uses
+
+
+@dataclass(frozen=True)
+class Command:
+    step: Step
+    argv: list[str]
+    then: list[str]
+    inputs: list[str]
+    output: str
+    search: Sequence[str]  # where it looks for headers
+
+    @property
+    def label(self) -> str:
+        step = self.step
+        if paths := [source.path for source in (step.source, *step.members) if source]:
+            others = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
+            return f"{step.action} {paths[0]}{others}"
+        is_product = not step.output.path.startswith("obj/")
+        return f"{step.action} {step.output.path if is_product else step.artifact}"
+
+
+class StepFailedError(FailedError):
+    def __init__(self, command: Command, output: str, status: int, plan: Plan) -> None:
+        argv = set(command.step.argv)
+        used = [name for name in plan.libraries if {cflags_of(name), libs_of(name)} & argv]
+        remedy = missing_uses(output, command.step.artifact, used)
+        remedy = remedy or "the tool's own message is above; -v shows the command"
+        super().__init__(Problem(f"{command.label} failed", remedy), *explain(output, status))
+        self.step, self.output = command.step, output

@@ -1,0 +1,79 @@
+"""Makes an object: from the cache if it can, and otherwise with the compiler."""
+
+import os
+import re
+import time
+from collections.abc import Callable
+
+from cubuild.batching.rewrite import Placing
+from cubuild.engine.cache import ObjectCache
+from cubuild.engine.command import Command
+from cubuild.engine.reads import Reads, parse_depfile
+from cubuild.engine.snapshot import digest_of
+from cubuild.engine.workspace import Workspace
+
+# These put the project's own path into an object.
+_RECORDS_PATH = re.compile(r"(^|[=, ])(-g|-G|--?(lineinfo|generate-line-info|(device-)?debug))")
+# These write or read files that the cache does not know of.
+_HAS_SIDE_FILES = re.compile(
+    r"coverage|-fprofile|-gsplit-dwarf|save-temps|--?keep|-fdump|-fplugin|-optf|options-file"
+    r"|-specs|-wrapper|=native|^@|[=, ]@"
+)
+
+Execute = Callable[[Command, list[str]], str]
+
+
+class Compiler:
+    def __init__(self, space: Workspace, placing: Placing, execute: Execute) -> None:
+        self._space, self._placing, self._execute = space, placing, execute
+        self.cache = ObjectCache(space.settings.cache_dir, space.settings.cache_limit)
+
+    def restore(self, command: Command) -> Reads | None:
+        space = self._space
+        key = self._key(command)
+        for entry in self.cache.entries(key, space.state.system_sets) if key else ():
+            is_current = not space.tracker.change(entry.reads, command.search)
+            if is_current and (content := self.cache.blob(entry.output)):
+                (space.root / command.output).write_bytes(content)
+                space.reporter.output(entry.messages)
+                return entry.reads
+        return None
+
+    def compile(self, command: Command) -> Reads | None:
+        """None if a file changed meanwhile."""
+        assert command.step.depfile
+        space = self._space
+        depfile = space.renderer.path(command.step.depfile)
+        started = time.time_ns()
+        said = self._execute(command, [*command.argv, "-MD", "-MT", "out", "-MF", depfile])
+        if command.then:
+            said += self._execute(command, command.then)
+        messages = self._as_if_alone(said)
+        space.reporter.output(messages)
+        found = parse_depfile((space.root / depfile).read_bytes())
+        paths = [path.removeprefix("./").removeprefix(self._placing.detour) for path in found]
+        reads = space.tracker.record([*command.inputs, *paths], command.search, started)
+        timeless = reads and not any(space.snapshot.content(p).reads_clock for p in reads.own)
+        if reads and timeless and (key := self._key(command)):
+            system = space.state.system_sets[reads.system]
+            self.cache.add(key, reads, system, (space.root / command.output).read_bytes(), messages)
+        return reads
+
+    def _key(self, command: Command) -> str | None:
+        space = self._space
+        options = [word for word in command.argv if word.startswith(("-", "@"))]
+        options += (
+            space.settings.environ.get(f"NVCC_{end}PEND_FLAGS", "") for end in ("PRE", "AP")
+        )
+        options = [word for word in options if not word.startswith(("-I", "-D", "-gencode"))]
+        if any(map(_HAS_SIDE_FILES.search, options)):
+            return None
+        place = os.fspath(space.root) if any(map(_RECORDS_PATH.search, options)) else ""
+        contents = [space.snapshot.digest(path) for path in command.inputs]
+        return digest_of(command.argv, command.then, contents, space.tools, place)
+
+    def _as_if_alone(self, messages: str) -> str:
+        """Without the batch's own file in names and in the chain of includes."""
+        own = re.escape(self._placing.folder)
+        chain = rf"^In file included from {own}/batch_.*\n|,\n +from {own}/batch_\S+(?=:$)"
+        return re.sub(chain, "", messages.replace(self._placing.detour, ""), flags=re.MULTILINE)
