@@ -18,7 +18,8 @@ def form(spelling: forms.TextForm | forms.ListForm | forms.PairsForm) -> Meta:
 NOT_EMPTY = Meta(min_length=1)
 
 Name = Annotated[str, form(forms.NAME)]
-Paths = tuple[Annotated[str, form(forms.PATH)], ...]
+OnePath = Annotated[str, form(forms.PATH)]
+Paths = tuple[OnePath, ...]
 Patterns = tuple[Annotated[str, form(forms.PATTERN)], ...]
 Options = Annotated[tuple[Annotated[str, form(forms.FLAG)], ...], form(forms.FLAGS)]
 Command = Annotated[

@@ -75,7 +75,7 @@ class _Collector:
                     self._report("sources", index, message, "repair it, or list it under exclude")
                 else:
                     by_file.setdefault(self._tree.real(path), Source(path, language))
-        if not by_file and not self._failed:
+        if not by_file and not self._failed and self._artifact.gpu_coder is None:
             remedy = "`exclude` removes every source: narrow it" if excluded else _KNOWN
             self._report("sources", 0, "nothing is left to compile", remedy)
         return tuple(by_file.values())

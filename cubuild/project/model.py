@@ -6,7 +6,7 @@ Paths and patterns use `/` and are relative to the project folder unless absolut
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Struct, field
 
@@ -15,13 +15,15 @@ from cubuild.project.fields import (
     NOT_EMPTY,
     Defines,
     Name,
+    OnePath,
     Options,
     Paths,
     Patterns,
     Standard,
     about,
 )
-from cubuild.project.target_spec import TargetSpec
+from cubuild.project.generator_spec import Generator
+from cubuild.project.target_spec import Requires, TargetSpec
 from cubuild.project.test_spec import Test
 
 PROJECT_FILE = "cubuild.yaml"
@@ -42,8 +44,22 @@ class Flags(Struct, frozen=True, kw_only=True):
 
 
 class Artifact(Struct, frozen=True, kw_only=True):
+    needs_one_of: ClassVar[tuple[str, ...]] = ("sources", "gpu_coder")
+
     kind: Annotated[Kind, about("What to build.")]
-    sources: Annotated[Patterns, NOT_EMPTY, about("The files to compile.")]
+    sources: Annotated[
+        Patterns, NOT_EMPTY, about("The files to compile. Required unless `gpu_coder` is given.")
+    ] = ()
+    gpu_coder: Annotated[
+        OnePath | None,
+        about(
+            "A folder of MATLAB GPU Coder output, or its `_rtw.mk`. Each build takes the sources, "
+            "flags, libraries and weights from it; the other keys add to them."
+        ),
+    ] = None
+    weights: Annotated[
+        Paths, about("Further folders to search for the weights that `gpu_coder` code names.")
+    ] = ()
     exclude: Annotated[Patterns, about("Files and folders to leave out of `sources`.")] = ()
     as_cuda: Annotated[
         Patterns, about("Those of `sources` that are CUDA, whatever their extension.")
@@ -68,9 +84,17 @@ class Artifact(Struct, frozen=True, kw_only=True):
             "it. Default: true unless another artifact uses it."
         ),
     ] = None
+    mex_for: Annotated[
+        Literal["matlab", "octave"] | None,
+        about(
+            "Which program loads a `mex` artifact. Default: MATLAB, or GNU Octave if only that is "
+            "installed."
+        ),
+    ] = None
     flags: Annotated[Flags, about("Further compiler and linker arguments.")] = Flags()
     uses: Annotated[
-        tuple[str, ...], about("Other artifacts, and NVIDIA libraries such as `cublas`.")
+        tuple[str, ...],
+        about("Other artifacts, NVIDIA libraries such as `cublas`, and names under `requires`."),
     ] = ()
     data: Annotated[
         Patterns, about("Files and folders that are copied under `bin/`, keeping their paths.")
@@ -80,9 +104,16 @@ class Artifact(Struct, frozen=True, kw_only=True):
 class ProjectFile(Struct, frozen=True, kw_only=True):
     name: Annotated[Name, about("The project's name. Archives are named after it.")]
     version: Annotated[Name | None, about("The project's version, such as `1.2.0`.")] = None
+    generate: Annotated[
+        dict[Name, Generator], about("Programs that write sources before the build.")
+    ] = field(default_factory=dict)
     artifacts: Annotated[
         dict[Name, Artifact], NOT_EMPTY, about("The programs and libraries to build.")
     ]
+    requires: Annotated[
+        Requires,
+        about("Versions and origins of the libraries in `uses`. Default: the target's own."),
+    ] = field(default_factory=dict)
     targets: Annotated[
         dict[Name, TargetSpec], about("Machines to build for, besides the built-in ones.")
     ] = field(default_factory=dict)

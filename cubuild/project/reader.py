@@ -72,8 +72,10 @@ class Reader:
             else:
                 hints.append(nearest(name, fields))
                 self._report(name_node, key, f"unknown key {name_node.value!r}", hints[-1])
+        choices = getattr(struct.cls, "needs_one_of", ())
+        usual = choices[:1] if values.keys().isdisjoint(choices) else ()
         for name, field in fields.items():
-            if field.required and field.name not in values:
+            if (field.required or name in usual) and field.name not in values:
                 values[field.name] = _empty(field.type)
                 if nearest(name, fields) not in hints:  # else a misspelling, already reported
                     self._report(node, key, f"'{name}' is missing", _how_to_add(field))

@@ -14,13 +14,16 @@ _RESERVED = (("artifacts", ".aux", "intermediate files"), ("targets", "-debug", 
 
 def check_rules(project: Project) -> Iterator[Problem]:
     yield from _folder_names(project)
+    yield from _origins(project)
     yield from _device_links(project)
     yield from _test_programs(project)
 
 
 def with_canonical_uses(file: ProjectFile) -> ProjectFile:
     """Libraries go by lower-case names, but people write cuBLAS."""
-    libraries = {name.lower(): name for name, a in file.artifacts.items() if a.kind != "executable"}
+    libraries = {
+        name.lower(): name for name, a in file.artifacts.items() if a.kind in ("static", "shared")
+    }
 
     def spelled(used: str, user: str) -> str:
         if used in file.artifacts and used != user:
@@ -46,6 +49,14 @@ def _folder_names(project: Project) -> Iterator[Problem]:
             if (first := seen.setdefault(name.lower(), name)) != name:
                 message = f"{section}: '{name}' and '{first}' differ only in letter case"
                 yield Problem(message, "rename one: some disks cannot tell them apart", where)
+
+
+def _origins(project: Project) -> Iterator[Problem]:
+    for name, artifact in project.file.artifacts.items():
+        if artifact.weights and artifact.gpu_coder is None:
+            message = f"artifacts.{name}: weights is only for artifacts with `gpu_coder`"
+            where = project.locate("artifacts", name, "weights")
+            yield Problem(message, "list the files under `data`", where)
 
 
 def _device_links(project: Project) -> Iterator[Problem]:

@@ -28,6 +28,11 @@ def json_schema() -> Schema:
     }
 
 
+def _choices(struct: type) -> dict[str, object]:
+    keys = getattr(struct, "needs_one_of", ())
+    return {"anyOf": [{"required": [key]} for key in keys]} if keys else {}
+
+
 def _schema(shape: Shape, may_be_null: bool = False) -> Schema:
     forms = list(_forms(shape))
     if may_be_null or shape.optional:
@@ -39,7 +44,7 @@ def _schema(shape: Shape, may_be_null: bool = False) -> Schema:
 def _forms(shape: Shape) -> Iterator[Schema]:
     """One schema for each way in which a value may be written."""
     match shape.type:
-        case inspect.StructType(fields=fields):
+        case inspect.StructType(cls=cls, fields=fields):
             yield {
                 "type": "object",
                 "properties": {
@@ -47,6 +52,7 @@ def _forms(shape: Shape) -> Iterator[Schema]:
                     for each in fields
                 },
                 "required": [each.encode_name for each in fields if each.required],
+                **_choices(cls),
                 "additionalProperties": False,
             }
         case inspect.DictType():

@@ -34,7 +34,8 @@ def test_the_schema_takes_what_users_type():
     schema = json_schema()
     artifact = schema["properties"]["artifacts"]["additionalProperties"]
     assert schema["required"] == ["name", "artifacts"]
-    assert artifact["required"] == ["kind", "sources"]
+    assert artifact["required"] == ["kind"]
+    assert artifact["anyOf"] == [{"required": ["sources"]}, {"required": ["gpu_coder"]}]
     assert artifact["additionalProperties"] is False
     assert all(each["description"] for each in artifact["properties"].values())
     as_list, as_one = artifact["properties"]["sources"]["anyOf"]
