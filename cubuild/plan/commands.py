@@ -208,7 +208,7 @@ def _deliver(part: _Part) -> list[Step]:
     """The copy is what gets audited before it takes the product's name."""
     checks = [_assemble(part)] if part.artifact.kind == "ptx" else []
     inputs = (*part.objects, *(check.output for check in checks))
-    argv = ("cp", *part.objects, part.product)
+    argv: tuple[Arg, ...] = ("cp", *part.objects, part.product)
     return [*checks, Step("copy", part.name, argv, part.product, inputs)]
 
 
@@ -216,7 +216,7 @@ def _assemble(part: _Part) -> Step:
     """A missing device function or bad inline PTX would otherwise show only at load time."""
     output = part.scratch("check.cubin")
     options: list[Arg] = [architectures(part.artifact), *(["-rdc=true"] if part.gets.rdc else [])]
-    argv: tuple[Arg, ...] = (Var("NVCC"), *options, "-cubin", *part.objects, "-o", output)
+    argv = (Var("NVCC"), *options, "-cubin", *part.objects, "-o", output)
     return Step("assemble", part.name, argv, output, part.objects)
 
 
