@@ -103,6 +103,7 @@ def _batch(each: Group, is_static: bool) -> Batch:
     return Batch(
         name=f"batch_{hashlib.sha256(names).hexdigest()[:10]}",
         steps=steps,
+        renames=tuple(unit.renames if len(units) > 1 else () for unit in units),
         anchor=anchor.step.output,
         host_options=first.options.for_host if _is_rerouted(first) else None,
         assumes=tuple(sorted({macro for unit in units for macro in unit.assumes})),

@@ -45,6 +45,10 @@ class Text:
     def path(self) -> str:
         return self.file.path
 
+    @property
+    def statements(self) -> Iterator[Statement]:
+        return (item for item in self.facts.items if isinstance(item, Statement))
+
 
 class Headers:
     """Everything that some sources can include under one set of options."""
@@ -90,7 +94,7 @@ class Headers:
             text.facts = self._disk.facts(text.file, context)
         specifiers = self._specifier_macros()
         for text, context in contexts.items():
-            heads = (item.head for item in text.facts.items if isinstance(item, Statement))
+            heads = (statement.head for statement in text.statements)
             if used := sorted(specifiers.keys() & text.facts.words.union(*heads)):
                 expanded = replace(context, specifiers=tuple((n, specifiers[n]) for n in used))
                 text.facts = self._disk.facts(text.file, expanded)

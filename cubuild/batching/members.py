@@ -8,7 +8,6 @@ to a source that does.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from cubuild.batching.headers import Text
 from cubuild.batching.units import Analysis, Unit
 from cubuild.cxx import facts
 from cubuild.cxx.facts import Statement
@@ -54,7 +53,7 @@ def _index(
     for analysis in analyses:
         sources = {unit.text: unit for unit in analysis.units}
         for text in analysis.headers.texts.values():
-            for statement in _statements(text):
+            for statement in text.statements:
                 own = {each.name for each in statement.declares}
                 (promised if facts.PROMISE in statement.traits else defined).update(own)
                 words = statement.free | analysis.names.through_macros(statement.words)
@@ -65,7 +64,7 @@ def _index(
 
 
 def _defined_by(unit: Unit, known: set[str], types: set[str]) -> set[str]:
-    names = {name for each in _statements(unit.text) for name in _symbols(each, types)}
+    names = {name for each in unit.text.statements for name in _symbols(each, types)}
     return names | (unit.text.facts.words & known)
 
 
@@ -74,7 +73,3 @@ def _symbols(statement: Statement, types: set[str]) -> Iterator[str]:
     for symbol in statement.defines:
         owner, _, name = symbol.partition("::")
         yield owner if owner in types else name
-
-
-def _statements(text: Text) -> Iterator[Statement]:
-    return (item for item in text.facts.items if isinstance(item, Statement))

@@ -15,6 +15,7 @@ class Batch:
 
     name: str
     steps: tuple[Step, ...]
+    renames: tuple[tuple[str, ...], ...]  # for each step
     anchor: File  # the object whose place it takes in a link
     host_options: tuple[Arg, ...] | None  # for CUDA sources that go to the host compiler
     assumes: tuple[str, ...]  # macros that must not be defined

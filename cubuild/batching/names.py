@@ -12,7 +12,7 @@ from cubuild.cxx.declarators import BUILT_IN, DECORATIONS, QUALIFIERS, SPECIFIER
 from cubuild.cxx.facts import Declared, Macro, Statement
 from cubuild.cxx.statements import WORD
 
-_PASTES = "##"
+_PASTES, STRINGIFIES = "##", "#"
 _ATTRIBUTE = re.compile(r"\b(?:__attribute__|__declspec|__align__|alignas)\s*\(.*\)")
 _LITERAL = re.compile(r'"(?:\\.|[^"\\])*"')
 _HARMLESS_IN_HEAD = BUILT_IN | {"const", "extern", "volatile", "__restrict__", "__restrict"}
@@ -91,6 +91,8 @@ class Names:
                 words = set(WORD.findall(code)) | ({"<<<"} if "<<<" in code else set())
                 if re.search(r"##(?!\s*__VA_ARGS__)", code):
                     words.add(_PASTES)
+                if "#" in code.replace("##", ""):
+                    words.add(STRINGIFIES)
                 waiting += words - found
                 found |= words
         return frozenset(found)

@@ -35,6 +35,7 @@ class Options:
     macros: tuple[Macro, ...]
     for_host: tuple[Arg, ...] | None  # the same for the host compiler; None if only nvcc will do
     inlines_across_files: bool
+    has_debug_info: bool
     unknown: str  # the first option that is not understood
 
 
@@ -68,6 +69,7 @@ def read_options(argv: Sequence[Arg]) -> Options:
         tuple(macros),
         tuple(host) if is_nvcc and not needs_nvcc else None,
         any(isinstance(word, str) and word.startswith("-fvisibility=") for word in host),
+        any(isinstance(word, str) and word.startswith("-g") for word in host),
         unknown[0] if unknown else "",
     )
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from cubuild.batching.model import Batch, options_of
+from cubuild.batching.renaming import SUFFIX
 from cubuild.batching.system import PRELUDE
 from cubuild.plan.model import Arg, File, Plan, Step, Text, Var
 
@@ -106,8 +107,11 @@ def _compile(batch: Batch, placing: Placing) -> tuple[Step, Text]:
         members=sources,
         then=weaken if batch.weaken else (),
     )
-    paths = (posixpath.join(placing.back, placing.source(source.path)) for source in sources)
-    lines = [f'#include "{path}"' for path in paths]
+    lines = []
+    for index, (source, names) in enumerate(zip(sources, batch.renames, strict=True)):
+        lines += [f"#define {name} {name}{SUFFIX}{index}" for name in names]
+        lines.append(f'#include "{posixpath.join(placing.back, placing.source(source.path))}"')
+        lines += [f"#undef {name}" for name in names]
     for macro in batch.assumes:
         lines += (f"#ifdef {macro}", f"#error this batch needs {macro} to be undefined", "#endif")
     return step, Text(text, "".join(f"{line}\n" for line in lines))

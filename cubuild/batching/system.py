@@ -10,13 +10,14 @@ PRELUDE = (
 )
 
 _C = "assert ctype errno float inttypes limits math stdarg stddef stdint stdio stdlib string time"
-_CXX = (
+CXX_LIBRARY = frozenset(
     "algorithm array chrono deque exception fstream functional initializer_list iomanip ios iosfwd"
     " iostream istream iterator limits list map memory new numeric ostream queue set sstream stack"
-    " stdexcept string tuple type_traits typeinfo unordered_map unordered_set utility vector"
+    " stdexcept string tuple type_traits typeinfo unordered_map unordered_set utility"
+    " vector".split()
 )
 STANDARD = frozenset(
-    (*(f"{name}.h" for name in _C.split()), *(f"c{name}" for name in _C.split()), *_CXX.split())
+    (*(f"{name}.h" for name in _C.split()), *(f"c{name}" for name in _C.split()), *CXX_LIBRARY)
 )
 
 # These declare only types, macros and functions under prefixes of their own.

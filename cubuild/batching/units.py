@@ -10,6 +10,7 @@ from cubuild.batching.effects import MACRO, SYSTEM, EffectReader, Effects
 from cubuild.batching.headers import Headers, Include, Stretch, Text
 from cubuild.batching.names import Names
 from cubuild.batching.options import Options
+from cubuild.batching.renaming import Renamer
 from cubuild.batching.views import Event, View, Views, view_of
 from cubuild.cxx.facts import AMBIENT, Test
 from cubuild.plan.model import Step
@@ -27,6 +28,8 @@ class Unit:
     runs_at_start: bool = False
     assumes: set[str] = field(default_factory=set)  # macros taken to be undefined
     headers: list[Text] = field(default_factory=list)
+    outside: frozenset[str] = frozenset()  # system headers
+    renames: tuple[str, ...] = ()
     kernels: int = 0
     is_heavy: bool = False  # includes a header that nothing is known about
 
@@ -52,9 +55,12 @@ class Analysis:
         self._views: dict[tuple[bool, tuple[Event, ...]], View] = {}
         common = f"the project has its own {hidden[0]}" if hidden else ""
         common = f"the effect of {options.unknown} is not known" if options.unknown else common
+        renamer = Renamer(self.names)
         for unit in self.units:
             _Walk(self, unit).run()
             unit.obstacle = common or unit.obstacle
+            if not (unit.obstacle or unit.is_heavy or options.has_debug_info):
+                _rename(unit, renamer.private_names(unit.text, unit.headers, unit.outside))
 
     def view(self, name: str, events: Sequence[Event]) -> View:
         key = name[0] == MACRO, tuple(events)
@@ -68,6 +74,14 @@ class Analysis:
         counts.update((SYSTEM, AMBIENT, *self.steering))
         for effects in self.effects.values():
             effects.events = {n: events for n, events in effects.events.items() if counts[n] > 1}
+
+
+def _rename(unit: Unit, private: set[str]) -> None:
+    unit.renames = tuple(sorted(private & unit.views.keys()))
+    for statement in unit.text.statements:
+        if all(each.name in unit.renames for each in statement.declares) and statement.declares:
+            for name in (*statement.claims, *(each.name for each in statement.declares)):
+                unit.views.pop(name, None)
 
 
 class _Walk:
@@ -86,6 +100,7 @@ class _Walk:
         self._enter(unit.text, 0)
         # Templates are instantiated at the very end, under all that has been declared by then.
         self._events[AMBIENT].append(Event(None, None))
+        unit.outside = self._system
         unit.views = {name: analysis.view(name, events) for name, events in self._events.items()}
 
     def _enter(self, text: Text, depth: int) -> None:

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable
 
+from cubuild.batching.renaming import SUFFIX
 from cubuild.batching.rewrite import Placing
 from cubuild.engine.cache import ObjectCache
 from cubuild.engine.command import Command
@@ -76,4 +77,9 @@ class Compiler:
         """Without the batch's own file in names and in the chain of includes."""
         own = re.escape(self._placing.folder)
         chain = rf"^In file included from {own}/batch_.*\n|,\n +from {own}/batch_\S+(?=:$)"
-        return re.sub(chain, "", messages.replace(self._placing.detour, ""), flags=re.MULTILINE)
+        return re.sub(
+            rf"{chain}|{SUFFIX}\d+",
+            "",
+            messages.replace(self._placing.detour, ""),
+            flags=re.MULTILINE,
+        )

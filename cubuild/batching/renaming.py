@@ -1,0 +1,63 @@
+"""Which of a source's private names a batch may rename, so that they meet no other source's.
+
+Generators give many files a static helper of the same name. A macro around the source renames it,
+which changes nothing if only that source says the name and nothing turns it into text.
+"""
+
+import re
+from functools import cache
+
+from cubuild.batching import system
+from cubuild.batching.headers import Text
+from cubuild.batching.names import STRINGIFIES, Names
+from cubuild.cxx import facts
+from cubuild.cxx.facts import Macro, Statement, Test
+
+SUFFIX = "_cubuild"
+
+_KNOW_THEIR_FUNCTION = frozenset(
+    "__func__ __FUNCTION__ __PRETTY_FUNCTION__ __builtin_FUNCTION assert source_location".split()
+)
+# The C++ library's members and objects are not listed, but none is spelled with these.
+_NOT_STANDARD = re.compile(r"[A-Z]|\d$")
+
+
+class Renamer:
+    def __init__(self, names: Names) -> None:
+        self._names = names
+        self._words_in = cache(_words_in)
+
+    def private_names(self, source: Text, headers: list[Text], outside: frozenset[str]) -> set[str]:
+        has_cxx_library = any(h in system.CXX_LIBRARY and h not in system.PRELUDE for h in outside)
+        private: set[str] = set()
+        fixed: set[str] = set()
+        for statement in source.statements:
+            words = statement.words | self._names.through_macros(statement.words)
+            is_named = words & _KNOW_THEIR_FUNCTION or "__global__" in words
+            for each in statement.declares:
+                is_safe = each.kind == "function" or (
+                    each.kind == "object"
+                    and facts.EXPOSED not in statement.traits
+                    and (_NOT_STANDARD.search(each.name) or not has_cxx_library)
+                )
+                is_free = is_safe and not is_named and "static" in statement.words
+                (private if is_free and each.linkage == "private" else fixed).add(each.name)
+            if STRINGIFIES in words:
+                fixed |= words
+            fixed.update(name for symbol in statement.defines for name in symbol.split("::"))
+        names = private - fixed - system.NAMES - self._names.macros.keys() - {facts.AMBIENT}
+        for header in headers if names else ():
+            names -= self._words_in(header) if header is not source else set()
+        return names
+
+
+def _words_in(text: Text) -> frozenset[str]:
+    words: set[str] = set()
+    for item in text.facts.items:
+        if isinstance(item, Statement):
+            words |= item.words
+        elif isinstance(item, Test):
+            words |= item.names
+        elif isinstance(item, Macro):
+            words.update(re.findall(r"\w+", item.body or ""))
+    return frozenset(words)
