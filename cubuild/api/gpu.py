@@ -1,0 +1,60 @@
+"""A project's kernels as Python functions. Launching one needs the `gpu` extra."""
+
+import warnings
+from pathlib import Path
+
+from cubuild.api.build import Built, build
+from cubuild.base.errors import InputError, Problem, nearest
+from cubuild.base.settings import Settings
+from cubuild.plan.kinds import DEVICE_KINDS
+from cubuild.plan.render import Renderer, bind
+from cubuild.profiling.arguments import ArgumentError
+from cubuild.profiling.declared import declared_types
+from cubuild.profiling.launch import Kernel
+from cubuild.profiling.signature import choose_kernel, make_signature, parameter_types
+from cubuild.profiling.slots import slots_of
+from cubuild.project.load import load_project
+from cubuild.verify.binary import read_binary
+from cubuild.verify.kernels import symbols_in
+
+__all__ = ["ArgumentError", "Kernel", "load_kernel"]
+
+
+def load_kernel(
+    folder: Path | str,
+    artifact: str,
+    name: str,
+    *,
+    target: str = "host",
+    device: int = 0,
+    settings: Settings | None = None,
+) -> Kernel:
+    """Bring the project in `folder` up to date, and take a kernel of a ptx, cubin or fatbin."""
+    settings = settings or Settings()
+    artifacts = load_project(Path(folder)).file.artifacts
+    loadable = [each for each in artifacts if artifacts[each].kind in DEVICE_KINDS]
+    if artifact not in loadable:
+        remedy = nearest(artifact, loadable) if loadable else "add one with `kind: ptx`"
+        raise InputError(Problem(f"'{artifact}' is no ptx, cubin or fatbin artifact", remedy))
+    built = build(Path(folder), target, settings)
+    path = built.artifacts[artifact]
+    binary = read_binary(path, path.name)
+    symbol = choose_kernel(symbols_in(binary, binary.fatbins), name, binary.name)
+    types = parameter_types(symbol)
+    if types is None:
+        types = _ask_source(built, artifact, symbol, settings)
+    return Kernel(path, make_signature(symbol, types, slots_of(binary, symbol)), device)
+
+
+def _ask_source(built: Built, artifact: str, symbol: str, settings: Settings) -> list[str] | None:
+    root = built.project.root
+    compiles = [step for step in built.plan.steps if step.artifact == artifact and step.source]
+    renderer = Renderer(bind(built.toolchain), built.folder.relative_to(root).as_posix())
+    types = declared_types(symbol, compiles, renderer, root, settings)
+    if types is None:
+        warnings.warn(
+            f"the types of the arrays for {symbol} cannot be checked: declare it outside any "
+            'namespace and overload, or without extern "C"',
+            stacklevel=3,
+        )
+    return types

@@ -1,0 +1,1 @@
+"""GPU times of kernels: traced in any program with CUPTI, or launched from Python."""

@@ -1,0 +1,139 @@
+"""Launches and times one kernel on NumPy arrays. The only module that needs PyCUDA."""
+
+import importlib
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from cubuild.base.causes import explain
+from cubuild.base.errors import FailedError, InputError, Problem, UnavailableError
+from cubuild.profiling.arguments import Array, Checked, check_arguments, extent, pack
+from cubuild.profiling.figures import Times
+from cubuild.profiling.signature import Signature
+
+Shape = int | Sequence[int]
+
+
+class Kernel:
+    """It reaches the GPU only when it is first launched."""
+
+    def __init__(self, path: Path, signature: Signature, device: int = 0) -> None:
+        self.signature = signature
+        self._code, self._device = path.read_bytes(), device
+        self._context: Any = None
+        self._function: Any = None
+
+    def __call__(self, *arguments: object, grid: Shape, block: Shape, shared: int = 0) -> None:
+        """Launch it once and wait. Arrays for non-const pointers are updated in place."""
+        checked = check_arguments(self.signature, arguments)
+        with self._ready(checked, grid, block, shared) as (driver, launch, buffers):
+            launch()
+            driver.Context.synchronize()
+            for parameter, value in zip(self.signature.parameters, checked, strict=True):
+                if parameter.is_output and not isinstance(value, bytes) and value.nbytes:
+                    driver.memcpy_dtoh(_bytes_of(value), buffers[extent(value)])
+
+    def time(
+        self,
+        *arguments: object,
+        grid: Shape,
+        block: Shape,
+        shared: int = 0,
+        repeat: int = 20,
+        warm_up: int = 3,
+    ) -> Times:
+        """Time it with CUDA events, on one copy of the arrays. They stay as they are here."""
+        if repeat < 1 or warm_up < 0:
+            message = f"cannot time {repeat} launches after {warm_up}"
+            raise InputError(Problem(message, "repeat starts at 1, and warm_up at 0"))
+        checked = check_arguments(self.signature, arguments)
+        with self._ready(checked, grid, block, shared) as (driver, launch, _):
+            pairs = [(driver.Event(), driver.Event()) for _ in range(repeat)]
+            # No wait in between: while the GPU is busy, Python's own time is not measured.
+            for _ in range(warm_up):
+                launch()
+            for start, end in pairs:
+                start.record()
+                launch()
+                end.record()
+            driver.Context.synchronize()
+            return Times.of([start.time_till(end) for start, end in pairs])
+
+    @contextmanager
+    def _ready(
+        self, checked: Sequence[Checked], grid: Shape, block: Shape, shared: int
+    ) -> Iterator[tuple[Any, Callable[[], None], dict[tuple[int, int], Any]]]:
+        shapes = _three("grid", grid), _three("block", block)
+        driver = _driver()
+        buffers: dict[tuple[int, int], Any] = {}
+
+        def upload(array: Array) -> int:
+            if extent(array) not in buffers:
+                buffers[extent(array)] = driver.mem_alloc(array.nbytes or 1)
+                if array.nbytes:
+                    driver.memcpy_htod(buffers[extent(array)], _bytes_of(array))
+            return int(buffers[extent(array)])
+
+        with self._on_device(driver):
+            function = self._load(driver)
+            if shared:  # more than 48 KB must be asked for
+                limit = driver.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
+                function.set_attribute(limit, shared)
+            packed = pack(self.signature, checked, upload)
+            function.prepare(f"{len(packed)}s")
+            yield (
+                driver,
+                lambda: function.prepared_call(*shapes, packed, shared_size=shared),
+                buffers,
+            )
+            buffers.clear()
+
+    @contextmanager
+    def _on_device(self, driver: Any) -> Iterator[None]:
+        """In the primary context, which CuPy, PyTorch and the CUDA runtime use too."""
+        try:
+            driver.init()
+            self._context = self._context or driver.Device(self._device).retain_primary_context()
+            self._context.push()
+        except driver.Error as error:
+            problem = Problem(f"cannot use GPU {self._device}: {error}", "see `cubuild doctor`")
+            raise UnavailableError(problem) from error
+        try:
+            yield
+        except driver.Error as error:
+            remedy = "check grid, block and shared, and that the kernel stays inside its arrays"
+            problem = Problem(f"{self.signature} failed: {error}", remedy)
+            raise FailedError(problem, *explain(str(error))) from error
+        finally:
+            self._context.pop()
+
+    def _load(self, driver: Any) -> Any:
+        if self._function is None:
+            module = driver.module_from_buffer(self._code)
+            self._function = module.get_function(self.signature.symbol)
+        return self._function
+
+
+def _driver() -> Any:
+    try:
+        return importlib.import_module("pycuda.driver")
+    except ImportError as error:
+        remedy = "it needs `pip install 'cubuild[gpu]'` and an NVIDIA driver"
+        raise UnavailableError(Problem(f"PyCUDA does not load: {error}", remedy)) from error
+
+
+def _three(name: str, shape: Any) -> tuple[int, ...]:
+    try:
+        sizes = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+    except TypeError:
+        sizes = ()
+    if not 1 <= len(sizes) <= 3 or not all(0 < size < 2**31 for size in sizes):
+        raise InputError(Problem(f"{name} cannot be {shape!r}", "give 1 to 3 positive integers"))
+    return (*sizes, 1, 1)[:3]
+
+
+def _bytes_of(array: Array) -> Array:
+    """A view, in the order of memory."""
+    return array.ravel(order="K").view("uint8")
