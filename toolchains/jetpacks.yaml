@@ -82,7 +82,6 @@
   os: ubuntu22.04
   abi: {glibc: 2.35, glibcxx: 3.4.30, cxxabi: 1.3.13}
   tested: ran
-  cross: {toolkit: jetpack-6, compiler: aarch64-glibc-2.34}
 
 - releases: {7.0: 38.2, 7.1: 38.4}
   boards: [thor]
@@ -94,7 +93,6 @@
   os: ubuntu24.04
   abi: {glibc: 2.39, glibcxx: 3.4.33, cxxabi: 1.3.15}
   tested: ran
-  cross: {toolkit: cuda-13, compiler: aarch64-glibc-2.39}
 
 - releases: {7.2: 39.2}
   boards: [orin, thor]
@@ -106,4 +104,3 @@
   os: ubuntu24.04
   abi: {glibc: 2.39, glibcxx: 3.4.33, cxxabi: 1.3.15}
   tested: ran
-  cross: {toolkit: cuda-13, compiler: aarch64-glibc-2.39}

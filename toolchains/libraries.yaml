@@ -104,6 +104,8 @@ nvtx:
   header: nvtx3/nvToolsExt.h
   headers: [nvtx3/nvtx3.hpp, nvtx3/nvToolsExtCuda.h, nvtx3/nvToolsExtCudaRt.h]
   includes: nvtx3/.*
+  root: NVIDIA_NVTX
+  version: [nvtx3/nvToolsExt.h, NVTX_VERSION]
 cupti:
   title: CUPTI
   header: cupti.h

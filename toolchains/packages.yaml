@@ -1,7 +1,9 @@
-# What is fetched, and how it is laid out. Each toolkit and each compiler becomes one folder.
+# The tools that are fetched, and how they are laid out. Each toolkit, compiler and library
+# becomes one folder. routes.yaml chooses among them, and families.yaml has the libraries.
 #
 # A group of packages:
 #   source, specs  where from, and which, in that source's notation
+#   repository     which of the source's indexes: a manifest, or an apt repository and its suite
 #   cpu            whose packages; the build machine's unless stated
 #   glibc          the oldest that they must serve; 2.17 unless stated
 #   omit           dependencies that are of no use
@@ -15,26 +17,20 @@
 #
 # {cpu} is the target's CPU; {conda} and {build_conda} are conda's names for the target and the
 # build machine. {triple} and {target_dir} are the target's, in conda's and nvcc's spelling.
-# {cuda} is the release, {gcc} the newest gcc that it accepts, and {glibc} the target's.
+# {cuda} is the release, {dashed} the same as 12-6, and {gcc} the newest gcc that it accepts.
+# {glibc} is the target's, {own_gcc} its compiler's major version, and {suite} its L4T as r36.4.
+# {version} and {major} are a library's own; the keys of components.yaml serve as names too.
 
-# The toolkit for `host` by CUDA release. With no release named, the first that fits is taken.
-host: {13.0: cuda-13, 12.9: cuda-12, 12.8: cuda-12, 12.6: cuda-12, 12.5: cuda-12, 12.4: cuda-12,
-       12.3: cuda-12, 12.2: cuda-12, 13.1: cuda-13, 13.2: cuda-13}
-
-toolkits:
-  cuda-12:
+# A toolkit is one of these, and the `cudart` of a family.
+nvcc:
+  conda:
     packages:
-      - &nvcc-12
-        source: conda
+      - source: conda
         specs: ["cuda-nvcc-tools {cuda}.*", "cuda-nvvm-tools {cuda}.*",
                 "cuda-nvcc-dev_{build_conda} {cuda}.*"]
         omit: [cuda-version, cuda-nvvm-dev_*, libgomp, _openmp_mutex, "*-ng"]
         drop: [info/*, targets/*/lib/*]
         move: {targets/*: "targets/{target_dir}"}
-      - source: conda
-        specs: ["cuda-cudart-dev_{conda} {cuda}.*", "cuda-cccl_{conda} {cuda}.*"]
-        omit: [cuda-version]
-        drop: [info/*, lib/*]
     write: &profile
       bin/nvcc.profile: |
         TOP = $(_HERE_)/..
@@ -45,30 +41,30 @@ toolkits:
         SYSTEM_INCLUDES += "-isystem" "$(TOP)/$(_TARGET_DIR_)/include/cccl" $(_SPACE_)
         LIBRARIES =+ $(_SPACE_) "-L$(TOP)/$(_TARGET_DIR_)/lib"
 
-  # The wheels are the server-Arm build of JetPack's versions. The shared runtime stands in at link
-  # time only; they hold no static library, so nothing of them enters a program.
-  jetpack-6:
-    packages:
-      - *nvcc-12
-      - source: pypi
-        cpu: "{cpu}"
-        specs: [nvidia-cuda-runtime-cu12==12.6.68, nvidia-cuda-cccl-cu12==12.6.37]
-        drop: &wheel-files ["*.dist-info/*", "*/.metadata/*", "*.py"]
-        move: {nvidia/*: "targets/{target_dir}"}
-    write: *profile
-    note: the CUDA runtime is linked against a stand-in; the board's own is loaded at run time
-
-  cuda-13:
+  wheels:
     packages:
       - source: pypi
         specs: ["nvidia-cuda-nvcc=={cuda}.*", "nvidia-nvvm=={cuda}.*", "nvidia-cuda-crt=={cuda}.*"]
-        drop: *wheel-files
+        drop: ["*.dist-info/*", "*/.metadata/*", "*.py"]
         move: {nvidia/cu13/include: "targets/{target_dir}/include", nvidia/cu13: .}
-      - source: pypi
-        cpu: "{cpu}"
-        specs: ["nvidia-cuda-runtime=={cuda}.*", "nvidia-cuda-cccl=={cuda}.*"]
-        drop: *wheel-files
-        move: {nvidia/cu13: "targets/{target_dir}"}
+    write: *profile
+
+  redist:
+    packages:
+      - source: redist
+        repository: "cuda/{label}"
+        specs: [cuda_nvcc]
+        move: {"*/include": "targets/{target_dir}/include", "*": .}
+    write: *profile
+
+  # The files' places are checked; that the x86-64 repositories have such an index is not.
+  jetson:
+    packages:
+      - source: jetson-apt
+        repository: "{tools} {suite}"
+        specs: ["cuda-nvcc-{dashed}"]
+        drop: [usr/local/cuda-*/targets/*/lib/*]
+        move: {usr/local/cuda-*/targets/*: "targets/{target_dir}", usr/local/cuda-*: .}
     write: *profile
 
 # By name, then by the build machine's CPU.
@@ -81,7 +77,8 @@ compilers:
           omit: &system [sysroot_*, kernel-headers_*, tzdata]
           # gcc's specs file would write its own folder into every RPATH.
           drop: &gcc-files [info/*, share/*, lib/gcc/*/specs]
-        - source: conda
+        - &sysroot
+          source: conda
           specs: ["sysroot_{conda} <={glibc}"]
           glibc: "{glibc}"
           omit: [tzdata]
@@ -99,7 +96,7 @@ compilers:
     aarch64: *native
 
   # nvcc 12.6 stops at gcc 13, so x86-64 pairs clang with that gcc's libraries.
-  aarch64-glibc-2.34:
+  clang-18:
     x86_64:
       packages:
         - source: conda
@@ -107,12 +104,7 @@ compilers:
                   libgcc-devel_linux-aarch64 13.4.0.*]
           omit: *system
           drop: [info/*, share/*]
-        - &sysroot-2-34
-          source: conda
-          specs: [sysroot_linux-aarch64 2.34.*]
-          glibc: 2.34
-          omit: [tzdata]
-          drop: [info/*]
+        - *sysroot
       write:
         bin/clang++: |
           #!/bin/sh
@@ -134,25 +126,25 @@ compilers:
     aarch64:
       packages:
         - {source: conda, specs: [gxx_impl_linux-aarch64 13.4.0.*], omit: *system, drop: *gcc-files}
-        - *sysroot-2-34
+        - *sysroot
       append: *older-libstdcxx
       cxx: "bin/{triple}-g++"
       strip: *libstdcxx
 
   # gcc 14's libstdc++ is the one that Ubuntu 24.04 ships, so programs share the board's.
-  aarch64-glibc-2.39:
-    x86_64:
+  gcc-14:
+    x86_64: &gcc-14
       packages:
-        - {source: conda, specs: [gxx_impl_linux-aarch64 14.*], omit: *system, drop: *gcc-files}
-        - &sysroot-2-39
-          source: conda
-          specs: [sysroot_linux-aarch64 2.39.*]
-          glibc: 2.39
-          omit: [tzdata]
-          drop: [info/*]
+        - {source: conda, specs: ["gxx_impl_{conda} 14.*"], omit: *system, drop: *gcc-files}
+        - *sysroot
       cxx: "bin/{triple}-g++"
-    aarch64:
+    aarch64: *gcc-14
+
+  # A g++ of the target's own major version shares its libstdc++.
+  own-gcc:
+    x86_64: &own-gcc
       packages:
-        - {source: conda, specs: [gxx_impl_linux-aarch64 13.*], omit: *system, drop: *gcc-files}
-        - *sysroot-2-39
+        - {source: conda, specs: ["gxx_impl_{conda} {own_gcc}.*"], omit: *system, drop: *gcc-files}
+        - *sysroot
       cxx: "bin/{triple}-g++"
+    aarch64: *own-gcc

@@ -22,3 +22,8 @@ distributions:
 sdk:
   sysroot: [drive*/filesystem/targetfs, drive*/targetfs, filesystem/targetfs, targetfs]
   compiler: [toolchains/*/bin/aarch64-linux-g++, toolchains/*/bin/aarch64-*linux-gnu-g++]
+
+# The folders of a sysroot that the target's loader searches.
+library_dirs: [usr/local/lib, "usr/local/lib/{multiarch}", "usr/lib/{multiarch}", "lib/{multiarch}",
+               "usr/lib/{multiarch}/nvidia", "usr/lib/{multiarch}/tegra", usr/lib64, lib64, usr/lib,
+               lib]

@@ -53,12 +53,14 @@ def find_compiler(nvcc: Nvcc, settings: Settings) -> Compiler | None:
 def provided_abi(libstdcxx: Path) -> Abi:
     """The newest symbol versions of a shared libstdc++."""
     content = libstdcxx.read_bytes()
+    return Abi(
+        glibcxx=newest_version(content, b"GLIBCXX"), cxxabi=newest_version(content, b"CXXABI")
+    )
 
-    def newest(prefix: bytes) -> str | None:
-        found = re.findall(prefix + rb"_([0-9][0-9.]*)\0", content)
-        return max((each.decode() for each in found), key=numbers, default=None)
 
-    return Abi(glibcxx=newest(b"GLIBCXX"), cxxabi=newest(b"CXXABI"))
+def newest_version(library: bytes, prefix: bytes) -> str | None:
+    found = re.findall(prefix + rb"_([0-9][0-9.]*)\0", library)
+    return max((each.decode() for each in found), key=numbers, default=None)
 
 
 def write_script(path: Path, command: str) -> None:
@@ -98,7 +100,7 @@ def _named(variable: str, settings: Settings) -> Path | None:
         words = [value] if os.path.isfile(value) else shlex.split(value)
     except ValueError as error:
         raise InputError(Problem(f"{variable}={value}: {error}", "mend its quotes")) from error
-    program = _which(words[0], settings.environ)
+    program = which(words[0], settings.environ)
     if not program:
         message = f"{variable} is {value}, but there is no such program"
         raise InputError(Problem(message, f"correct or unset {variable}"))
@@ -118,7 +120,7 @@ def describe_compiler(cxx: Path, cc: Path, environ: Mapping[str, str]) -> Compil
         return run([cxx, *options], env=environ, timeout=60).stdout.strip()
 
     def tools(names: Sequence[str]) -> list[Path]:
-        found = (_which(ask(f"-print-prog-name={name}"), environ) for name in names)
+        found = (which(ask(f"-print-prog-name={name}"), environ) for name in names)
         return [program for program in found if program]
 
     def needed(name: str) -> Path:
@@ -139,6 +141,6 @@ def describe_compiler(cxx: Path, cc: Path, environ: Mapping[str, str]) -> Compil
     )
 
 
-def _which(name: str, environ: Mapping[str, str]) -> Path | None:
+def which(name: str, environ: Mapping[str, str]) -> Path | None:
     found = shutil.which(name, path=os.pathsep.join(map(str, path_folders(environ))) or os.devnull)
     return Path(found).absolute() if found else None

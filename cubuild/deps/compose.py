@@ -1,14 +1,15 @@
 """A toolkit, a host compiler and libraries become a Toolchain."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from cubuild.deps.compiler import Compiler
+from cubuild.deps.gather import Gathered
 from cubuild.deps.libraries import RUNTIME
-from cubuild.deps.model import FoundLibrary, Toolchain
+from cubuild.deps.model import Toolchain
 from cubuild.deps.toolkit import Nvcc, Toolkit
 from cubuild.targets.model import Abi, Target
-from cubuild.targets.tables import numbers
+from cubuild.targets.tables import known_libraries, numbers
 
 # Hidden, so that it never meets the board's own copy in a process that loads both.
 _STATIC_LIBSTDCXX = ("-static-libstdc++", "-shared-libgcc", "-Wl,--exclude-libs,libstdc++.a")
@@ -25,18 +26,20 @@ def compose(
     command: tuple[str, ...],
     toolkit: Toolkit,
     compiler: Compiler,
-    libraries: Mapping[str, FoundLibrary],
+    gathered: Gathered,
     *,
     ptx: bool = False,
     notes: Sequence[str] = (),
     watched: Sequence[Path] = (),
 ) -> Toolchain:
+    libraries = gathered.libraries
     static = _is_newer(compiler.libstdcxx, target.abi)
     folders = [folder for library in libraries.values() for folder in library.library_dirs]
     runtime_dirs = dict.fromkeys(
         [*(f for f in folders if f.name != "stubs"), *compiler.runtime_dirs]
     )
     tools = (nvcc.path, compiler.cxx, compiler.cc, compiler.ar, compiler.objcopy)
+    scattered = not target.native or gathered.local
     has_device_runtime = "-lcudadevrt" in libraries[RUNTIME].link
     return Toolchain(
         target=target,
@@ -52,18 +55,36 @@ def compose(
         link_flags=(
             *(_STATIC_LIBSTDCXX if static else ()),
             # Where ld finds what the shared libraries of a link need in turn.
-            *(f"-Wl,-rpath-link,{folder}" for folder in runtime_dirs if compiler.sysroot),
+            *(f"-Wl,-rpath-link,{folder}" for folder in runtime_dirs if scattered),
         ),
         device_link_flags=() if has_device_runtime else ("-cudadevrt", "none"),
         ptx=ptx,
-        notes=tuple(notes),
+        notes=(*notes, *_stand_ins(gathered)),
+        local_libraries=gathered.local,
         static_libstdcxx=static,
         sysroot=compiler.sysroot,
         runtime_dirs=tuple(runtime_dirs),
         watched=tuple(
-            dict.fromkeys([*tools, *toolkit.programs, *compiler.programs, *folders, *watched])
+            dict.fromkeys(
+                [
+                    *tools,
+                    *toolkit.programs,
+                    *compiler.programs,
+                    *folders,
+                    *watched,
+                    *gathered.watched,
+                ]
+            )
         ),
     )
+
+
+def _stand_ins(gathered: Gathered) -> list[str]:
+    titles = [known_libraries()[n].title for n, each in gathered.libraries.items() if each.stand_in]
+    if not titles:
+        return []
+    listed = " and ".join(filter(None, (", ".join(titles[:-1]), titles[-1])))
+    return [f"a link-time stand-in serves for {listed}; the board's own is loaded at run time"]
 
 
 def _is_newer(ours: Abi, theirs: Abi) -> bool:

@@ -1,46 +1,133 @@
-"""The toolchain for a board: all fetched, so that nothing installed here can leak into it."""
+"""The toolchain for another machine. Nothing installed here enters it unless the target asks."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from cubuild.base.errors import Problem, UnavailableError
 from cubuild.base.settings import Settings
 from cubuild.deps.compose import compose, nvcc_command
-from cubuild.deps.fetch import MANIFEST, fetch_folders, fetched_compiler, fetched_nvcc
-from cubuild.deps.libraries import RUNTIME, find, toolkit_place
-from cubuild.deps.machine import build_cpu
+from cubuild.deps.fetch import fetch_folders, fetched_compiler, fetched_nvcc
+from cubuild.deps.gather import Tools, gather, needs_static_runtime
+from cubuild.deps.libraries import RUNTIME, Place, look, named_place, toolkit_place
 from cubuild.deps.model import Toolchain
-from cubuild.deps.recipes import compiler_recipe, target_dir, toolkit_recipe
-from cubuild.deps.toolkit import describe
-from cubuild.targets.libraries import catalogue
-from cubuild.targets.model import Target
-from cubuild.targets.tables import jetpacks
+from cubuild.deps.own_tools import own_compiler, own_nvcc, with_sdk
+from cubuild.deps.pinning import Pinning
+from cubuild.deps.recipes import Recipe, compiler_recipe, target_dir, toolkit_recipe
+from cubuild.deps.selection import Selection, Selector
+from cubuild.deps.sysroot import Sysroot, on_sysroot, open_sysroot
+from cubuild.deps.toolkit import Nvcc, describe, find_nvcc, nvcc_candidates
+from cubuild.deps.usage import MANIFEST
+from cubuild.targets.model import Library, Target
+from cubuild.targets.tables import known_libraries, numbers
 
-_WITH_THE_RUNTIME = (RUNTIME, "thrust")
+
+@dataclass(frozen=True)
+class Needs:
+    """What is on disk, and what is to be fetched. Working it out takes no network."""
+
+    target: Target
+    nvcc: Nvcc | None
+    sysroot: Sysroot | None
+    runtime: Place | None
+    selection: Selection
+    recipes: dict[str, Recipe]
 
 
-def cross_toolchain(target: Target, names: Sequence[str], settings: Settings) -> Toolchain:
-    cross = jetpacks()[target.jetpack].cross if target.jetpack else None
-    remedy = f"use `cubuild bundle --target {target.name}`, and run make on the board"
-    if not cross:
-        message = f"no cross toolchain can be fetched for {target.label} (CUDA {target.cuda})"
-        raise UnavailableError(Problem(message, remedy))
-    if others := [catalogue()[name].title for name in names if name not in _WITH_THE_RUNTIME]:
-        message = f"{', '.join(others)} cannot be fetched for {target.label}"
-        raise UnavailableError(Problem(message, remedy))
-    for_toolkit = toolkit_recipe(cross["toolkit"], target, build_cpu())
-    for_compiler = compiler_recipe(cross["compiler"], target, build_cpu())
-    title = f"the toolchain for {target.label}"
-    cuda_root, compiler_root = fetch_folders([for_toolkit, for_compiler], title, settings)
-    nvcc = fetched_nvcc(cuda_root, settings)
-    compiler = fetched_compiler(compiler_root, for_compiler, target, settings)
+def cross_needs(target: Target, names: Sequence[str], cpu: str, settings: Settings) -> Needs:
+    assert target.cuda
+    cuda, target = target.cuda, with_sdk(target)
+    nvcc = own_nvcc(target, settings)
+    if not nvcc and target.packages == "installed":
+        nvcc = find_nvcc(cuda, settings.environ)
+    sysroot = open_sysroot(target.sysroot, target, settings) if target.sysroot else None
+    toolkits = list(_toolkit_places(target, nvcc, sysroot))
+    runtime = next((p for p in toolkits if look(known_libraries()[RUNTIME], p, cuda)), None)
+    if not nvcc and target.packages not in (None, "installed"):
+        runtime = None
+    recipes = {}
+    if not nvcc:
+        static = needs_static_runtime(target, names)
+        recipe = toolkit_recipe(target, cpu, runtime=not runtime, static=static)
+        recipes = {"toolkit": recipe} if recipe else {}
+    if not recipes and not (nvcc and runtime):
+        raise _no_toolkit(target, nvcc, runtime)
+    if not target.compiler:
+        recipes["compiler"] = compiler_recipe(target, cpu)
+
+    def places_of(library: Library) -> list[Place]:
+        named = named_place(library, target.cpu, settings.environ)
+        if named and target.packages == "installed":
+            return [named]
+        if not sysroot:
+            return toolkits
+        return [
+            *toolkits,
+            Place(sysroot.include_dirs, sysroot.library_dirs, True, sysroot.searched),
+        ]
+
+    selection = Selector(target, cpu, places_of, settings.environ).select(names)
+    return Needs(target, nvcc, sysroot, runtime, selection, recipes | selection.recipes)
+
+
+def cross_toolchain(
+    target: Target, names: Sequence[str], pinning: Pinning, settings: Settings
+) -> Toolchain:
+    needs = cross_needs(target, names, pinning.cpu, settings)
+    target, sysroot, recipes = needs.target, needs.sysroot, needs.recipes
+    folders = fetch_folders(recipes, f"the toolchain for {target.label}", pinning, settings)
+    nvcc = needs.nvcc or fetched_nvcc(folders["toolkit"], settings)
+    compiler = own_compiler(target, nvcc, settings) or fetched_compiler(
+        folders["compiler"], recipes["compiler"], target, settings
+    )
+    watched = [folders["toolkit"] / MANIFEST] if "toolkit" in folders else []
+    if target.packages == "installed":
+        watched += nvcc_candidates(settings.environ)
+    if sysroot:
+        compiler = on_sysroot(compiler, sysroot, settings)
+        target = replace(target, abi=sysroot.abi(target.abi))
+        watched += sysroot.watched
     command = nvcc_command(nvcc, compiler, target_dir(target))
     toolkit = describe(command, settings.environ)
-    places = [toolkit_place(toolkit)]
-    libraries = {
-        name: find(catalogue()[name], places, nvcc.release, static=False) for name in names
-    }
-    notes = [for_toolkit.note] if for_toolkit.note else []
-    watched = [cuda_root / MANIFEST]
-    return compose(
-        target, nvcc, command, toolkit, compiler, libraries, notes=notes, watched=watched
-    )
+    place = needs.runtime or toolkit_place(toolkit)
+    if place.include_dirs[0] not in toolkit.include_dirs:
+        # The runtime lies apart from nvcc, which needs it for a device link too.
+        command += (f"-I{place.include_dirs[0]}", f"-L{place.library_dirs[0]}")
+    stand_in = "toolkit" in recipes and recipes["toolkit"].stand_in
+    tools = Tools([place], compiler, sysroot, stand_in)
+    gathered = gather(target, names, needs.selection, folders, tools, settings)
+    return compose(target, nvcc, command, toolkit, compiler, gathered, watched=watched)
+
+
+def _toolkit_places(target: Target, nvcc: Nvcc | None, sysroot: Sysroot | None) -> Iterator[Place]:
+    """Only the folder for the target's own platform counts: Tegra's and SBSA's never mix."""
+    roots = [nvcc.root] if nvcc else []
+    roots += sorted(sysroot.root.glob("usr/local/cuda*"), reverse=True) if sysroot else []
+    for root in roots:
+        own = (root / "targets" / target_dir(target)).resolve()
+        if _release_in(own / "include") == numbers(target.cuda or ""):
+            yield Place((own / "include", own / "include/cccl"), (own / "lib", own / "lib/stubs"))
+            if sysroot and root.is_relative_to(sysroot.root):
+                yield Place((root / "extras/CUPTI/include",), (root / "extras/CUPTI/lib64",))
+
+
+def _release_in(include: Path) -> tuple[int, int] | None:
+    header = include / "cuda_runtime_api.h"
+    text = header.read_bytes() if header.is_file() else b""
+    number = re.search(rb"#\s*define\s+CUDART_VERSION\s+([0-9]+)", text)
+    return (int(number[1]) // 1000, int(number[1]) % 1000 // 10) if number else None
+
+
+def _no_toolkit(target: Target, nvcc: Nvcc | None, runtime: Place | None) -> UnavailableError:
+    bundle = f"use `cubuild bundle --target {target.name}` and run make on the board"
+    folder = f"targets/{target_dir(target)}"
+    if nvcc or (target.sysroot and not runtime):
+        places = [str(each) for each in (nvcc and nvcc.root, target.sysroot) if each]
+        message = f"there is no {folder} of CUDA {target.cuda} in {' or '.join(places)}"
+        remedy = f"install NVIDIA's cross packages, give a `sysroot` that holds CUDA, or {bundle}"
+    else:
+        message = f"no CUDA {target.cuda} toolkit can be fetched for {target.label}"
+        keys = "an `sdk`, or a `toolkit`" if target.packages else "a `toolkit`, a `compiler`"
+        remedy = f"give the target {keys} and a `sysroot`, or {bundle}"
+    return UnavailableError(Problem(message, remedy))

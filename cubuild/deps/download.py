@@ -20,6 +20,7 @@ PAUSES = (0.5, 1.0, 2.0, 4.0)  # seconds before each further attempt
 _TIMEOUT = (15, 180)  # to connect; for the next bytes, which a caching mirror may be slow to have
 _BLOCK = 1 << 18
 _NETWORK_HELP = "check the network, HTTPS_PROXY and REQUESTS_CA_BUNDLE, then try again"
+_LARGEST_INDEX = 256 << 20
 
 _T = TypeVar("_T")
 
@@ -36,8 +37,8 @@ class Page:
 
 
 def shown(url: str) -> str:
-    """Without the login and the query, where secrets travel."""
-    return re.sub(r"//[^/]*@", "//", url).partition("?")[0]
+    """Without the login, conda's token and the query, where secrets travel."""
+    return re.sub(r"/t/[^/]+", "/t/...", re.sub(r"//[^/]*@", "//", url)).partition("?")[0]
 
 
 def local_path(url: str) -> Path | None:
@@ -57,6 +58,23 @@ def read_page(address: Address, accept: str) -> Page | None:
     return _retrying(address, attempt)
 
 
+def read_index(address: Address) -> bytes | None:
+    """None if there is no such file."""
+
+    def attempt() -> bytes | None:
+        with _get(address, {"Accept-Encoding": "identity"}, also=404) as response:
+            content = bytearray()
+            for block in response.iter_content(_BLOCK) if response.ok else ():
+                content += block
+                if len(content) > _LARGEST_INDEX:
+                    raise _failure(address, f"an index cannot exceed {_LARGEST_INDEX >> 20} MB")
+            return bytes(content) if response.ok else None
+
+    if path := local_path(address.url):
+        return path.read_bytes() if path.is_file() else None
+    return _retrying(address, attempt)
+
+
 def size_of(address: Address) -> int:
     """0 if the server does not say."""
 
@@ -65,7 +83,15 @@ def size_of(address: Address) -> int:
             return int(response.headers.get("Content-Length", 0))
 
     path = local_path(address.url)
-    return path.stat().st_size if path else _retrying(address, attempt)
+    return _present(path).stat().st_size if path else _retrying(address, attempt)
+
+
+def _present(path: Path) -> Path:
+    if not path.is_file():
+        raise UnavailableError(
+            Problem(f"there is no file {path}", "put it there, or mend the path")
+        )
+    return path
 
 
 def download(pin: Pin, address: Address, part: Path, reached: Callable[[int], None]) -> None:
@@ -79,7 +105,7 @@ def download(pin: Pin, address: Address, part: Path, reached: Callable[[int], No
     raise UnavailableError(
         Problem(
             f"{shown(address.url)} has the wrong SHA-256: {actual}, not {pin.sha256}",
-            "the file was discarded; check the mirror or proxy that serves it",
+            "the file was discarded; check the hash, and the mirror or proxy that serves it",
         )
     )
 
@@ -107,7 +133,7 @@ def _continue(pin: Pin, address: Address, part: Path, reached: Callable[[int], N
 def _blocks(address: Address, wanted: int) -> Iterator[tuple[int, Iterator[bytes]]]:
     """The content from byte `wanted` on, or from the start, and which of the two it is."""
     if path := local_path(address.url):
-        with path.open("rb") as stream:
+        with _present(path).open("rb") as stream:
             yield 0, iter(lambda: stream.read(_BLOCK), b"")
         return
     headers = {"Accept-Encoding": "identity", **({"Range": f"bytes={wanted}-"} if wanted else {})}
@@ -165,4 +191,5 @@ def _retrying(address: Address, attempt: Callable[[], _T]) -> _T:
 
 
 def _failure(address: Address, cause: str) -> UnavailableError:
-    return UnavailableError(Problem(f"cannot fetch {shown(address.url)}: {cause}", _NETWORK_HELP))
+    remedy = address.remedy or _NETWORK_HELP
+    return UnavailableError(Problem(f"cannot fetch {shown(address.url)}: {cause}", remedy))

@@ -1,101 +1,116 @@
 """The toolchain for this machine: what is installed, with whatever is missing fetched."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from cubuild.base.errors import InputError, Problem, UnavailableError
 from cubuild.base.settings import Settings
 from cubuild.deps import machine
 from cubuild.deps.compiler import Compiler, find_compiler
 from cubuild.deps.compose import compose, nvcc_command
-from cubuild.deps.libraries import Place, find, installed_places
+from cubuild.deps.environments import environment_folders, environment_places
+from cubuild.deps.fetch import fetch_folders, fetched_compiler, fetched_nvcc
+from cubuild.deps.gather import Tools, gather, needs_static_runtime
+from cubuild.deps.libraries import Place, installed_places, named_place
 from cubuild.deps.model import Toolchain
-from cubuild.deps.recipes import compiler_recipe, host_toolkits, target_dir, toolkit_recipe
+from cubuild.deps.own_tools import own_compiler, own_nvcc
+from cubuild.deps.pinning import Pinning
+from cubuild.deps.recipes import compiler_recipe, target_dir, toolkit_recipe
+from cubuild.deps.selection import Selector
 from cubuild.deps.toolkit import (
     USUAL_PARENT,
     Nvcc,
+    Toolkit,
     describe,
     find_nvcc,
     nvcc_candidates,
     path_folders,
     supported_sms,
 )
-from cubuild.targets.libraries import catalogue
-from cubuild.targets.model import Target
+from cubuild.targets.model import Library, Target
+from cubuild.targets.requirements import OF_THE_TOOLKIT
+from cubuild.targets.routes import releases_for
 from cubuild.targets.rules import closest, sm_problem
-from cubuild.targets.tables import cuda_releases, numbers
+from cubuild.targets.tables import cuda_releases, known_libraries, numbers
+from cubuild.targets.versions import satisfies
 
 
-def host_toolchain(target: Target, names: Sequence[str], settings: Settings) -> Toolchain:
+def host_toolchain(
+    target: Target, names: Sequence[str], pinning: Pinning, settings: Settings
+) -> Toolchain:
     environ = settings.environ
-    cpu = machine.build_cpu()
     gpus = machine.find_gpus(environ)
-    installed = find_nvcc(target.cuda, environ)
+    installed = own_nvcc(target, settings)
+    if not installed and target.packages in (None, "installed"):
+        installed = find_nvcc(target.cuda, environ)
     cuda = installed.release if installed else choose_release(target, gpus)
     supported = supported_sms(installed, environ) if installed else cuda_releases()[cuda].sms
     sms, why_ptx = choose_sms(target.sms, gpus.sms, cuda, supported)
-    sonames = (f"lib{stem}.so*" for name in names for stem in catalogue()[name].link)
     target = replace(
         target,
         platform="linux-aarch64" if gpus.tegra and numbers(cuda) < (13,) else target.platform,
         cuda=cuda,
         sms=sms,
         abi=machine.system_abi(),
-        sonames=(*target.sonames, *sonames),
+        packages="installed" if gpus.tegra else target.packages,
     )
-    nvcc = installed or _fetch_nvcc(target, cpu, settings)
-    compiler = find_compiler(nvcc, settings) or _fetch_compiler(target, cpu, settings)
+    nvcc = installed or _fetch_nvcc(target, names, pinning, settings)
+    compiler = (
+        own_compiler(target, nvcc, settings)
+        or find_compiler(nvcc, settings)
+        or _fetch_compiler(target, pinning, settings)
+    )
     command = nvcc_command(nvcc, compiler, None if installed else target_dir(target))
     toolkit = describe(command, environ)
-    places = {name: installed_places(catalogue()[name], toolkit, environ) for name in names}
-    libraries = {name: find(catalogue()[name], places[name], cuda, static=True) for name in names}
-    notes, watched = [why_ptx] if why_ptx else [], _candidates(places, environ)
+    selection = Selector(
+        target, pinning.cpu, lambda each: host_places(each, toolkit, target, settings), environ
+    ).select(names)
+    folders = fetch_folders(selection.recipes, ", ".join(selection.recipes), pinning, settings)
+    tools = Tools(installed_places(known_libraries()["cuda"], toolkit, environ), compiler)
+    watched = [
+        *nvcc_candidates(environ),
+        *path_folders(environ),
+        USUAL_PARENT,
+        *machine.GPU_SIGNS,
+        *machine.system_libstdcxx(),
+        *(environment_folders(environ) if {*names} - {*OF_THE_TOOLKIT} else ()),
+    ]
     return compose(
         target,
         nvcc,
         command,
         toolkit,
         compiler,
-        libraries,
+        gather(target, names, selection, folders, tools, settings),
         ptx=bool(why_ptx),
-        notes=notes,
+        notes=[why_ptx] if why_ptx else [],
         watched=watched,
     )
 
 
-def _candidates(places: Mapping[str, Sequence[Place]], environ: Mapping[str, str]) -> list[Path]:
-    """Whatever would change the choice by appearing."""
-    return [
-        *nvcc_candidates(environ),
-        *path_folders(environ),
-        USUAL_PARENT,
-        *machine.GPU_SIGNS,
-        *machine.system_libstdcxx(),
-        *(
-            folder / catalogue()[name].header
-            for name, where in places.items()
-            for place in where
-            for folder in place.include_dirs
-        ),
-    ]
-
-
-def _fetch_nvcc(target: Target, cpu: str, settings: Settings) -> Nvcc:
-    from cubuild.deps.fetch import fetch_folders, fetched_nvcc
-
+def host_places(
+    library: Library, toolkit: Toolkit, target: Target, settings: Settings
+) -> Iterator[Place]:
+    """Every place on this machine where `library` may be, best first."""
     assert target.cuda
-    recipe = toolkit_recipe(host_toolkits()[target.cuda], target, cpu)
-    [folder] = fetch_folders([recipe], f"CUDA {target.cuda}", settings)
-    return fetched_nvcc(folder, settings)
+    yield from installed_places(library, toolkit, settings.environ)
+    # What pip and conda carry for Arm is the server build, which has no code for a Tegra.
+    is_tegra = target.platform == "linux-aarch64"
+    if not is_tegra and not named_place(library, target.cpu, settings.environ):
+        yield from environment_places(library, target.cuda, settings)
 
 
-def _fetch_compiler(target: Target, cpu: str, settings: Settings) -> Compiler:
-    from cubuild.deps.fetch import fetch_folders, fetched_compiler
+def _fetch_nvcc(target: Target, names: Sequence[str], pinning: Pinning, settings: Settings) -> Nvcc:
+    recipe = toolkit_recipe(target, pinning.cpu, static=needs_static_runtime(target, names))
+    assert recipe
+    folders = fetch_folders({"toolkit": recipe}, f"CUDA {target.cuda}", pinning, settings)
+    return fetched_nvcc(folders["toolkit"], settings)
 
-    recipe = compiler_recipe("host", target, cpu)
-    [folder] = fetch_folders([recipe], f"a g++ that CUDA {target.cuda} accepts", settings)
-    return fetched_compiler(folder, recipe, target, settings)
+
+def _fetch_compiler(target: Target, pinning: Pinning, settings: Settings) -> Compiler:
+    recipe, title = compiler_recipe(target, pinning.cpu), f"a g++ that CUDA {target.cuda} accepts"
+    folders = fetch_folders({"compiler": recipe}, title, pinning, settings)
+    return fetched_compiler(folders["compiler"], recipe, target, settings)
 
 
 def choose_release(target: Target, gpus: machine.Gpus) -> str:
@@ -104,7 +119,10 @@ def choose_release(target: Target, gpus: machine.Gpus) -> str:
     if gpus.tegra:
         message = f"no {wanted} is installed, and a Jetson needs the one from its JetPack"
         raise UnavailableError(Problem(message, "run `sudo apt install nvidia-jetpack`"))
-    offered = list(host_toolkits())
+    if target.packages == "installed":
+        message = f"no {wanted} is installed, and the target has `packages: installed`"
+        raise UnavailableError(Problem(message, "install it, or set CUDA_PATH to it"))
+    offered = releases_for(target.platform)
     if target.cuda and target.cuda in offered:
         return target.cuda
     if target.cuda:
@@ -118,7 +136,8 @@ def choose_release(target: Target, gpus: machine.Gpus) -> str:
     if not runnable:
         message = f"no {wanted} is installed, and none can be fetched for a CUDA {driver} driver"
         raise UnavailableError(Problem(message, f"install CUDA {driver}, or update the driver"))
-    sms = {*(target.sms or gpus.sms)}
+    sms, versions = {*(target.sms or gpus.sms)}, target.requirement("cudart").versions
+    runnable = [r for r in runnable if satisfies(r, versions)] or runnable
     return next((r for r in runnable if sms <= {*cuda_releases()[r].sms}), runnable[0])
 
 

@@ -1,7 +1,8 @@
 """Building a recipe's folder out of hard links into the store."""
 
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -10,18 +11,27 @@ from cubuild.base.process import run
 from cubuild.deps.recipes import Group, Recipe
 from cubuild.deps.unpack import link_or_copy
 
+# What Debian packages leave to their install scripts: cudnn_v9.h as cudnn.h, and soname links.
+_ALIASES = (
+    re.compile(r"(.*/cudnn\w*)_v[0-9]+(\.h)"),
+    re.compile(r"(.*/lib[^/]*\.so\.[0-9]+)\.[0-9.]+()"),
+)
+
 
 def lay_out(recipe: Recipe, contents: Sequence[Sequence[Path]], root: Path) -> None:
     """`contents` holds, for each of the recipe's groups, its packages' folders in the store."""
     sources = _sources(recipe.packages, contents)
+    root.mkdir()
     # Every folder is real before any link is made, so that nothing is written through a link.
     for parent in {os.path.dirname(place) for place in (*sources, *recipe.write)}:
         (root / parent).mkdir(parents=True, exist_ok=True)
-    for place, source in sources.items():
-        if not os.path.islink(source):
+    for place, (source, link) in sources.items():
+        if link is None:
             link_or_copy(Path(source), root / place)
         elif not (root / place).is_dir():
-            (root / place).symlink_to(os.readlink(source))
+            (root / place).symlink_to(link)
+    if recipe.aliases:
+        _add_aliases(root, sources)
     for place, text in recipe.write.items():
         _replace(root / place, text.encode())
     for place, text in recipe.append.items():
@@ -31,15 +41,35 @@ def lay_out(recipe: Recipe, contents: Sequence[Sequence[Path]], root: Path) -> N
             _strip(file, next(root.glob("bin/*-objcopy")))
 
 
-def _sources(groups: Sequence[Group], contents: Sequence[Sequence[Path]]) -> dict[str, str]:
-    """For each place in the new folder, the file in the store."""
-    sources: dict[str, str] = {}
+def _add_aliases(root: Path, places: Iterable[str]) -> None:
+    for place in places:
+        for match in filter(None, (pattern.fullmatch(place) for pattern in _ALIASES)):
+            alias = root / f"{match[1]}{match[2]}"
+            if not alias.exists():
+                alias.unlink(missing_ok=True)
+                alias.symlink_to(os.path.basename(place))
+
+
+def _sources(
+    groups: Sequence[Group], contents: Sequence[Sequence[Path]]
+) -> dict[str, tuple[str, str | None]]:
+    """For each place in the new folder, the file in the store and, for a link, its new text."""
+    sources: dict[str, tuple[str, str | None]] = {}
     for group, folders in zip(groups, contents, strict=True):
         for folder in folders:
             for name in _files(folder):
                 if place := place_of(name, group):
-                    sources.setdefault(place, f"{folder}/{name}")
+                    source = f"{folder}/{name}"
+                    link = (
+                        _moved_link(source, name, place, group) if os.path.islink(source) else None
+                    )
+                    sources.setdefault(place, (source, link))
     return sources
+
+
+def _moved_link(source: str, name: str, place: str, group: Group) -> str:
+    target = os.path.normpath(os.path.join(os.path.dirname(name), os.readlink(source)))
+    return os.path.relpath(place_of(target, group) or target, os.path.dirname(place) or ".")
 
 
 def place_of(name: str, group: Group) -> str | None:

@@ -1,8 +1,9 @@
 """Finding a library's headers and files among folders that are on disk."""
 
-import re
+import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from cubuild.base.errors import Problem, UnavailableError
@@ -10,6 +11,8 @@ from cubuild.deps.machine import system_include_dirs, system_library_dirs
 from cubuild.deps.model import FoundLibrary
 from cubuild.deps.toolkit import Toolkit, existing
 from cubuild.targets.model import Library
+from cubuild.targets.tables import cuda_releases, numbers
+from cubuild.targets.versions import header_version
 
 RUNTIME = "cudart"
 _SYSTEM_LIBRARIES = ("-lrt", "-lpthread", "-ldl")
@@ -21,25 +24,44 @@ class Place:
 
     include_dirs: tuple[Path, ...]
     library_dirs: tuple[Path, ...]
+    is_shared: bool = False  # other toolkits put their libraries here too
+    searched: tuple[Path, ...] = ()  # those of the folders that the compiler looks in anyway
 
 
 def toolkit_place(toolkit: Toolkit) -> Place:
     cupti = toolkit.root / "extras/CUPTI"
+    stubs = (folder / "stubs" for folder in toolkit.library_dirs)
     return Place(
-        (*toolkit.include_dirs, cupti / "include"), (cupti / "lib64", *toolkit.library_dirs)
+        (*toolkit.include_dirs, cupti / "include"), (cupti / "lib64", *toolkit.library_dirs, *stubs)
     )
 
 
-def installed_places(library: Library, toolkit: Toolkit, environ: Mapping[str, str]) -> list[Place]:
-    """Where `library` may be. The folder that the user names for it is the only one, if any."""
-    if library.root != "CUDA_PATH" and (named := environ.get(library.root)):
-        root = Path(named).expanduser().absolute()
-        # The system's own folders, moved below the root, cover NVIDIA_CUDNN=/usr.
-        includes = [root / folder.relative_to("/usr") for folder in system_include_dirs()]
-        libraries = [root / folder.relative_to("/usr") for folder in system_library_dirs()]
-        return [Place(tuple(includes), tuple(libraries))]
+def prefix_place(root: Path, cpu: str) -> Place:
+    """Below a folder such as /usr, or the top of one of NVIDIA's archives."""
+    multiarch = f"{cpu}-linux-gnu"
+    return Place(
+        (root / "local/include", root / "include" / multiarch, root / "include"),
+        (root / "lib" / multiarch, root / "lib64", root / "lib"),
+    )
+
+
+def named_place(library: Library, cpu: str, environ: Mapping[str, str]) -> Place | None:
+    """The folder that the user names for `library`, which is then the only one that counts."""
+    named = library.root != "CUDA_PATH" and environ.get(library.root)
+    return prefix_place(Path(named).expanduser().absolute(), cpu) if named else None
+
+
+def installed_places(
+    library: Library, toolkit: Toolkit | None, environ: Mapping[str, str]
+) -> list[Place]:
+    """Where `library` may be on this machine, apart from pip's and conda's environments."""
+    if named := named_place(library, platform.machine(), environ):
+        return [named]
+    libraries = (*system_library_dirs(), Path("/usr/local/lib"))
+    system = Place(system_include_dirs(), libraries, is_shared=True)
+    if not toolkit:
+        return [system]
     own = toolkit_place(toolkit)
-    system = Place(system_include_dirs(), (*system_library_dirs(), Path("/usr/local/lib")))
     # The driver's header comes with the toolkit, and its library may come with the system.
     mixed = Place(own.include_dirs, (*own.library_dirs, *system.library_dirs))
     return [mixed if library.name == "cuda" else own, system]
@@ -47,59 +69,71 @@ def installed_places(library: Library, toolkit: Toolkit, environ: Mapping[str, s
 
 def find(library: Library, places: Sequence[Place], cuda: str, *, static: bool) -> FoundLibrary:
     """`static` asks for the static CUDA runtime, where there is one."""
+    for place in places:
+        if found := look(library, place, cuda, static=static):
+            return found
+    raise missing(library, places)
+
+
+def look(library: Library, place: Place, cuda: str, *, static: bool = False) -> FoundLibrary | None:
+    if not (include := _holder(library.header, place.include_dirs)):
+        return None
+    names, includes = list(library.link), [include]
     if library.name == RUNTIME:
-        return _find_runtime(library, places, cuda, static)
-    for place in places:
-        include = _holder(library.header, place.include_dirs)
-        linked = _link(library.link, place.library_dirs)
-        if include and linked:
-            version = _version(library, place) or cuda
-            return FoundLibrary(library.name, version, _own([include]), *linked)
-    raise _missing(library, places)
-
-
-def _find_runtime(
-    library: Library, places: Sequence[Place], cuda: str, static: bool
-) -> FoundLibrary:
-    for place in places:
-        if not _holder(library.header, place.include_dirs):
-            continue
         archives = ["cudadevrt", *(["cudart_static"] if static else [])]
-        names = [name for name in archives if _holder(f"lib{name}.a", place.library_dirs)]
-        names += [] if "cudart_static" in names else library.link
-        if linked := _link(names, place.library_dirs):
-            link = (*linked[1], *_SYSTEM_LIBRARIES)
-            includes = [folder for folder in place.include_dirs if "CUPTI" not in folder.parts]
-            return FoundLibrary(RUNTIME, cuda, _own(includes), linked[0], link)
-    raise _missing(library, places)
+        found = [name for name in archives if _holder(f"lib{name}.a", place.library_dirs)]
+        names = found if "cudart_static" in found else [*found, *names]
+        includes = [folder for folder in place.include_dirs if "CUPTI" not in folder.parts]
+    files = [file for name in names if (file := _file(name, place.library_dirs))]
+    if len(files) < len(names) or (place.is_shared and _of_another_release(files, cuda)):
+        return None
+    # Wheels and driver packages have no libX.so link.
+    link = [
+        f"-l:{file.name}" if ".so." in file.name else f"-l{name}"
+        for name, file in zip(names, files, strict=True)
+    ]
+    # Naming a folder that the compiler searches anyway would put it before the compiler's own.
+    searched = existing([*system_include_dirs(), *system_library_dirs(), *place.searched])
+    return FoundLibrary(
+        name=library.name,
+        version=_version(library, place) or cuda,
+        include_dirs=tuple(f for f in existing(includes) if f not in searched),
+        library_dirs=tuple(f for f in existing([f.parent for f in files]) if f not in searched),
+        link=(*link, *(_SYSTEM_LIBRARIES if library.name == RUNTIME else ())),
+    )
+
+
+def shared_files(library: Library, folders: Sequence[Path]) -> list[Path]:
+    """Its shared libraries, under the names by which they are loaded."""
+    return [
+        file
+        for folder in folders
+        for stem in library.files
+        for file in sorted(folder.glob(f"{stem}.so*"))
+        if folder.name != "stubs"
+        and file.is_file()
+        and (file.suffix != ".so" or not file.is_symlink())
+    ]
 
 
 def _holder(name: str, folders: Sequence[Path]) -> Path | None:
     return next((folder for folder in folders if (folder / name).is_file()), None)
 
 
-def _own(include_dirs: Sequence[Path]) -> tuple[Path, ...]:
-    """Without the folders that the compiler searches anyway, and in an order of its own."""
-    return tuple(f for f in existing(include_dirs) if f not in system_include_dirs())
+def _file(name: str, folders: Sequence[Path]) -> Path | None:
+    patterns = (f"lib{name}.so", f"lib{name}.so.*", f"lib{name}.a")
+    files = (f for folder in folders for each in patterns for f in sorted(folder.glob(each)))
+    return next(filter(Path.is_file, files), None)
 
 
-def _link(
-    names: Sequence[str], folders: Sequence[Path]
-) -> tuple[tuple[Path, ...], tuple[str, ...]] | None:
-    """The -L folders and the -l options, or None if a file is missing."""
-    holders, options = [], []
-    for name in names:
-        patterns = (f"lib{name}.so", f"lib{name}.so.*", f"lib{name}.a")
-        files = (f for folder in folders for each in patterns for f in sorted(folder.glob(each)))
-        file = next(filter(Path.is_file, files), None)
-        if not file:
-            return None
-        holders.append(file.parent)
-        # Wheels and driver packages have no libX.so link.
-        options.append(f"-l:{file.name}" if ".so." in file.name else f"-l{name}")
-    # A system folder given with -L would come before the compiler's own libstdc++.
-    system = existing(system_library_dirs())
-    return tuple(f for f in existing(holders) if f not in system), tuple(options)
+def _of_another_release(files: Sequence[Path], cuda: str) -> bool:
+    sonames = cuda_releases()[cuda].sonames if cuda in cuda_releases() else ()
+    ours = [file.resolve().name.partition(".so.") for file in files]
+    return any(
+        fnmatchcase(stem, pattern) and numbers(version)[:1] != numbers(expected)[:1]
+        for stem, _, version in ours
+        for pattern, _, expected in (each.partition(".so.") for each in sonames)
+    )
 
 
 def _version(library: Library, place: Place) -> str | None:
@@ -107,20 +141,20 @@ def _version(library: Library, place: Place) -> str | None:
     if not folder:
         return None
     text = (folder / library.version[0]).read_bytes().decode(errors="replace")
-    macros = dict(re.findall(r"^\s*#\s*define\s+(\w+)[ \t]+(\w+)", text, re.MULTILINE))
-    # From TensorRT 10.11 the macros name other macros.
-    parts = [macros.get(value, value) for value in (macros.get(m, "") for m in library.version[1:])]
-    return ".".join(parts) if all(part.isdigit() for part in parts) else None
+    return header_version(library, text)
 
 
-def _missing(library: Library, places: Sequence[Place]) -> UnavailableError:
+def missing(library: Library, places: Sequence[Place], remedy: str = "") -> UnavailableError:
     for place in places:
         if folder := _holder(library.header, place.include_dirs):
-            absent = [name for name in library.link if not _link([name], place.library_dirs)]
-            cause = f"{folder} has its header, but no lib{absent[0]}.so goes with it"
+            absent = [name for name in library.link if not _file(name, place.library_dirs)]
+            cause = f"the one in {folder} is for another CUDA release"
+            if absent:
+                cause = f"{folder} has its header, but no lib{absent[0]}.so goes with it"
             break
     else:
         folders = [folder for place in places for folder in place.include_dirs]
-        cause = f"no {library.header} in {', '.join(map(str, existing(folders) or folders[-1:]))}"
-    remedy = f"install it, or point {library.root} to the folder that holds its include and lib"
-    return UnavailableError(Problem(f"{library.title} was not found: {cause}", remedy))
+        listed = ", ".join(map(str, existing(folders) or folders[-1:]))
+        cause = f"no {library.header} in {listed}" if listed else "no folder was named for it"
+    usual = f"install it, or point {library.root} to the folder that holds its include and lib"
+    return UnavailableError(Problem(f"{library.title} was not found: {cause}", remedy or usual))

@@ -2,8 +2,10 @@
 
 import os
 import platform
+import re
+import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -62,6 +64,13 @@ def system_library_dirs() -> tuple[Path, ...]:
 
 def system_libstdcxx() -> list[Path]:
     return [folder / "libstdc++.so.6" for folder in system_library_dirs()]
+
+
+def loader_cache() -> Sequence[tuple[str, str]]:
+    """Each soname that ldconfig knows, with its file."""
+    ldconfig = shutil.which("ldconfig", path="/sbin:/usr/sbin:/usr/bin")
+    listing = run([ldconfig, "-p"]).stdout if ldconfig else ""
+    return re.findall(r"^\t(\S+) \(.*\) => (.+)$", listing, re.MULTILINE)
 
 
 def system_glibc() -> str | None:

@@ -16,6 +16,7 @@ class FoundLibrary:
     library_dirs: tuple[Path, ...]
     link: tuple[str, ...]  # arguments after the -L options: "-lcublas"
     defines: tuple[str, ...] = ()  # further compiler arguments, which nvcc takes too: "-DX=1"
+    stand_in: bool = False  # serves at link time only, and must never reach the target
 
 
 @dataclass(frozen=True)

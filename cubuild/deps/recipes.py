@@ -1,4 +1,4 @@
-"""What packages.yaml says to fetch for a toolkit or a compiler, and how to lay it out."""
+"""What the tables say to fetch for a toolkit, a compiler or a library, and how to lay it out."""
 
 import re
 from collections.abc import Mapping
@@ -7,16 +7,24 @@ from typing import Any
 
 import msgspec
 
+from cubuild.base.errors import InputError, Problem
 from cubuild.deps.sources.conda import SUBDIRS
 from cubuild.deps.sources.model import Request, SourceKind
-from cubuild.targets.model import Target
-from cubuild.targets.tables import Row, cuda_releases, numbers, read_table
+from cubuild.deps.sources.url import file_name
+from cubuild.targets.model import Requirement, Target
+from cubuild.targets.requirements import board_version
+from cubuild.targets.routes import Route, route_of
+from cubuild.targets.tables import Row, cuda_releases, jetpacks, numbers, read_table, release_of
+from cubuild.targets.versions import satisfies
 
 _TARGET_DIRS = {
     "linux-x86_64": "x86_64-linux",
     "linux-aarch64": "aarch64-linux",
     "linux-sbsa": "sbsa-linux",
+    "linux-armhf": "armv7-linux-gnueabihf",
 }
+_CODE_NAMES = {"ubuntu18.04": "bionic", "ubuntu20.04": "focal"}
+_RELEASED_APART = ("cudnn", "tensorrt", "tensorrt-lean")
 
 
 class Group(Row, frozen=True):
@@ -25,11 +33,15 @@ class Group(Row, frozen=True):
     cpu: str | None = None
     glibc: str = "2.17"
     omit: tuple[str, ...] = ()
+    repository: str = ""
+    versions: str = ""
+    variant: str = ""
     drop: tuple[str, ...] = ()
     move: dict[str, str] = msgspec.field(default_factory=dict)
 
     def request(self, build_cpu: str) -> Request:
-        return Request(self.source, self.specs, self.cpu or build_cpu, self.glibc, self.omit)
+        asked = (self.glibc, self.omit, self.repository, self.versions, self.variant)
+        return Request(self.source, self.specs, self.cpu or build_cpu, *asked)
 
 
 class Recipe(Row, frozen=True):
@@ -39,20 +51,58 @@ class Recipe(Row, frozen=True):
     append: dict[str, str] = msgspec.field(default_factory=dict)
     strip: tuple[str, ...] = ()
     cxx: str = ""
-    note: str = ""
+    aliases: bool = False  # make the links that install scripts would
+    stand_in: bool = False
 
 
-def host_toolkits() -> Mapping[str, str]:
-    """The toolkit for each CUDA release that can be fetched for this machine, best first."""
-    return msgspec.convert(_table()["host"], dict[str, str])
+def toolkit_recipe(
+    target: Target, build_cpu: str, *, runtime: bool = True, static: bool = False
+) -> Recipe | None:
+    """nvcc and, unless it is on disk, the target's runtime. `static` asks for its archives."""
+    route = route_of(target)
+    family = _family("cudart", target, static) if runtime else None
+    if not route or (runtime and not family):
+        return None
+    values = _values(target, build_cpu)
+    row = _filled(_table("packages")["nvcc"][route.nvcc], values)
+    if family:
+        row["packages"].append(_group(family, "cudart", {**values, "into": values["target"]}))
+    facts = {"name": f"cuda-{target.cuda}", "stand_in": _stands_in(family, route)}
+    return msgspec.convert({**row, **facts}, Recipe)
 
 
-def toolkit_recipe(name: str, target: Target, build_cpu: str) -> Recipe:
-    return _recipe(name, _table()["toolkits"][name], target, build_cpu)
+def compiler_recipe(target: Target, build_cpu: str) -> Recipe:
+    route = route_of(target)
+    name = "host" if target.native else route.compiler if route else "own-gcc"
+    row = _filled(_table("packages")["compilers"][name][build_cpu], _values(target, build_cpu))
+    return msgspec.convert({"name": name, **row}, Recipe)
 
 
-def compiler_recipe(name: str, target: Target, build_cpu: str) -> Recipe:
-    return _recipe(name, _table()["compilers"][name][build_cpu], target, build_cpu)
+def library_recipe(name: str, target: Target, build_cpu: str) -> Recipe | None:
+    """None if the tables have no package of it for this target."""
+    wanted = target.requirement(name)
+    if wanted.archive:
+        return Recipe(name=name, packages=(_archive_group(wanted, target),), aliases=True)
+    route, family = route_of(target), _family(name, target)
+    if not route or not family:
+        return None
+    values, versions = _values(target, build_cpu), _versions(name, target)
+    own = {"into": ".", "version": versions, "major": versions.partition(".")[0]}
+    group = _group(family, name, {**values, **own})
+    if group["source"] != "redist":
+        group["versions"] = versions
+    elif name in _RELEASED_APART and not re.fullmatch(r"[0-9]+(\.[0-9]+){2}", versions):
+        message = f"NVIDIA's manifests cannot be searched for {name} {versions}"
+        raise InputError(Problem(message, "name one release, such as 9.3.0", wanted.position))
+    facts = {"aliases": group["source"].endswith("-apt"), "stand_in": _stands_in(family, route)}
+    return msgspec.convert({"name": name, "packages": [group], **facts}, Recipe)
+
+
+def wheel_of(name: str, cuda: str) -> str | None:
+    """The PyPI package that holds a library for a CUDA release."""
+    family = _table("families").get(f"wheels-{numbers(cuda)[0]}", {"libraries": {}})
+    specs: list[str] = family["libraries"].get(name, [])
+    return specs[0] if len(specs) == 1 else None
 
 
 def target_dir(target: Target) -> str:
@@ -64,25 +114,85 @@ def conda_triple(target: Target) -> str:
 
 
 @cache
-def _table() -> Any:
-    return read_table("packages")
+def _table(name: str) -> Any:
+    return read_table(name)
 
 
-def _recipe(name: str, row: Any, target: Target, build_cpu: str) -> Recipe:
+def _family(name: str, target: Target, static: bool = False) -> str | None:
+    if not (route := route_of(target)) or target.packages == "installed":
+        return None
+    names = (*(() if target.packages == "nvidia" else route.registries), *route.nvidia)
+    for family in names:
+        row = _table("families")[family]
+        if name in row["libraries"] and not (static and row.get("static") == "false"):
+            return family
+    return None
+
+
+def _stands_in(family: str | None, route: Route) -> bool:
+    return route.stand_in and family in route.registries
+
+
+def _group(family: str, name: str, values: Mapping[str, str]) -> dict[str, Any]:
+    row = _table("families")[family]
+    variant = row.get("variants", {}).get(name, "")
+    group: dict[str, Any] = _filled(
+        {**row["group"], "specs": row["libraries"][name], "variant": variant}, values
+    )
+    return group
+
+
+def _archive_group(wanted: Requirement, target: Target) -> Group:
+    assert wanted.archive and wanted.sha256
+    name = file_name(wanted.archive)
+    if target.platform == "linux-aarch64" and "sbsa" in name.lower():
+        message = f"{name} is the server (SBSA) build, which has no code for {target.label}"
+        raise InputError(Problem(message, "name the Tegra archive", wanted.position))
+    return Group(source="url", specs=(name,), repository=wanted.archive, variant=wanted.sha256)
+
+
+def _versions(name: str, target: Target) -> str:
+    """The target's own version or, where there is a choice and that is ruled out, the range."""
+    usual: str = _table("components").get(target.cuda, {}).get(name, "")
+    if name not in _RELEASED_APART:
+        return usual
+    if target.jetpack:
+        return board_version(name, target.jetpack) or ""
+    wanted = target.requirement(name).versions
+    return usual if usual and satisfies(usual, wanted) else wanted
+
+
+def _values(target: Target, build_cpu: str) -> dict[str, str]:
     assert target.cuda
     # A release that the table lacks accepts at least what the one before it did.
     earlier = [r for r in cuda_releases() if numbers(r) <= numbers(target.cuda)]
-    values = {
+    gcc = cuda_releases()[(earlier or list(cuda_releases())[:1])[-1]].gcc
+    glibc = target.abi.glibc or "2.17"
+    l4t = jetpacks()[target.jetpack].releases[target.jetpack] if target.jetpack else ""
+    ubuntu = (
+        "2404" if numbers(glibc) >= (2, 39) else "2204" if numbers(glibc) >= (2, 35) else "2004"
+    )
+    return {
+        **_table("components").get(target.cuda, {}),
         "build_conda": SUBDIRS[build_cpu],
         "cpu": target.cpu,
         "conda": SUBDIRS[target.cpu],
         "triple": conda_triple(target),
         "target_dir": target_dir(target),
+        "target": f"targets/{target_dir(target)}",
         "cuda": target.cuda,
-        "gcc": cuda_releases()[(earlier or list(cuda_releases())[:1])[-1]].gcc,
-        "glibc": target.abi.glibc or "2.17",
+        "cuda_major": target.cuda.partition(".")[0],
+        "dashed": target.cuda.replace(".", "-"),
+        "gcc": gcc,
+        "own_gcc": str(min(numbers(target.gcc or gcc)[0], int(gcc))),
+        "glibc": glibc,
+        "suite": f"r{release_of(l4t)}",
+        "tools": f"x86_64/{_CODE_NAMES.get(target.os or '')}"
+        if build_cpu == "x86_64"
+        else "common",
+        "distribution": f"ubuntu{ubuntu}",
+        "server": target.platform.removeprefix("linux-"),
     }
-    return msgspec.convert({"name": name, **_filled(row, values)}, Recipe)
 
 
 def _filled(node: Any, values: Mapping[str, str]) -> Any:

@@ -1,4 +1,4 @@
-"""The one store. Each file is kept unpacked under its SHA-256, whole or not at all."""
+"""The one store. Each file is kept under its SHA-256, packed and unpacked, whole or not at all."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -7,16 +7,20 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from cubuild.base.errors import Problem, UnavailableError
-from cubuild.base.files import exclusive, remove
+from cubuild.base.files import exclusive, remove, sha256_of
 from cubuild.base.report import Progress, Reporter
 from cubuild.base.settings import Settings
-from cubuild.deps.download import download
+from cubuild.deps.download import download, local_path
 from cubuild.deps.sources.model import Address, Pin
 from cubuild.deps.unpack import unpack
 
 _PARALLEL = 4
 
 Locate = Callable[[Pin], Address]
+
+
+class NotFetchedError(UnavailableError):
+    """A download is needed, and none is allowed."""
 
 
 class Store:
@@ -27,15 +31,17 @@ class Store:
     def folder(self, pin: Pin) -> Path:
         return self._root / pin.sha256
 
-    def fetch(self, pins: Sequence[Pin], locate: Locate, title: str) -> None:
-        """See that every pin is unpacked in its folder."""
-        absent = {pin.sha256: pin for pin in pins if not self.folder(pin).is_dir()}
+    def archive(self, sha256: str) -> Path:
+        """The file as it came, which is what can be checked again and passed on."""
+        return self._root / f"{sha256}.archive"
+
+    def fetch(self, pins: Sequence[Pin], locate: Locate, title: str, unpacked: bool = True) -> None:
+        """See that every pin is unpacked in its folder, or else just that its archive is here."""
+        absent = {pin.sha256: pin for pin in pins if not self._has(pin, unpacked)}
         missing = sorted(absent.values(), key=lambda pin: -pin.size)
         if not missing:
             return
-        if self._settings.offline:
-            raise offline_error([f"{pin.package} {pin.version}" for pin in missing], self._settings)
-        addresses = {pin: locate(pin) for pin in missing}
+        addresses = self._locate(missing, locate)
         stop = threading.Event()
         total = sum(pin.size for pin in missing)
         with (
@@ -43,13 +49,35 @@ class Store:
             ThreadPoolExecutor(_PARALLEL) as pool,
         ):
             try:
-                jobs = [pool.submit(self._add, *each, progress, stop) for each in addresses.items()]
+                jobs = [
+                    pool.submit(self._add, pin, addresses.get(pin), unpacked, progress, stop)
+                    for pin in missing
+                ]
                 for job in as_completed(jobs):
                     job.result()
             finally:
                 stop.set()
 
-    def _add(self, pin: Pin, address: Address, progress: Progress, stop: threading.Event) -> None:
+    def _has(self, pin: Pin, unpacked: bool) -> bool:
+        return self.folder(pin).is_dir() if unpacked else self.archive(pin.sha256).is_file()
+
+    def _locate(self, pins: Sequence[Pin], locate: Locate) -> dict[Pin, Address]:
+        wanted = [pin for pin in pins if not self._has(pin, unpacked=False)]
+        # Only a wheel needs an index to be located.
+        if self._settings.offline and (
+            remote := [p for p in wanted if p.source == "pypi" or not local_path(locate(p).url)]
+        ):
+            raise offline_error([f"{pin.package} {pin.version}" for pin in remote], self._settings)
+        return {pin: locate(pin) for pin in wanted}
+
+    def _add(
+        self,
+        pin: Pin,
+        address: Address | None,
+        unpacked: bool,
+        progress: Progress,
+        stop: threading.Event,
+    ) -> None:
         counted = 0
 
         def reached(length: int) -> None:
@@ -61,15 +89,36 @@ class Store:
                 counted = length
 
         reached(0)
-        part = self.folder(pin).with_suffix(".part")
-        with making(self.folder(pin), self._settings.reporter, pin.file) as temporary:
-            if temporary:
-                download(pin, address, part, reached)
-                try:
-                    unpack(part, pin.file, temporary)
-                finally:
-                    part.unlink()
+        archive, is_checked = self.archive(pin.sha256), False
+        with holding(archive, self._settings.reporter, pin.name):
+            if address and not archive.is_file():
+                download(pin, address, archive.with_suffix(".part"), reached)
+                archive.with_suffix(".part").rename(archive)
+                is_checked = True
+        if unpacked:
+            self._unpack(pin, is_checked)
         reached(pin.size)
+
+    def _unpack(self, pin: Pin, is_checked: bool) -> None:
+        archive = self.archive(pin.sha256)
+        with making(self.folder(pin), self._settings.reporter, pin.name) as temporary:
+            if not temporary:
+                return
+            try:
+                if not is_checked:
+                    self.check(pin)
+                unpack(archive, pin.file, temporary)
+            except UnavailableError:
+                archive.unlink(missing_ok=True)
+                raise
+
+    def check(self, pin: Pin) -> None:
+        """An archive that has been damaged since it came is discarded."""
+        archive = self.archive(pin.sha256)
+        if sha256_of(archive) != pin.sha256:
+            archive.unlink()
+            message = f"the store's copy of {pin.name} had the wrong SHA-256, and was discarded"
+            raise UnavailableError(Problem(message, "run the command again, to fetch it anew"))
 
 
 @contextmanager
@@ -79,24 +128,32 @@ def making(folder: Path, reporter: Reporter, what: str) -> Iterator[Path | None]
     The temporary name is fixed, so that what a killed process left is cleared by the next.
     """
     temporary = folder.with_name(f"{folder.name}.tmp")
-    try:
-        with exclusive(folder.with_name(f"{folder.name}.lock"), reporter, what):
-            if folder.is_dir():
-                yield None
-                return
+    with holding(folder, reporter, what):
+        if folder.is_dir():
+            yield None
+            return
+        remove(temporary)
+        try:
+            yield temporary
+            temporary.rename(folder)
+        finally:
             remove(temporary)
-            try:
-                yield temporary
-                temporary.rename(folder)
-            finally:
-                remove(temporary)
+
+
+@contextmanager
+def holding(path: Path, reporter: Reporter, what: str) -> Iterator[None]:
+    """Be the only process that changes `path`, and name the cause if the disk refuses."""
+    try:
+        with exclusive(path.with_name(f"{path.name}.lock"), reporter, what):
+            yield
     except OSError as error:
-        message = f"cannot put {what} in {folder.parent}: {error.strerror or error}"
-        remedy = "make room there, or point CUBUILD_HOME to a writable folder that has it"
+        message = f"cannot put {what} in {path.parent}: {error.strerror or error}"
+        remedy = "make room (`cubuild cache prune`), or point CUBUILD_HOME to a writable folder"
         raise UnavailableError(Problem(message, remedy)) from error
 
 
-def offline_error(packages: Sequence[str], settings: Settings) -> UnavailableError:
+def offline_error(packages: Sequence[str], settings: Settings) -> NotFetchedError:
     more = f" and {len(packages) - 3} more" if len(packages) > 3 else ""
     message = f"--offline was given, but {settings.home} lacks {', '.join(packages[:3])}{more}"
-    return UnavailableError(Problem(message, "run once without --offline"))
+    remedy = "run `cubuild fetch` once, or bring the files with `cubuild cache import`"
+    return NotFetchedError(Problem(message, remedy))

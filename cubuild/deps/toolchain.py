@@ -3,65 +3,93 @@
 import hashlib
 import os
 import platform
+import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
 from cubuild.base.files import shipped, write_if_changed
 from cubuild.base.settings import Settings
+from cubuild.deps.lock import lock_bytes
 from cubuild.deps.model import Toolchain
-from cubuild.targets.libraries import catalogue
+from cubuild.deps.usage import folders_of, mark_used
 from cubuild.targets.model import Target
+from cubuild.targets.tables import known_libraries
 
 _Stamp = tuple[int, int, int] | None
 
-# What steers the choice for `host`, apart from the libraries' roots.
-_VARIABLES = ("PATH", "CXX", "CC", "LD_LIBRARY_PATH")
+# What steers the choice of installed tools, apart from the libraries' roots.
+_VARIABLES = ("PATH", "CXX", "CC", "LD_LIBRARY_PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH")
+_PREFIXES = ("CUBUILD_MIRROR_", "PKG_CONFIG")
 
 
 @dataclass(frozen=True)
 class _Answer:
     toolchain: Toolchain
     stamps: tuple[_Stamp, ...]
+    folders: tuple[Path, ...]  # under CUBUILD_HOME
 
 
 def resolve_toolchain(
-    target: Target, libraries: Sequence[str], settings: Settings, root: Path | None = None
+    target: Target,
+    libraries: Sequence[str],
+    settings: Settings,
+    root: Path | None = None,
+    *,
+    write_lock: bool = True,
 ) -> Toolchain:
-    """Find or fetch the tools for `target`, the CUDA runtime and the named libraries."""
+    """Find or fetch the tools for `target`, the CUDA runtime and the named libraries.
+
+    `root` is the project whose lock decides what is fetched, and gains what it lacked.
+    """
     names = sorted({"cudart", *libraries})
-    file = settings.home / "resolved" / f"{_key(target, names, settings)}.msgpack"
-    answer = _recall(file)
+    answer = _recall(_file(target, names, settings, root, write_lock))
     if not answer:
-        answer = _resolve(target, names, settings)
-        write_if_changed(file, msgspec.msgpack.encode(answer, enc_hook=os.fsencode))
-    for note in answer.toolchain.notes:
+        answer = _resolve(target, names, settings, root, write_lock)
+        # Named after the lock as it now stands, so a remembered answer always agrees with its lock.
+        content = msgspec.msgpack.encode(answer, enc_hook=os.fsencode)
+        write_if_changed(_file(target, names, settings, root, write_lock), content)
+    mark_used(answer.folders)
+    toolchain = answer.toolchain
+    for note in toolchain.notes:
         settings.reporter.note(note)
-    return answer.toolchain
+    return replace(toolchain, target=replace(toolchain.target, requires=target.requires))
 
 
-def _resolve(target: Target, names: Sequence[str], settings: Settings) -> _Answer:
+def _resolve(
+    target: Target, names: Sequence[str], settings: Settings, root: Path | None, write_lock: bool
+) -> _Answer:
     # Imported late, since a remembered answer needs none of it.
-    if target.native:
-        from cubuild.deps.host import host_toolchain as resolve
-    else:
-        from cubuild.deps.cross import cross_toolchain as resolve
+    from cubuild.deps.resolver import assemble
 
-    toolchain = resolve(target, names, settings)
-    return _Answer(toolchain, _stamps(toolchain.watched))
+    toolchain = assemble(target, names, settings, root, write_lock)
+    # An address under `requires` may hold a password.
+    toolchain = replace(toolchain, target=replace(toolchain.target, requires=()))
+    folders = folders_of(toolchain.watched, settings.home)
+    return _Answer(toolchain, _stamps(toolchain.watched), folders)
 
 
-def _key(target: Target, names: Sequence[str], settings: Settings) -> str:
-    variables = sorted({*_VARIABLES, *(library.root for library in catalogue().values())})
-    environment = [settings.environ.get(name) for name in variables] if target.native else []
+def _file(
+    target: Target, names: Sequence[str], settings: Settings, root: Path | None, write_lock: bool
+) -> Path:
+    looks_here = target.native or target.compiler or target.sysroot or target.packages
+    roots = (library.root for library in known_libraries().values())
+    variables = {*_VARIABLES, *roots} if looks_here else ()
+    environment = sorted(
+        item
+        for item in settings.environ.items()
+        if item[0] in variables or item[0].startswith(_PREFIXES)
+    )
     # An answer is only as good as the tables and the code that gave it.
     rules = sorted([*shipped("toolchains").glob("*.yaml"), *Path(__file__).parent.glob("*.py")])
     # A home folder may be moved, or shared between machines.
-    here = (settings.home, platform.machine(), target.native and platform.node())
-    question = (target, names, environment, _stamps(rules), here)
-    return hashlib.sha256(ascii(question).encode()).hexdigest()[:32]
+    here = (settings.home, platform.machine(), target.native and (platform.node(), sys.prefix))
+    lock = root and (hashlib.sha256(lock_bytes(root)).digest(), write_lock)
+    question = (target, names, environment, _stamps(rules), here, lock)
+    key = hashlib.sha256(ascii(question).encode()).hexdigest()[:32]
+    return settings.home / "resolved" / f"{key}.msgpack"
 
 
 def _recall(file: Path) -> _Answer | None:

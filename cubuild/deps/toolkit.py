@@ -18,6 +18,7 @@ USUAL_PARENT = Path("/usr/local")
 class Nvcc:
     path: Path
     version: str
+    root: Path  # its toolkit's, even if `path` is a script that leads there
 
     @property
     def release(self) -> str:
@@ -77,7 +78,9 @@ def identify(path: Path, environ: Mapping[str, str]) -> Nvcc:
         message = f"{path} does not run: {_complaint(answer)}"
         remedy = "it needs glibc 2.17 or newer, libgcc_s, and a file system that allows programs"
         raise UnavailableError(Problem(message, remedy))
-    return Nvcc(path, version[1])
+    said = _ask([path, "--dryrun", "-E", "-x", "cu", os.devnull], environ).stderr
+    here = re.search(r"^#\$ _HERE_=(.*)$", said, re.MULTILINE)
+    return Nvcc(path, version[1], (Path(here[1]) if here else path.parent).parent)
 
 
 def supported_sms(nvcc: Nvcc, environ: Mapping[str, str]) -> tuple[str, ...]:

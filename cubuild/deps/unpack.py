@@ -1,15 +1,17 @@
 """Unpacking archives, none of whose entries may reach outside its folder."""
 
+import lzma
 import os
+import posixpath
 import shutil
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, cast
 
 import zstandard
 
@@ -18,7 +20,14 @@ from cubuild.base.errors import Problem, UnavailableError
 # Nine tenths of a conda sysroot, and no build reads it.
 _NEVER_USED = "*/sysroot/*/locale/*"
 
-_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zstandard.ZstdError, zlib.error, EOFError)
+_DAMAGE = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zstandard.ZstdError,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+)
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,7 @@ def unpack(archive: Path, name: str, folder: Path) -> None:
 
 
 def _entries(archive: Path, name: str) -> Iterator[_File | _Link]:
-    if name.endswith(".whl"):
+    if name.endswith((".whl", ".zip")):
         with zipfile.ZipFile(archive) as wheel:
             for info in wheel.infolist():
                 if not info.is_dir():
@@ -59,14 +68,33 @@ def _entries(archive: Path, name: str) -> Iterator[_File | _Link]:
     elif name.endswith(".conda"):
         with zipfile.ZipFile(archive) as outer:
             for inner in (each for each in outer.namelist() if each.startswith("pkg-")):
-                with zstandard.ZstdDecompressor().stream_reader(outer.open(inner)) as stream:
-                    yield from _tar_entries(stream)
+                yield from _tar_entries(outer.open(inner), inner)
+    elif name.endswith(".deb"):
+        yield from _deb_entries(archive)
     else:
         with archive.open("rb") as file:
-            yield from _tar_entries(file)
+            yield from _tar_entries(file, name)
 
 
-def _tar_entries(stream: IO[bytes]) -> Iterator[_File | _Link]:
+def _deb_entries(archive: Path) -> Iterator[_File | _Link]:
+    from debian.arfile import ArError, ArFile
+
+    with archive.open("rb") as file:
+        try:
+            data = next(each for each in ArFile(fileobj=file) if each.name.startswith("data.tar"))
+        except (ArError, StopIteration, ValueError, OSError) as error:
+            raise _RefusedError("it is no Debian package") from error
+        for entry in _tar_entries(cast(IO[bytes], data), data.name):
+            if isinstance(entry, _Link) and not entry.is_hard and entry.target.startswith("/"):
+                # It means the root of the system that it is installed on, which is this folder.
+                start = posixpath.dirname(f"/{entry.name}")
+                entry = replace(entry, target=posixpath.relpath(entry.target, start))
+            yield entry
+
+
+def _tar_entries(stream: IO[bytes], name: str) -> Iterator[_File | _Link]:
+    if name.endswith(".zst"):
+        stream = zstandard.ZstdDecompressor().stream_reader(stream, read_across_frames=True)
     with tarfile.open(fileobj=stream, mode="r|*", bufsize=1 << 16) as tar:
         for member in tar:
             if member.issym() or member.islnk():
@@ -89,7 +117,7 @@ def _write(entries: Iterator[_File | _Link], root: Path) -> None:
             continue
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("wb") as stream:
-            shutil.copyfileobj(entry.content, stream)
+            shutil.copyfileobj(entry.content, stream, 1 << 20)
         path.chmod(0o755 if entry.mode & 0o100 else 0o644)
     for link in sorted(links, key=lambda link: not link.is_hard):
         path = _inside(root, link.name)
@@ -98,7 +126,9 @@ def _write(entries: Iterator[_File | _Link], root: Path) -> None:
         if os.path.lexists(path):
             raise _RefusedError(f"its entry {link.name} is a link in the place of another entry")
         if link.is_hard:
-            link_or_copy(_inside(root, link.target), path)
+            if not (original := _inside(root, link.target)).is_file():
+                raise _RefusedError(f"its entry {link.name} is a link to a file that it lacks")
+            link_or_copy(original, path)
         else:
             path.symlink_to(link.target)
     for link in links:

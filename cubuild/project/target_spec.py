@@ -104,6 +104,10 @@ class TargetSpec(Struct, frozen=True, kw_only=True):
     compiler: Annotated[
         _Path | None, about("The C++ compiler for the target: a path, or a name on `PATH`.")
     ] = None
+    image: Annotated[str | None, about("Your own image for `--container`.")] = None
+    base_image: Annotated[
+        str | None, about("The image that `--container` builds cubuild's own definition on.")
+    ] = None
     packages: Annotated[
         Packages | None,
         about(

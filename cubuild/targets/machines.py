@@ -3,14 +3,17 @@
 import re
 from dataclasses import replace
 
+from msgspec import structs
+
 from cubuild.base.errors import InputError, Position, Problem, nearest
 from cubuild.project.target_spec import TargetSpec
 from cubuild.targets.model import Cpu, Platform, Target
 from cubuild.targets.rules import Locate, cuda_release, sm_problems
-from cubuild.targets.tables import cuda_releases, machines, system
+from cubuild.targets.tables import cuda_releases, machines, numbers, system
 
 _USUAL_OS = "ubuntu22.04"
 _USUAL_CUDA = ("13.0", "12.9")
+_TEGRA_SMS = ("53", "62", "72", "87", "101")
 _CPUS: dict[str, Cpu] = {
     **dict.fromkeys(("aarch64", "arm64", "sbsa"), "aarch64"),
     **dict.fromkeys(("x86_64", "amd64", "x64"), "x86_64"),
@@ -45,7 +48,8 @@ def machine_target(name: str, board: str, spec: TargetSpec, where: Locate) -> Ta
 
 
 def server_target(name: str, spec: TargetSpec, where: Locate) -> Target:
-    """Another machine with a discrete GPU."""
+    """Another machine, which the user describes."""
+    spec = structs.replace(spec, cpu=spec.cpu or ("aarch64" if spec.sysroot else None))
     missing = {"cpu": "`cpu: aarch64` or `cpu: x86_64`", "sm": "`sm`, such as `sm: 90`"}
     if problems := [
         Problem(f"target '{name}' is another machine, and has no `{key}`", f"add {how}", where())
@@ -59,6 +63,11 @@ def server_target(name: str, spec: TargetSpec, where: Locate) -> Target:
     if problems := sm_problems(spec.sm, cuda, where):
         raise InputError(*problems)
     platform: Platform = "linux-sbsa" if cpu == "aarch64" else "linux-x86_64"
+    if cpu == "aarch64" and {*spec.sm} & {*_TEGRA_SMS}:
+        if not spec.cuda:
+            message = f"target '{name}' is a Tegra, and does not say which software it runs"
+            raise InputError(Problem(message, "add `board` and `jetpack`, or `cuda`", where()))
+        platform = "linux-aarch64" if numbers(cuda) < (13,) else platform
     return _target(name, platform, cuda, _os(spec.os or _USUAL_OS, where("os")), spec)
 
 

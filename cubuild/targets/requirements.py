@@ -5,24 +5,22 @@ from collections.abc import Iterable, Iterator
 
 from cubuild.base.errors import InputError, Problem, nearest
 from cubuild.project.model import Project
-from cubuild.project.target_spec import RequirementSpec
+from cubuild.project.target_spec import RequirementSpec, Requires
 from cubuild.targets.model import Requirement, Target
 from cubuild.targets.rules import jetpacks_of
 from cubuild.targets.tables import boards, jetpacks, known_libraries
 from cubuild.targets.versions import satisfies
 
-_OF_THE_TOOLKIT = ("cudart", "cuda", "cudadevrt", "thrust")
+OF_THE_TOOLKIT = ("cudart", "cuda", "cudadevrt", "thrust")
 
 
 def requirements(project: Project, target: str | None) -> tuple[Requirement, ...]:
     """The project's entries, with the target's own in place of those of the same name."""
-    sections = {("requires",): getattr(project.file, "requires", {})}
-    own = project.file.targets.get(target or "")
+    sections: dict[tuple[str, ...], Requires] = {("requires",): project.file.requires}
+    if target and target in project.file.targets:
+        sections["targets", target, "requires"] = project.file.targets[target].requires
     found, problems = {}, []
-    for key, entries in (
-        *sections.items(),
-        *([(("targets", target or "", "requires"), own.requires)] if own else ()),
-    ):
+    for key, entries in sections.items():
         for name, value in entries.items():
             spec = RequirementSpec(version=value) if isinstance(value, str) else value
             position = project.locate(*key, name)
@@ -51,7 +49,7 @@ def _faults(name: str, spec: RequirementSpec) -> Iterator[tuple[str, str]]:
     elif not spec.pkg_config and not library:
         remedy = f"{nearest(name, known_libraries())} (any other needs `pkg_config`)"
         yield f"'{name}' is no known library", remedy
-    elif origins and name in _OF_THE_TOOLKIT:
+    elif origins and name in OF_THE_TOOLKIT:
         yield f"'{name}' comes with the toolkit", "give the target a `toolkit` or a `cuda` instead"
     elif is_archive and library and library.pkg_config:
         yield f"'{name}' is taken from the target itself", "put it in the target's `sysroot`"
@@ -80,7 +78,7 @@ def _board_problem(target: Target, name: str) -> Problem | None:
     wanted = target.requirement(name)
     if not (target.board and target.jetpack) or wanted.archive or wanted.pkg_config:
         return None
-    has = board_version(name, target.jetpack)
+    has = None if target.sysroot else board_version(name, target.jetpack)  # it may be upgraded
     if not has or satisfies(has, wanted.versions):
         return None
     offers: dict[str, str] = {}

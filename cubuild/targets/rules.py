@@ -42,7 +42,7 @@ def jetpacks_of(board: str) -> list[str]:
 
 
 def jetpack_of(l4t: str) -> str | None:
-    """The JetPack of an L4T revision such as 36.4.3; for an unknown one, the nearest of its major."""
+    """The JetPack of an L4T revision such as 36.4.3, or else the nearest of its major."""
     ours = (*numbers(l4t), 0, 0, 0)[:3]
     known = {
         version: revision

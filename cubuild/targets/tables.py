@@ -58,7 +58,6 @@ class JetPack(Row, frozen=True):
     tested: Tested
     cudnn: str | None = None
     tensorrt: str | None = None
-    cross: Any = None
 
 
 class Cuda(Row, frozen=True):
@@ -75,13 +74,22 @@ class System(Row, frozen=True):
     tensorrt: tuple[str, ...]
     standards: dict[str, str]
     distributions: dict[str, Distribution]
+    library_dirs: tuple[str, ...]
     sdk: dict[str, tuple[str, ...]]
 
 
 def read_table(name: str) -> Any:
     """Every scalar is text, so that 12.10 is not 12.1."""
     loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-    return yaml.load((shipped("toolchains") / f"{name}.yaml").read_bytes(), loader)
+    return _merged(yaml.load((shipped("toolchains") / f"{name}.yaml").read_bytes(), loader))
+
+
+def _merged(node: Any) -> Any:
+    """That loader leaves `<<` to us."""
+    if not isinstance(node, dict):
+        return node
+    own = {key: _merged(value) for key, value in node.items()}
+    return {**own.pop("<<", {}), **own}
 
 
 @cache

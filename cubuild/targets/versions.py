@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Callable
 
+from cubuild.targets.model import Library
 from cubuild.targets.tables import numbers
 
 _Numbers = tuple[int, ...]
@@ -33,3 +34,11 @@ def _fits(ours: _Numbers, clause: str) -> bool:
         fixed = wanted[:-1] or wanted
         return padded >= bound and padded[: len(fixed)] == fixed
     return (padded[: len(wanted)] == wanted) == (sign != "!=")
+
+
+def header_version(library: Library, text: str) -> str | None:
+    """The version that the text of a library's version header gives."""
+    macros = dict(re.findall(r"^\s*#\s*define\s+(\w+)[ \t]+(\w+)", text, re.MULTILINE))
+    # From TensorRT 10.11 the macros name other macros.
+    parts = [macros.get(value, value) for value in (macros.get(m, "") for m in library.version[1:])]
+    return ".".join(parts) if parts and all(part.isdigit() for part in parts) else None

@@ -11,6 +11,7 @@ from cubuild.targets.model import Target
 from cubuild.verify import audit_abi, audit_gpu, audit_libraries, loader
 from cubuild.verify.binary import Binary, read_binary
 from cubuild.verify.finding import Finding
+from cubuild.verify.loadable import check_loadable
 
 __all__ = ["Finding", "audit", "check_link"]
 
@@ -33,13 +34,15 @@ def audit(
     if wrong_cpu := tuple(audit_abi.check_cpu(binary, target)):
         return wrong_cpu  # all else would follow from it
     audited = {path.name for path in beside}
-    companions = loader.companions(binary)
+    # The toolchain's libraries are NVIDIA's own, and run to gigabytes.
+    provided = {path.name: path for path in toolchain.local_libraries} if toolchain else {}
+    companions = loader.companions(binary, provided)
     travelling = {path.name: path for path in beside if path.is_file()}
     travelling |= {name: each.path for name, each in companions.items()}
     promised = (*map(glob.escape, audited), *(_resolved(toolchain) if toolchain else ()))
     findings = [*audit_libraries.check_search_path(binary, target, _folders(toolchain))]
     for each in (binary, *(lib for name, lib in companions.items() if name not in audited)):
-        at_hand = travelling | (loader.find_here(each, environ) if target.native else {})
+        at_hand = travelling | (loader.find_here(each, environ) if target.native else {}) | provided
         findings += (
             *audit_abi.check_interpreter(each, target),
             *audit_abi.check_versions(each, target, at_hand),
@@ -69,6 +72,7 @@ def check_link(
     # On this machine `cuda` names the toolkit, and the driver may be newer.
     target = replace(toolchain.target, cuda=None) if toolchain.target.native else toolchain.target
     findings = audit(binary, target, beside, toolchain=toolchain, environ=environ)
+    findings += tuple(check_loadable(binary, toolchain))
     if binary.kind == "static" and toolchain.static_libstdcxx:
         return (*findings, *audit_abi.check_archive(binary, toolchain))
     return findings

@@ -1,12 +1,11 @@
 """Where the dynamic loader finds shared libraries. Nothing that is inspected is ever run."""
 
 import re
-import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cubuild.base.errors import InputError
-from cubuild.base.process import run
+from cubuild.deps.machine import loader_cache
 from cubuild.verify.binary import Binary, read_binary
 from cubuild.verify.elf import SHT_DYNSYM, Elf
 from cubuild.verify.region import opened
@@ -25,14 +24,14 @@ def origin_folders(binary: Binary) -> tuple[Path, ...]:
     return tuple(_expand(folder, binary) for folder in relative)
 
 
-def companions(binary: Binary) -> dict[str, Binary]:
+def companions(binary: Binary, passed_over: Collection[str] = ()) -> dict[str, Binary]:
     """The libraries that it loads through $ORIGIN, directly or not, by needed name."""
     found: dict[str, Binary] = {}
     pending: list[tuple[Binary, tuple[Path, ...]]] = [(binary, ())]
     for user, inherited in pending:
         # RPATH also serves the libraries further down; RUNPATH does not.
         folders = origin_folders(user) + (() if user.runpath else inherited)
-        for name in user.needed:
+        for name in (each for each in user.needed if each not in passed_over):
             candidates = (folder / name for folder in folders if "/" not in name)
             if name not in found and (path := first_loadable(candidates, user)):
                 found[name] = read_binary(path, name)
@@ -45,7 +44,7 @@ def find_here(binary: Binary, environ: Mapping[str, str]) -> dict[str, Path]:
     chosen = filter(None, re.split("[:;]", environ.get("LD_LIBRARY_PATH", "")))
     search = (*(() if binary.runpath else binary.rpath), *chosen, *binary.runpath)
     folders = [_expand(folder, binary) for folder in search]
-    cached = _loader_cache() if binary.needed else ()
+    cached = loader_cache() if binary.needed else ()
     paths = {
         name: first_loadable(_candidates(name, binary, folders, cached), binary)
         for name in binary.needed
@@ -92,9 +91,3 @@ def _candidates(
     yield from (Path(path) for soname, path in cached if soname == name)
     yield from (Path(f"/usr/lib/{cpu}-linux-gnu", name) for cpu in user.cpus)
     yield from (Path(folder, name) for folder in _DEFAULT_FOLDERS)
-
-
-def _loader_cache() -> Sequence[tuple[str, str]]:
-    ldconfig = shutil.which("ldconfig", path="/sbin:/usr/sbin:/usr/bin")
-    listing = run([ldconfig, "-p"]).stdout if ldconfig else ""
-    return re.findall(r"^\t(\S+) \(.*\) => (.+)$", listing, re.MULTILINE)

@@ -92,7 +92,7 @@ def fetch(url, pin, home, **options):
 
 
 def kept(home):
-    return [path.name for path in (home / "store").iterdir() if path.suffix != ".lock"]
+    return [p.name for p in (home / "store").iterdir() if p.suffix not in (".lock", ".archive")]
 
 
 @pytest.mark.parametrize("faults", [[], ["busy"], ["cut", "cut"], ["cut", "no ranges"]])

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,12 +10,13 @@ from cubuild.base.report import Reporter
 from cubuild.base.settings import Settings
 from cubuild.deps.host import choose_release, choose_sms
 from cubuild.deps.machine import Gpus
-from cubuild.deps.recipes import compiler_recipe, host_toolkits, toolkit_recipe
+from cubuild.deps.recipes import compiler_recipe, library_recipe, toolkit_recipe
 from cubuild.deps.toolchain import resolve_toolchain
 from cubuild.project.model import Artifact, Project, ProjectFile
 from cubuild.project.target_spec import TargetSpec
 from cubuild.targets.libraries import catalogue, library_headers
 from cubuild.targets.resolve import builtin_targets, resolve_target, tegra_sms
+from cubuild.targets.routes import releases_for
 from cubuild.targets.rules import check_standards, closest
 from cubuild.targets.tables import cuda_releases, jetpacks
 
@@ -142,13 +144,21 @@ def test_catalogue():
 
 @pytest.mark.parametrize("cpu", ["x86_64", "aarch64"])
 def test_every_recipe_that_the_tables_name_is_complete(cpu):
-    for target in builtin_targets():
-        if cross := target.jetpack and jetpacks()[target.jetpack].cross:
-            assert toolkit_recipe(cross["toolkit"], target, cpu).packages
-            assert compiler_recipe(cross["compiler"], target, cpu).cxx
-    for release, toolkit in host_toolkits().items():
-        assert release in toolkit_recipe(toolkit, custom(cuda=release), cpu).packages[0].specs[0]
-        assert compiler_recipe("host", custom(cuda=release), cpu).cxx
+    jetsons = [target for target in builtin_targets() if target.jetpack and target.cpu != "arm"]
+    servers = [
+        custom(cpu=platform.removeprefix("linux-"), cuda=release, sm=("80",))
+        for platform in ("linux-x86_64", "linux-sbsa")
+        for release in releases_for(platform)
+    ]
+    for usual in (*jetsons, *servers):
+        for target in (usual, replace(usual, packages="nvidia")):
+            assert len(toolkit_recipe(target, cpu).packages) == 2
+            assert toolkit_recipe(target, cpu, static=True).stand_in is False
+            assert compiler_recipe(target, cpu).cxx
+            for name in ("cublas", "cufft", "curand", "cusolver", "cusparse", "npp", "nvrtc"):
+                assert library_recipe(name, target, cpu).packages
+            for name in ("nvtx", "cupti", "cudnn", "tensorrt"):
+                assert library_recipe(name, target, cpu).packages
 
 
 def test_sms_for_this_machine():
@@ -175,8 +185,9 @@ def test_the_fetched_release_suits_the_gpu_and_its_driver():
 @pytest.mark.parametrize(
     ("name", "uses", "home", "words"),
     [
-        ("nano-jp4.6", [], "home", "cubuild bundle --target nano-jp4.6"),
-        ("jetson", ["cudnn"], "home", "cuDNN cannot be fetched"),
+        ("tk1", [], "home", "cubuild bundle --target tk1-jp3.1"),
+        ("drive-orin", [], "home", "give the target an `sdk`"),
+        ("nano-jp4.6", ["tensorrt-lean"], "home", "lean runtime cannot be fetched"),
         ("jetson", [], "a$b", r"holds '\$'"),
         ("jetson", [], "home", "--offline was given"),
     ],

@@ -1,23 +1,32 @@
 """conda-forge. py-rattler only solves; files come through the store."""
 
 import asyncio
+import base64
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from cubuild.base.errors import Problem, UnavailableError
+from cubuild.deps.download import shown
+from cubuild.deps.sources.mirrors import Site
 from cubuild.deps.sources.model import Address, Pin, Request
 
-CHANNEL = "https://conda.anaconda.org/conda-forge"
 SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
 
 
 class Conda:
-    def __init__(self, index_cache: Path) -> None:
+    def __init__(self, site: Site, index_cache: Path) -> None:
+        self._site = site
         self._index_cache = index_cache
 
     def solve(self, request: Request) -> tuple[Pin, ...]:
         import rattler
         from rattler.exceptions import GatewayError, SolverError
+        from rattler.networking import AddHeadersMiddleware, RetryMiddleware
 
         # Stated rather than detected, so that every build machine gets the same answer.
         system = [
@@ -27,17 +36,27 @@ class Conda:
             for name, version in {"__glibc": request.glibc, "__linux": "99", "__unix": "0"}.items()
         ]
         subdirs = [rattler.Subdir(SUBDIRS[request.cpu]), rattler.Subdir("noarch")]
-        gateway = rattler.Gateway(cache_dir=self._index_cache)
-        solving = rattler.solve([CHANNEL], request.specs, gateway, subdirs, virtual_packages=system)
+        # The login travels apart, since rattler writes addresses into its cache and its messages.
+        channel = re.sub(r"//[^/]*@", "//", self._site.base)
         try:
-            records = asyncio.run(solving)
+            with _trusting(self._site.verify):
+                client = rattler.Client([RetryMiddleware(4), AddHeadersMiddleware(self._login)])
+                gateway = rattler.Gateway(cache_dir=self._index_cache, client=client)
+                records = asyncio.run(
+                    rattler.solve(
+                        [channel], request.specs, gateway, subdirs, virtual_packages=system
+                    )
+                )
         except SolverError as error:
             message = f"conda-forge cannot supply the tools for {request.cpu}: {str(error).strip()}"
-            remedy = "use `cubuild bundle`, and run make where the program is to run"
+            remedy = (
+                "give the target a `compiler` or `toolkit` of your own, or use `cubuild bundle`"
+            )
             raise UnavailableError(Problem(message, remedy)) from error
         except GatewayError as error:
-            message = f"cannot read the index at {CHANNEL}: {error}"
-            remedy = "check the network, HTTPS_PROXY and SSL_CERT_FILE, then try again"
+            cause = re.sub(r"https?://\S+", lambda url: shown(url[0]), str(error).strip())
+            message = f"cannot read the index at {shown(channel)}: {cause}"
+            remedy = self._site.remedy
             raise UnavailableError(Problem(message, remedy)) from error
         pins = []
         for record in sorted(records, key=lambda record: record.name.normalized):
@@ -45,7 +64,7 @@ class Conda:
             if any(fnmatchcase(name, pattern) for pattern in request.omit):
                 continue
             if not record.sha256 or not record.size:
-                message = f"the index at {CHANNEL} gives no SHA-256 or no size for {file}"
+                message = f"the index at {shown(channel)} gives no SHA-256 or no size for {file}"
                 raise UnavailableError(Problem(message, "use a mirror that keeps them"))
             pins.append(
                 Pin("conda", name, str(record.version), file, record.sha256.hex(), record.size)
@@ -53,4 +72,24 @@ class Conda:
         return tuple(pins)
 
     def locate(self, pin: Pin) -> Address:
-        return Address(f"{CHANNEL}/{pin.file}")
+        return self._site.address(pin.file)
+
+    def _login(self, host: str, path: str) -> dict[str, str] | None:
+        parts = urlsplit(self._site.base)
+        if parts.username is None or host != parts.hostname:
+            return None
+        login = unquote(f"{parts.username}:{parts.password or ''}").encode()
+        return {"Authorization": f"Basic {base64.b64encode(login).decode()}"}
+
+
+@contextmanager
+def _trusting(certificates: bool | str) -> Iterator[None]:
+    """rattler hears of a private CA only through this variable."""
+    before = os.environ.get("SSL_CERT_FILE")
+    if isinstance(certificates, str) and os.path.isfile(certificates):
+        os.environ["SSL_CERT_FILE"] = certificates
+    try:
+        yield
+    finally:
+        os.environ.pop("SSL_CERT_FILE", None)
+        os.environ.update({} if before is None else {"SSL_CERT_FILE": before})

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from cubuild.base.errors import Problem, UnavailableError
 from cubuild.base.process import run
+from cubuild.deps.sources.mirrors import as_url, trusted_certificates, variable_of
 from cubuild.deps.sources.model import Address
 
 _SECTIONS = ("global", "install", "download", ":env:")  # later ones win
@@ -18,17 +19,18 @@ _SECTIONS = ("global", "install", "download", ":env:")  # later ones win
 @dataclass(frozen=True, repr=False)
 class PipSettings:
     values: Mapping[str, str]
+    verify: bool | str = True
 
     @property
     def indexes(self) -> list[str]:
         if self.values.get("no-index", "").lower() in ("y", "yes", "t", "true", "on", "1"):
             return []
         main = self.values.get("index-url") or "https://pypi.org/simple"
-        return [_as_url(each) for each in (main, *self._words("extra-index-url"))]
+        return [as_url(each) for each in (main, *self._words("extra-index-url"))]
 
     @property
     def link_pages(self) -> list[str]:
-        return [_as_url(each) for each in self._words("find-links")]
+        return [as_url(each) for each in self._words("find-links")]
 
     def address(self, url: str) -> Address:
         """An index's login also serves the files on its host, and no others."""
@@ -39,7 +41,7 @@ class PipSettings:
         trusted = {parts.hostname, parts.netloc.rpartition("@")[2]} & {*self._words("trusted-host")}
         return Address(
             parts.geturl() if parts.netloc else url,
-            verify=False if trusted else self._file("cert") or True,
+            verify=False if trusted else self._file("cert") or self.verify,
             client_cert=self._file("client-cert"),
             proxy=self.values.get("proxy"),
         )
@@ -66,8 +68,6 @@ def ask_pip(environ: Mapping[str, str]) -> PipSettings:
         for key, _, value in lines
         if key.startswith(f"{section}.")
     }
-    return PipSettings(values)
-
-
-def _as_url(place: str) -> str:
-    return place if urlsplit(place).scheme else Path(place).expanduser().absolute().as_uri()
+    if mirror := environ.get(variable_of("pypi")):
+        values |= {"index-url": mirror.strip(), "extra-index-url": "", "no-index": ""}
+    return PipSettings(values, trusted_certificates(environ))

@@ -20,6 +20,8 @@ from cubuild.base.files import sha256_of
 from cubuild.deps.download import local_path, read_page, shown, size_of
 from cubuild.deps.sources.model import Address, Pin, Request
 from cubuild.deps.sources.pip_settings import PipSettings, ask_pip
+from cubuild.deps.sources.refusals import no_such_version
+from cubuild.targets.versions import satisfies
 
 _JSON = "application/vnd.pypi.simple.v1+json"
 
@@ -43,7 +45,7 @@ class PyPI:
 
     def solve(self, request: Request) -> tuple[Pin, ...]:
         """The newest wheel for each spec. Dependencies are not followed: the tables name them."""
-        return tuple(self._pin(Requirement(spec), request.cpu) for spec in request.specs)
+        return tuple(self._pin(Requirement(spec), request) for spec in request.specs)
 
     def locate(self, pin: Pin) -> Address:
         for link in self._links(pin.package):
@@ -55,7 +57,8 @@ class PyPI:
     def _pip(self) -> PipSettings:
         return ask_pip(self._environ)
 
-    def _pin(self, wanted: Requirement, cpu: str) -> Pin:
+    def _pin(self, wanted: Requirement, request: Request) -> Pin:
+        cpu = request.cpu
         name = canonicalize_name(wanted.name)
         offers = [
             (version, link)
@@ -66,7 +69,10 @@ class PyPI:
         ]
         if not offers:
             raise self._absent(f"{wanted} for {cpu}")
-        version, link = max(offers, key=lambda offer: (offer[0], offer[1].file))
+        fitting = [offer for offer in offers if satisfies(str(offer[0]), request.versions)]
+        if not fitting:
+            raise no_such_version(name, request, (str(version) for version, _ in offers))
+        version, link = max(fitting, key=lambda offer: (offer[0], offer[1].file))
         path = local_path(link.url)
         sha256 = link.sha256 or (sha256_of(path) if path else "")
         if not re.fullmatch("[0-9a-f]{64}", sha256):

@@ -1,0 +1,107 @@
+"""With the tools in place: every library of a build, ready to be linked."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cubuild.base.errors import InputError, Problem
+from cubuild.base.settings import Settings
+from cubuild.deps.compiler import Compiler
+from cubuild.deps.driver_stub import make_stub
+from cubuild.deps.libraries import RUNTIME, Place, find, look, shared_files
+from cubuild.deps.machine import loader_cache
+from cubuild.deps.model import FoundLibrary
+from cubuild.deps.pkg_config import ask_pkg_config
+from cubuild.deps.selection import Selection, check_version, from_folder
+from cubuild.deps.sysroot import Sysroot
+from cubuild.targets.libraries import with_requirements
+from cubuild.targets.model import Library, Target
+from cubuild.targets.requirements import OF_THE_TOOLKIT
+
+
+@dataclass(frozen=True)
+class Gathered:
+    libraries: dict[str, FoundLibrary]
+    local: tuple[Path, ...]
+    watched: tuple[Path, ...]
+
+
+@dataclass(frozen=True)
+class Tools:
+    places: Sequence[Place]  # where the runtime and the rest of the toolkit are
+    compiler: Compiler
+    sysroot: Sysroot | None = None
+    stand_in: bool = False  # whether that runtime is one
+
+
+def needs_static_runtime(target: Target, names: Sequence[str]) -> bool:
+    return target.requirement(RUNTIME).link == "static" or "cudadevrt" in names
+
+
+def gather(
+    target: Target,
+    names: Sequence[str],
+    selection: Selection,
+    folders: Mapping[str, Path],
+    tools: Tools,
+    settings: Settings,
+) -> Gathered:
+    catalogue = with_requirements(target.requires)
+    libraries, watched = dict(selection.found), list(selection.watched)
+    for name, recipe in selection.recipes.items():
+        libraries[name] = from_folder(catalogue[name], folders[name], recipe, target)
+        watched.append(folders[name] / "include")
+    for library in (catalogue[name] for name in names if name not in libraries):
+        if library.name in OF_THE_TOOLKIT:
+            found = _of_the_toolkit(library, target, tools, settings)
+        else:
+            found, described = ask_pkg_config(library, target, tools.sysroot, settings.environ)
+            watched.append(described)
+        check_version(library, found, target)
+        libraries[library.name] = found
+    if "tensorrt" in libraries and target.board and not target.native:
+        # It is linked to parts of the driver that only the board has.
+        link = (*libraries["tensorrt"].link, "-Wl,--allow-shlib-undefined")
+        libraries["tensorrt"] = replace(libraries["tensorrt"], link=link)
+    local = _local_files(target, catalogue, libraries)
+    return Gathered(libraries, local, tuple(watched))
+
+
+def _of_the_toolkit(
+    library: Library, target: Target, tools: Tools, settings: Settings
+) -> FoundLibrary:
+    assert target.cuda
+    cuda, places = target.cuda, list(tools.places)
+    if library.name == "cuda" and not any(look(library, place, cuda) for place in places):
+        headers = find(replace(library, link=()), places, cuda, static=False).include_dirs
+        include = headers[0] if headers else Path("/usr/include")
+        places = [Place((include,), (make_stub(include, tools.compiler, settings),))]
+    wanted = target.requirement(RUNTIME)
+    static = wanted.link == "static" or (target.native and not wanted.link)
+    found = find(library, places, cuda, static=static)
+    if library.name != RUNTIME:
+        return found
+    if wanted.link == "static" and "-lcudart_static" not in found.link:
+        message = f"the CUDA runtime in {found.include_dirs[0].parent} has no libcudart_static.a"
+        raise InputError(Problem(message, "install it, or remove `link`", wanted.position))
+    return replace(found, stand_in=tools.stand_in)
+
+
+def _local_files(
+    target: Target, catalogue: Mapping[str, Library], libraries: Mapping[str, FoundLibrary]
+) -> tuple[Path, ...]:
+    """Another machine has its own, unless the project names an archive in their place."""
+    known = {(name, Path(file).resolve()) for name, file in loader_cache() if target.native}
+    local: dict[str, Path] = {}
+    for name, found in libraries.items():
+        if "-lcudart_static" in found.link:
+            continue
+        library = catalogue[name]
+        if library.pkg_config:
+            stems = (f"lib{word[2:]}" for word in found.link if word.startswith("-l"))
+            library = replace(library, files=tuple(stems))
+        files = shared_files(library, found.library_dirs)
+        is_loadable = any((file.name, file.resolve()) in known for file in files)
+        if target.requirement(name).archive or (target.native and not is_loadable):
+            local |= {file.name: file for file in files if file.name not in local}
+    return tuple(local.values())

@@ -1,0 +1,114 @@
+"""For each library that a build uses: the copy on disk that serves, or else what to fetch."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from cubuild.base.errors import CubuildError, InputError, Problem, UnavailableError
+from cubuild.deps.libraries import Place, find, look, missing, named_place, prefix_place
+from cubuild.deps.model import FoundLibrary
+from cubuild.deps.recipes import Recipe, library_recipe
+from cubuild.targets.libraries import with_requirements
+from cubuild.targets.model import Library, Target
+from cubuild.targets.requirements import OF_THE_TOOLKIT
+from cubuild.targets.tables import numbers
+from cubuild.targets.versions import satisfies
+
+PlacesOf = Callable[[Library], Iterable[Place]]
+
+
+@dataclass
+class Selection:
+    found: dict[str, FoundLibrary] = field(default_factory=dict)
+    recipes: dict[str, Recipe] = field(default_factory=dict)
+    watched: list[Path] = field(default_factory=list)  # what would change it by appearing
+
+
+class Selector:
+    """The toolkit's own parts, and what pkg-config describes, are not its business."""
+
+    def __init__(
+        self, target: Target, cpu: str, places_of: PlacesOf, environ: Mapping[str, str]
+    ) -> None:
+        assert target.cuda
+        self._target, self._cuda, self._cpu = target, target.cuda, cpu
+        self._places_of, self._environ = places_of, environ
+        self._catalogue = with_requirements(target.requires)
+        self._selection = Selection()
+
+    def select(self, names: Sequence[str]) -> Selection:
+        chosen = self._selection
+        pending = [(name, True) for name in names]
+        for name, is_needed in pending:
+            library = self._catalogue[name]
+            if name in (*OF_THE_TOOLKIT, *chosen.found, *chosen.recipes) or library.pkg_config:
+                continue
+            self._choose(library, is_needed)
+            # Whoever installed a library has also seen to what it needs.
+            pending += [(other, name in chosen.recipes) for other in self._companions(library)]
+        return chosen
+
+    def _companions(self, library: Library) -> list[str]:
+        names = (*library.needs, *library.implies, *(library.loads if self._target.native else ()))
+        return [n for n in names if numbers(self._catalogue[n].since) <= numbers(self._cuda)]
+
+    def _choose(self, library: Library, is_needed: bool) -> None:
+        target, wanted = self._target, self._target.requirement(library.name)
+        on_disk = target.packages in (None, "installed") and not wanted.archive
+        places, unfit = [], []
+        for place in self._places_of(library) if on_disk else ():
+            places.append(place)
+            self._selection.watched += (folder / library.header for folder in place.include_dirs)
+            if found := look(library, place, self._cuda):
+                if satisfies(found.version, wanted.versions):
+                    self._selection.found[library.name] = found
+                    return
+                unfit.append(found)
+        if not is_needed:
+            return
+        is_final = named_place(library, target.cpu, self._environ) in places or (
+            unfit and not target.native  # a sysroot's copy is the one that the target will load
+        )
+        if recipe := not is_final and library_recipe(library.name, target, self._cpu):
+            self._selection.recipes[library.name] = recipe
+        else:
+            raise self._refusal(library, places, unfit)
+
+    def _refusal(
+        self, library: Library, places: Sequence[Place], unfit: Sequence[FoundLibrary]
+    ) -> CubuildError:
+        target = self._target
+        if unfit:
+            return wrong_version(library, unfit[0], target)
+        if places:
+            return missing(library, places)
+        message = f"{library.title} cannot be fetched for {target.label}"
+        remedy = "give the target a `sysroot` that has it, or name its archive under `requires`"
+        return UnavailableError(Problem(message, remedy))
+
+
+def from_folder(library: Library, folder: Path, recipe: Recipe, target: Target) -> FoundLibrary:
+    """An archive that the user names may have a top folder, or a wheel's two."""
+    assert target.cuda
+    roots = [folder, *sorted(folder.glob("*/")), *sorted(folder.glob("*/*/"))]
+    places = [prefix_place(root, target.cpu) for root in roots]
+    if not any(look(library, place, target.cuda) for place in places):
+        origin = ", ".join(spec for group in recipe.packages for spec in group.specs)
+        raise missing(library, places, f"check that {origin} holds its headers and libraries")
+    found = find(library, places, target.cuda, static=False)
+    check_version(library, found, target)
+    return replace(found, stand_in=recipe.stand_in)
+
+
+def check_version(library: Library, found: FoundLibrary, target: Target) -> None:
+    if not satisfies(found.version, target.requirement(library.name).versions):
+        raise wrong_version(library, found, target)
+
+
+def wrong_version(library: Library, found: FoundLibrary, target: Target) -> InputError:
+    wanted = target.requirement(library.name)
+    where = f" in {found.include_dirs[0]}" if found.include_dirs else ""
+    message = f"{target.label} has {library.title} {found.version}{where}, not {wanted.versions}"
+    goes_with_cuda = library.root == "CUDA_PATH" and not library.pkg_config
+    how = "choose another CUDA release" if goes_with_cuda else "provide another version"
+    return InputError(Problem(message, f"{how}, or change `requires`", wanted.position))

@@ -1,0 +1,82 @@
+"""Each source's address, which a variable can point to a mirror, and whom to trust there."""
+
+import os
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+from cubuild.base.errors import InputError, Problem, UnavailableError
+from cubuild.deps.download import read_index, shown
+from cubuild.deps.sources.model import Address, SourceKind
+
+_ADDRESSES: Mapping[SourceKind, str] = {
+    "conda": "https://conda.anaconda.org/conda-forge",
+    "redist": "https://developer.download.nvidia.com/compute",
+    "cuda-apt": "https://developer.download.nvidia.com/compute/cuda/repos",
+    "jetson-apt": "https://repo.download.nvidia.com/jetson",
+}
+
+
+@dataclass(frozen=True)
+class Site:
+    base: str = field(repr=False)  # may hold a password
+    variable: str
+    verify: bool | str
+
+    @property
+    def remedy(self) -> str:
+        return f"check the network, HTTPS_PROXY and REQUESTS_CA_BUNDLE, or set {self.variable}"
+
+    def address(self, path: str) -> Address:
+        url = f"{self.base}/{quote(path, safe='/+~')}"
+        return Address(url, self.verify, remedy=self.remedy)
+
+    def index(self, *paths: str) -> tuple[str, bytes]:
+        """The first of `paths` that is there: its address, fit to show, and its content."""
+        for address in map(self.address, paths):
+            if (content := read_index(address)) is not None:
+                return shown(address.url), content
+        message = f"there is no index at {shown(self.address(paths[0]).url)}"
+        raise UnavailableError(Problem(message, f"set {self.variable} to a mirror that has it"))
+
+
+def variable_of(source: SourceKind) -> str:
+    return f"CUBUILD_MIRROR_{source.upper().replace('-', '_')}"
+
+
+def mirror_of(source: SourceKind, environ: Mapping[str, str]) -> str:
+    """Empty if none is set."""
+    if not (place := environ.get(variable_of(source), "").strip()):
+        return ""
+    try:
+        url = as_url(place)
+        parts = urlsplit(url)
+        is_valid = parts.scheme == "file" or (parts.scheme in ("http", "https") and parts.port != 0)
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        remedy = "write https://host/path or a folder; in a password, write / as %2F"
+        raise InputError(Problem(f"{variable_of(source)} is not a usable address", remedy))
+    return url.rstrip("/")
+
+
+def site_of(source: SourceKind, environ: Mapping[str, str]) -> Site:
+    base = mirror_of(source, environ) or _ADDRESSES.get(source, "")
+    return Site(base, variable_of(source), trusted_certificates(environ))
+
+
+def trusted_certificates(environ: Mapping[str, str]) -> bool | str:
+    """The system's file comes before the one inside requests, since private CAs are put there."""
+    for variable in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"):
+        if named := os.path.expanduser(environ.get(variable, "")):
+            if not os.path.exists(named):
+                message = f"{variable} is {named}, but there is no such file"
+                raise InputError(Problem(message, f"correct or unset {variable}"))
+            return named
+    return ssl.get_default_verify_paths().cafile or True
+
+
+def as_url(place: str) -> str:
+    return place if urlsplit(place).scheme else Path(place).expanduser().absolute().as_uri()
