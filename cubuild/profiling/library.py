@@ -48,8 +48,8 @@ class Tracer:
 def build_tracer(machine: Machine, target: Target, folder: str, settings: Settings) -> Tracer:
     """In `folder`, with the machine's own compiler and headers, or else with the target's."""
     output = f"{folder}/libcubuild_tracer.so"
-    if isinstance(machine, LocalMachine):
-        toolchain = _cross_compile(target, Path(output), settings)
+    if isinstance(machine, LocalMachine) and target.native:
+        toolchain = _compile_here(target, Path(output), settings)
         return _loadable(machine, Tracer(output, _cupti_of(toolchain)))
     cupti, compiler, *headers = machine.script(_SURVEY, doing="look for CUPTI").splitlines()
     if not cupti:
@@ -63,7 +63,7 @@ def build_tracer(machine: Machine, target: Target, folder: str, settings: Settin
             return _loadable(machine, Tracer(output, cupti))
         settings.reporter.detail(f"{machine.name} cannot build the tracer:\n{built.stderr}")
     with TemporaryDirectory() as local:
-        _cross_compile(target, Path(local, "tracer.so"), settings)
+        _compile_here(target, Path(local, "tracer.so"), settings)
         machine.put(Path(local, "tracer.so"), output)
     return _loadable(machine, Tracer(output, cupti))
 
@@ -73,7 +73,7 @@ def _command(compiler: Sequence[str], includes: Sequence[str | Path], output: st
     return [*compiler, *_OPTIONS, *search, "-xc", "-", "-ldl", "-o", output]
 
 
-def _cross_compile(target: Target, output: Path, settings: Settings) -> Toolchain:
+def _compile_here(target: Target, output: Path, settings: Settings) -> Toolchain:
     toolchain = resolve_toolchain(target, ["cupti"], settings)
     includes = [folder for each in toolchain.libraries.values() for folder in each.include_dirs]
     argv = _command([*toolchain.cc, *toolchain.link_flags], includes, str(output))
