@@ -42,11 +42,11 @@ def inspect(folder: Path, file: Path, target: str | None, settings: Settings) ->
 
 
 def _resolve(folder: Path, name: str, settings: Settings) -> Target:
+    from cubuild.api.targeting import find_target
     from cubuild.project.load import load_project
-    from cubuild.targets.resolve import resolve_target
 
     project = load_project(folder) if (folder / PROJECT_FILE).exists() else None
-    return resolve_target(name, project, settings.reporter)
+    return find_target(name, project, settings)
 
 
 def _this_machine(

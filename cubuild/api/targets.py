@@ -1,17 +1,33 @@
 """Lists targets."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from cubuild.base.report import Reporter
 from cubuild.project.load import load_project
-from cubuild.project.model import PROJECT_FILE
+from cubuild.project.model import PROJECT_FILE, Project
 from cubuild.targets.model import Target
 from cubuild.targets.resolve import HOST, JETSON, builtin_targets, resolve_target
 
 
-def list_targets(folder: Path) -> list[Target]:
+@dataclass(frozen=True)
+class Unasked:
+    """A target that only its board can describe."""
+
+    name: str
+    label: str
+
+
+def list_targets(folder: Path) -> list[Target | Unasked]:
     """The project's own, if there is a project, then the built-in ones that they do not hide."""
     project = load_project(folder) if (folder / PROJECT_FILE).exists() else None
     own = project.file.targets if project else ()
     names = dict.fromkeys((*own, HOST, JETSON, *(each.name for each in builtin_targets())))
-    return [resolve_target(name, project, Reporter()) for name in names]
+    return [_listed(name, project) for name in names]
+
+
+def _listed(name: str, project: Project | None) -> Target | Unasked:
+    spec = project.file.targets.get(name) if project else None
+    if spec and spec.ssh and not (spec.board or spec.cpu):
+        return Unasked(name, f"learnt from {spec.ssh}")
+    return resolve_target(name, project, Reporter())

@@ -23,6 +23,10 @@ from cubuild.targets.model import Library, Target
 from cubuild.targets.tables import known_libraries, numbers
 
 
+class NoToolkitError(UnavailableError):
+    """The target can be served only by a bundle or on its board."""
+
+
 @dataclass(frozen=True)
 class Needs:
     """What is on disk, and what is to be fetched. Working it out takes no network."""
@@ -119,7 +123,7 @@ def _release_in(include: Path) -> tuple[int, int] | None:
     return (int(number[1]) // 1000, int(number[1]) % 1000 // 10) if number else None
 
 
-def _no_toolkit(target: Target, nvcc: Nvcc | None, runtime: Place | None) -> UnavailableError:
+def _no_toolkit(target: Target, nvcc: Nvcc | None, runtime: Place | None) -> NoToolkitError:
     bundle = f"use `cubuild bundle --target {target.name}` and run make on the board"
     folder = f"targets/{target_dir(target)}"
     if nvcc or (target.sysroot and not runtime):
@@ -130,4 +134,4 @@ def _no_toolkit(target: Target, nvcc: Nvcc | None, runtime: Place | None) -> Una
         message = f"no CUDA {target.cuda} toolkit can be fetched for {target.label}"
         keys = "an `sdk`, or a `toolkit`" if target.packages else "a `toolkit`, a `compiler`"
         remedy = f"give the target {keys} and a `sysroot`, or {bundle}"
-    return UnavailableError(Problem(message, remedy))
+    return NoToolkitError(Problem(message, remedy))

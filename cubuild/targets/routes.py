@@ -5,7 +5,7 @@ from functools import cache
 import msgspec
 
 from cubuild.targets.model import Platform, Target
-from cubuild.targets.tables import Row, read_table
+from cubuild.targets.tables import Row, Tested, read_table
 
 
 class Route(Row, frozen=True):
@@ -16,6 +16,7 @@ class Route(Row, frozen=True):
     registries: tuple[str, ...] = ()
     nvidia: tuple[str, ...] = ()
     stand_in: bool = False
+    tested: dict[Platform, dict[str, Tested]] = msgspec.field(default_factory=dict)
 
 
 @cache

@@ -177,7 +177,8 @@ def test_the_fetched_release_suits_the_gpu_and_its_driver():
     assert choose_release(host, Gpus()) == "13.0"
     assert choose_release(host, Gpus(("61",), "13.0")) == "12.9"
     assert choose_release(host, Gpus(("86",), "12.4")) == "12.9"
-    for gpus in (Gpus(("86",), "11.4"), Gpus(("87",), "12.6", tegra=True)):
+    assert choose_release(host, Gpus(("86",), "11.4")) == "11.8"
+    for gpus in (Gpus(("75",), "10.2"), Gpus(("87",), "12.6", tegra=True)):
         with pytest.raises(UnavailableError):
             choose_release(host, gpus)
 

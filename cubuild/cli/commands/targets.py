@@ -1,8 +1,9 @@
 import click
 
-from cubuild.api.targets import list_targets
+from cubuild.api.targets import Unasked, list_targets
 from cubuild.cli.options import Call, common_options
 from cubuild.cli.table import as_table
+from cubuild.targets.model import Target
 
 
 @click.command("targets")
@@ -10,10 +11,19 @@ from cubuild.cli.table import as_table
 def command(call: Call) -> None:
     """List the project's targets and the built-in ones."""
     targets = list_targets(call.folder)
-    rows = [
-        (each.name, each.label, each.cpu, each.cuda or "installed", ",".join(each.sms) or "present")
-        for each in targets
-    ]
+    rows = list(map(_row, targets))
     fields = ("name", "label", "cpu", "platform", "cuda", "sms", "board", "jetpack")
-    data = [{field: getattr(target, field) for field in fields} for target in targets]
+    data = [{field: getattr(target, field, None) for field in fields} for target in targets]
     call.result({"targets": data}, as_table([("TARGET", "MACHINE", "CPU", "CUDA", "SM"), *rows]))
+
+
+def _row(each: Target | Unasked) -> tuple[str, ...]:
+    if isinstance(each, Unasked):
+        return each.name, each.label, "", "", ""
+    return (
+        each.name,
+        each.label,
+        each.cpu,
+        each.cuda or "installed",
+        ",".join(each.sms) or "present",
+    )

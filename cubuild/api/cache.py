@@ -1,0 +1,98 @@
+"""Shows, prunes, exports and imports the stores."""
+
+import os
+import re
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from cubuild.base.errors import InputError, Problem, nearest
+from cubuild.base.report import Reporter
+from cubuild.base.settings import Settings
+from cubuild.deps.lock import LOCK_FILE
+from cubuild.deps.packages import Packages
+from cubuild.deps.pinning import files_of, locked_targets
+from cubuild.deps.sources.model import Pin
+from cubuild.deps.transfer import export_files
+from cubuild.deps.upkeep import Held, disk_use, held_folders, prune_home
+from cubuild.project.load import load_project
+from cubuild.project.model import PROJECT_FILE
+from cubuild.targets.requirements import requirements
+from cubuild.targets.resolve import resolve_target
+
+_OBJECT = re.compile(r"[0-9a-f]{32,}(\.\w+)*")  # the folder may hold the user's files too
+
+
+@dataclass(frozen=True)
+class Stores:
+    home_bytes: int
+    object_bytes: int
+    folders: list[Held]
+
+
+@dataclass(frozen=True)
+class Pruned:
+    removed: list[str]
+    freed_bytes: int
+
+
+def show_stores(settings: Settings) -> Stores:
+    home = settings.home
+    return Stores(disk_use(home), disk_use(settings.cache_dir), held_folders(home))
+
+
+def prune_stores(folder: Path, days: float | None, settings: Settings) -> Pruned:
+    """What went unused for `days`, apart from the files that this project pins. None is all."""
+    size = disk_use(settings.home, settings.cache_dir)
+    before = float("inf") if days is None else time.time() - days * 86400
+    spared = [] if days is None else _pinned(folder, ())
+    removed = prune_home(settings, before, {pin.sha256 for pin in spared})
+    for parent, _, names in os.walk(settings.cache_dir):
+        for path in (Path(parent, name) for name in filter(_OBJECT.fullmatch, names)):
+            with suppress(FileNotFoundError):
+                if path.lstat().st_mtime < before:
+                    path.unlink()
+    return Pruned(removed, max(0, size - disk_use(settings.home, settings.cache_dir)))
+
+
+def export_store(
+    folder: Path, targets: Sequence[str], output: Path, settings: Settings
+) -> list[Pin]:
+    """The files that the project pins or, outside a project, those of every toolchain."""
+    packages = Packages(settings)
+    if (folder / PROJECT_FILE).exists():
+        project = load_project(folder)
+        for name in (None, *project.file.targets):
+            for each in requirements(project, name):
+                if each.archive and each.sha256:
+                    packages.urls.announce(each.archive, each.sha256)
+        pins = _pinned(folder, targets)
+    else:
+        held = (pin for each in held_folders(settings.home) for pin in each.packages)
+        pins = _pinned(folder, targets) if targets else list(held)
+    if not pins:
+        message = f"there is nothing to export: no {LOCK_FILE} here pins a file"
+        raise InputError(Problem(message, "run `cubuild lock --target NAME` in the project"))
+    pins = list({pin.sha256: pin for pin in pins}.values())
+    export_files(pins, packages.locate, output, settings)
+    return pins
+
+
+def _pinned(folder: Path, targets: Sequence[str]) -> list[Pin]:
+    locked = locked_targets(folder)
+    names = [name if name in locked else _spelling(name, list(locked)) for name in targets]
+    return [
+        pin for name in names or locked for each in locked[name].values() for pin in files_of(each)
+    ]
+
+
+def _spelling(name: str, locked: Sequence[str]) -> str:
+    with suppress(InputError):
+        if (usual := resolve_target(name, None, Reporter()).name) in locked:
+            return usual
+    remedy = f"run `cubuild lock --target {name}`" + (
+        f", or {nearest(name, locked)}" * bool(locked)
+    )
+    raise InputError(Problem(f"{LOCK_FILE} pins nothing for '{name}'", remedy))

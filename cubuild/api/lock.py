@@ -1,0 +1,125 @@
+"""Pins what a project's targets need in cubuild.lock, and downloads it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cubuild.api.planning import plan_project
+from cubuild.api.targeting import find_target
+from cubuild.base.errors import InputError, Problem
+from cubuild.base.ledger import writing_outputs
+from cubuild.base.report import Reporter
+from cubuild.base.settings import Settings
+from cubuild.deps import lock
+from cubuild.deps.cross import NoToolkitError
+from cubuild.deps.machine import build_cpu
+from cubuild.deps.pinning import SECTION, files_of, locked_targets
+from cubuild.deps.resolver import pin_target
+from cubuild.deps.sources.model import Pin
+from cubuild.deps.toolchain import resolve_toolchain
+from cubuild.plan.fit import fit_plan
+from cubuild.project.load import load_project
+from cubuild.project.model import Project
+from cubuild.targets.model import Target
+from cubuild.targets.resolve import HOST, resolve_target
+
+BUILD_PLATFORMS = ("linux-x86_64", "linux-aarch64")
+_IMAGES = "containers"
+
+
+@dataclass(frozen=True)
+class Pinned:
+    target: str
+    build_platform: str
+    files: tuple[Pin, ...]
+
+
+def lock_project(
+    folder: Path,
+    names: Sequence[str],
+    settings: Settings,
+    *,
+    platforms: Sequence[str] = (),
+    update: bool = False,
+) -> list[Pinned]:
+    """With no `platforms`: this machine's, and those that the lock already has for the target."""
+    project = load_project(folder)
+    before = locked_targets(project.root)
+    pinned = []
+    for target, libraries in _targets(project, names, settings):
+        usual = () if platforms else (f"linux-{build_cpu()}", *before.get(target.name, ()))
+        for platform in dict.fromkeys((*platforms, *usual)):
+            cpu = platform.removeprefix("linux-")
+            if platform not in BUILD_PLATFORMS or (target.native and cpu != target.cpu):
+                _pass_over(target, platform, settings, is_named=bool(names and platforms))
+                continue
+            try:
+                pieces = pin_target(target, libraries, settings, project.root, cpu, update)
+            except NoToolkitError as error:
+                _pass_over_unless(bool(names), target, error, settings)
+                break
+            pinned.append(Pinned(target.name, platform, tuple(dict.fromkeys(files_of(pieces)))))
+    gone = [] if names else [name for name in before if not _exists(name, project)]
+    _forget(project, gone, [each.target for each in pinned] if update else [], settings)
+    return pinned
+
+
+def fetch_project(folder: Path, names: Sequence[str], settings: Settings) -> list[Pinned]:
+    """After this, a build of these targets needs no network."""
+    project = load_project(folder)
+    fetched = []
+    for target, libraries in _targets(project, names, settings):
+        try:
+            toolchain = resolve_toolchain(target, libraries, settings, project.root)
+        except NoToolkitError as error:
+            _pass_over_unless(bool(names), target, error, settings)
+            continue
+        fetched.append(Pinned(target.name, f"linux-{build_cpu()}", toolchain.packages))
+    return fetched
+
+
+def _targets(
+    project: Project, names: Sequence[str], settings: Settings
+) -> Iterator[tuple[Target, Sequence[str]]]:
+    """With no `names`: the project's and the lock's, or else this machine."""
+    locked = [name for name in locked_targets(project.root) if _exists(name, project)]
+    for name in dict.fromkeys(names or [*project.file.targets, *locked] or [HOST]):
+        target = find_target(name, project, settings)
+        with writing_outputs(project.root, settings.reporter):
+            plan = plan_project(project, settings, target=target)
+        yield target, fit_plan(project, plan, target, Reporter(), cross=not target.native).libraries
+
+
+def _exists(name: str, project: Project) -> bool:
+    try:
+        return name in project.file.targets or bool(resolve_target(name, None, Reporter()))
+    except InputError:
+        return False
+
+
+def _pass_over(target: Target, platform: str, settings: Settings, *, is_named: bool) -> None:
+    message = f"'{target.name}' cannot be locked for {platform} here"
+    if is_named:
+        raise InputError(Problem(message, "run `cubuild lock` on such a machine"))
+    settings.reporter.note(f"{message}, so that is left as it is")
+
+
+def _pass_over_unless(
+    is_named: bool, target: Target, error: NoToolkitError, settings: Settings
+) -> None:
+    """A project may have targets that it only ever bundles for."""
+    if is_named:
+        raise error
+    settings.reporter.note(f"'{target.name}' is passed over: {error.problems[0].message}")
+
+
+def _forget(
+    project: Project, gone: Sequence[str], updated: Sequence[str], settings: Settings
+) -> None:
+    """An image is pinned by the build that uses it, so an update only frees it."""
+    with lock.editing(project.root, settings, ", ".join((*gone, *updated))) as sections:
+        for name in gone:
+            sections.get(SECTION, {}).pop(name, None)
+        images = sections.get(_IMAGES, {})
+        for key in [key for key in images if key.rpartition("/")[0] in (*gone, *updated)]:
+            del images[key]

@@ -1,0 +1,39 @@
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+
+import click
+
+from cubuild.api.lock import BUILD_PLATFORMS, Pinned, lock_project
+from cubuild.cli.options import Call, common_options
+from cubuild.cli.table import as_table
+
+
+def targets_option(command: Callable[..., None]) -> Callable[..., None]:
+    described = "May be repeated. Default: the project's targets and the lock's, or else host."
+    return click.option("--target", "-t", "targets", multiple=True, help=described)(command)
+
+
+@click.command("lock")
+@targets_option
+@click.option(
+    "--build-platform",
+    "platforms",
+    multiple=True,
+    type=click.Choice(BUILD_PLATFORMS),
+    help="The kind of machine that will build. May be repeated. Default: this one.",
+)
+@click.option("--update", is_flag=True, help="Ask the sources anew for what is already pinned.")
+@common_options
+def command(call: Call, targets: Sequence[str], platforms: Sequence[str], update: bool) -> None:
+    """Pin every file that the targets need in cubuild.lock."""
+    pinned = lock_project(call.folder, targets, call.settings, platforms=platforms, update=update)
+    report_pinned(call, pinned)
+
+
+def report_pinned(call: Call, pinned: Sequence[Pinned]) -> None:
+    def amount(each: Pinned) -> str:
+        size = sum(pin.size for pin in each.files)
+        return f"{len(each.files)} files, {size / 1e6:.0f} MB" if each.files else "all installed"
+
+    rows = [(each.target, each.build_platform, amount(each)) for each in pinned]
+    call.result({"targets": [asdict(each) for each in pinned]}, as_table(rows))

@@ -1,0 +1,94 @@
+"""What CUBUILD_HOME holds, and removing what has gone unused. Other names there are left alone."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from cubuild.base.files import remove
+from cubuild.base.settings import Settings
+from cubuild.deps.sources.model import Pin
+from cubuild.deps.store import holding
+from cubuild.deps.usage import MANIFEST, marker_of
+
+_FOLDER = re.compile(r".+-[0-9a-f]{16}(\.tmp)?")
+_STORED = re.compile(r"([0-9a-f]{64})(\.archive|\.part|\.tmp)?")
+_ANSWER = re.compile(r"[0-9a-f]{32}\.msgpack")
+
+
+@dataclass(frozen=True)
+class Held:
+    """A toolkit, a compiler or a library, laid out for use."""
+
+    folder: Path
+    used: float  # seconds since 1970
+    packages: tuple[Pin, ...]
+
+
+def held_folders(home: Path) -> list[Held]:
+    return [
+        Held(folder, max(_changed(folder), _changed(marker_of(folder))), _packages(folder))
+        for folder in _named(home / "toolchains", _FOLDER)
+    ]
+
+
+def disk_use(*folders: Path) -> int:
+    """In bytes. A file with several hard links counts once."""
+    sizes = {}
+    for parent, _, names in (each for folder in folders for each in os.walk(folder)):
+        for name in names:
+            with suppress(FileNotFoundError):
+                status = os.lstat(os.path.join(parent, name))
+                sizes[status.st_dev, status.st_ino] = status.st_size
+    return sum(sizes.values())
+
+
+def prune_home(settings: Settings, before: float, spared: Collection[str]) -> list[str]:
+    """Remove what was last used `before` then, except files with a hash in `spared`."""
+    home, removed, needed = settings.home, [], set(spared)
+    for each in held_folders(home):
+        if each.used < before:
+            _discard(each.folder, each.folder.name.removesuffix(".tmp"), settings)
+            marker_of(each.folder).unlink(missing_ok=True)
+            removed.append(each.folder.name)
+        else:
+            needed |= {pin.sha256 for pin in each.packages}
+    for path in _named(home / "store", _STORED):
+        if path.stem not in needed and _changed(path) < before:
+            is_packed = path.suffix in (".archive", ".part")
+            _discard(path, f"{path.stem}.archive" if is_packed else path.stem, settings)
+    for path in _named(home / "resolved", _ANSWER):
+        if _changed(path) < before:
+            path.unlink(missing_ok=True)
+    return removed
+
+
+def _discard(path: Path, guard: str, settings: Settings) -> None:
+    """Renamed first, so that an interruption leaves nothing that looks whole."""
+    with holding(path.with_name(guard), settings.reporter, path.name):
+        if path.is_dir() and path.name == guard:
+            remove(doomed := path.with_name(f"{guard}.tmp"))
+            path = path.rename(doomed)
+        remove(path)
+
+
+def _named(parent: Path, pattern: re.Pattern[str]) -> Iterator[Path]:
+    return (path for path in sorted(parent.glob("*")) if pattern.fullmatch(path.name))
+
+
+def _changed(path: Path) -> float:
+    try:
+        return path.lstat().st_mtime
+    except FileNotFoundError:
+        return 0
+
+
+def _packages(folder: Path) -> tuple[Pin, ...]:
+    try:
+        return msgspec.json.decode((folder / MANIFEST).read_bytes(), type=tuple[Pin, ...])
+    except (OSError, msgspec.DecodeError):
+        return ()
