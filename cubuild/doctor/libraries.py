@@ -1,0 +1,82 @@
+"""The CUDA libraries, cuDNN, TensorRT and NVTX: found, of the right version, and able to load."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from cubuild.base.causes import CAUSES, explain
+from cubuild.base.errors import Problem
+from cubuild.doctor.report import Check, Line, transcript
+from cubuild.doctor.tools import Absent, Installed, Tools
+from cubuild.machines.model import Machine
+from cubuild.targets.libraries import catalogue
+from cubuild.targets.model import Library, Target
+from cubuild.targets.versions import satisfies
+
+# Always shown. Any other library is shown if the project uses it.
+_USUAL = "cudart cublas cufft curand cusolver cusparse npp nvrtc thrust nvtx cupti cudnn tensorrt"
+_SERVER_ARM = re.compile(r"/targets/sbsa-linux/|-packages/nvidia/")
+# Our own script, so the user's search path is kept.
+_LOADING = 'LD_LIBRARY_PATH="$0${0:+${LD_LIBRARY_PATH:+:}}$LD_LIBRARY_PATH" exec "$@"'
+
+
+def libraries_to_check(needed: Collection[str]) -> list[Library]:
+    names = dict.fromkeys([*_USUAL.split(), *sorted(needed)])
+    return [catalogue()[name] for name in names if name in catalogue() and catalogue()[name].header]
+
+
+def with_library_path(folders: Sequence[str], argv: Sequence[str]) -> list[str]:
+    return ["sh", "-c", _LOADING, ":".join(folders), *argv]
+
+
+def library_checks(
+    tools: Tools, target: Target, needed: Collection[str], machine: Machine | None
+) -> Iterator[Check]:
+    """With no `machine`, the libraries are for another CPU and cannot be loaded here."""
+    if not tools.libraries:
+        yield Line("library", "Libraries").not_run("it takes a toolkit and a host compiler")
+    for name, found in tools.libraries.items():
+        title = catalogue()[name].title.removeprefix("the ")
+        line = Line(f"library.{name}", title)
+        if isinstance(found, Absent):
+            yield _absent(line, found, name in needed)
+        else:
+            line = replace(line, version=found.version, path=found.file or found.header)
+            yield _installed(line, name, found, target, machine)
+
+
+def _absent(line: Line, absent: Absent, needed: bool) -> Check:
+    if needed:
+        return line.ends("warning" if absent.why == "unfetched" else "failed", *absent.problems)
+    line = replace(line, log="\n".join(map(str, absent.problems)))
+    return line.not_run("not here" + "; fetched on first use" * (absent.why == "unfetched"))
+
+
+def _installed(
+    line: Line, name: str, found: Installed, target: Target, machine: Machine | None
+) -> Check:
+    version = found.version if catalogue()[name].version else f"of CUDA {found.version}"
+    evidence = f"{version} in {line.path}" + " (a link-time stand-in)" * found.stand_in
+    line = replace(line, log=f"header: {found.header}\n")
+    wanted = target.requirement(name).versions
+    if not satisfies(found.version, wanted):
+        remedy = f"install such a version and point {catalogue()[name].root} to it"
+        return line.failed(f"{evidence}, but the project requires {wanted}", remedy)
+    if not (machine and found.file and ".so" in found.file):
+        return line.passed(evidence)
+    if target.platform == "linux-aarch64" and _SERVER_ARM.search(found.file):
+        problem = CAUSES["no-kernel-image"].problem(f"{found.file} is for server Arm")
+        return line.ends("failed", problem)
+    done = machine.run(with_library_path(found.library_path, ["ldd", found.file]))
+    line = replace(line, log=line.log + transcript(["ldd", found.file], done))
+    if problems := load_problems(done.stdout + done.stderr):
+        return line.ends("failed", Problem(f"{evidence} does not load"), *problems)
+    return line.passed(evidence)
+
+
+def load_problems(said_by_ldd: str) -> tuple[Problem, ...]:
+    # The driver has a line of its own, and a machine that only builds needs none.
+    lines = [line for line in said_by_ldd.splitlines() if "libcuda.so" not in line]
+    missing = dict.fromkeys(line.split()[0] for line in lines if line.endswith("=> not found"))
+    unknown = (CAUSES["missing-library"].problem(", ".join(missing)),) if missing else ()
+    return explain("\n".join(lines)) or unknown

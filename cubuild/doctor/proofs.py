@@ -1,0 +1,124 @@
+"""Compiles each proof, runs it in each precision, and traces the kernel."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+
+from cubuild.base.causes import explain
+from cubuild.base.errors import CubuildError, Problem
+from cubuild.base.report import Reporter
+from cubuild.doctor.gpus import Gpu
+from cubuild.doctor.libraries import with_library_path
+from cubuild.doctor.projects import KERNEL, PROOFS
+from cubuild.doctor.report import Check, Line, transcript
+from cubuild.doctor.tools import Compiled, Proof, Tools, Workshop
+from cubuild.machines.model import Machine
+from cubuild.profiling.demands import check_ran
+from cubuild.profiling.session import Session
+
+_SEE_LOG = "the whole log is shown by -v and --html"
+_NOT_COMPILED = "it was not compiled"
+
+
+@dataclass(frozen=True)
+class Runner:
+    machine: Machine
+    gpu: Gpu | str  # or why nothing can run
+    precisions: Sequence[str]
+    timeout: float
+    tracing: Callable[[], AbstractContextManager[Session]]
+
+    def run(
+        self, line: Line, argv: Sequence[str], folders: Sequence[str], env: Mapping[str, str]
+    ) -> Check:
+        assert isinstance(self.gpu, Gpu)
+        chosen = {"CUDA_VISIBLE_DEVICES": self.gpu.selector} if self.gpu.selector else {}
+        done = self.machine.run(
+            with_library_path(folders, argv), env={**env, **chosen}, timeout=self.timeout
+        )
+        line = replace(line, log=transcript(argv, done))
+        if done.timed_out:
+            remedy = "give a longer --timeout; if that does not help, look for a hang in `dmesg`"
+            return line.failed(f"it did not finish in {self.timeout:g} s", remedy)
+        verdict, _, evidence = done.stdout.strip().rpartition("\n")[2].partition(" ")
+        if verdict == "PASS" and not done.status:
+            return line.passed(evidence)
+        last = done.stderr.strip().rpartition("\n")[2]
+        ending = f"exit status {done.status}{last and ': '}{last}"
+        unknown = Problem(evidence if verdict == "FAIL" else ending, _SEE_LOG)
+        return line.ends("failed", *(explain(done.stdout + done.stderr, done.status) or [unknown]))
+
+
+def supports(sm: str, precision: str) -> bool:
+    """NVIDIA's libraries have no int8 for the TX2's sm_62."""
+    lowest = {"fp32": 0, "fp16": 53, "int8": 61}[precision]
+    return int(sm) >= lowest and (sm, precision) != ("62", "int8")
+
+
+def proof_checks(
+    workshop: Workshop, tools: Tools, runner: Runner, reporter: Reporter
+) -> Iterator[Check]:
+    programs = {}
+    for proof in PROOFS:
+        line = Line(f"{proof.name}.compile", f"{proof.title}: compile")
+        if not tools.ready:
+            yield line.not_run("it takes a toolchain that works")
+        elif proof.library not in tools.installed:
+            yield line.not_run("its library is not here")
+        else:
+            reporter.status(f"proving: {proof.title}")
+            compiled = workshop.compile(proof)
+            programs[proof] = compiled.program
+            yield compile_check(line, proof, compiled)
+        yield from _runs(proof, programs.get(proof), tools, runner)
+    yield _profiling(programs.get(KERNEL), tools, runner)
+
+
+def compile_check(line: Line, proof: Proof, compiled: Compiled) -> Check:
+    line = replace(line, log=compiled.log)
+    if compiled.program:
+        return line.passed(f"{proof.source} compiled and linked")
+    output = [each for each in compiled.log.splitlines() if not each.startswith("$ ")]
+    signs = ("error", "undefined", "fatal", "cannot", "***")
+    first = next((each for each in output if any(sign in each for sign in signs)), "it failed")
+    return line.ends("failed", *(compiled.problems or [Problem(first.strip()[:300], _SEE_LOG)]))
+
+
+def _runs(proof: Proof, program: str | None, tools: Tools, runner: Runner) -> Iterator[Check]:
+    for precision in runner.precisions:
+        line = Line(f"{proof.name}.{precision}", f"{proof.title}: run {precision}")
+        if not program:
+            yield line.not_run(_NOT_COMPILED)
+        elif isinstance(runner.gpu, str):
+            yield line.not_run(runner.gpu)
+        elif not supports(runner.gpu.sm, precision):
+            yield line.not_run(f"sm_{runner.gpu.sm} has no {precision}")
+        else:
+            yield runner.run(line, [program, precision], _search_path(proof, tools), {})
+
+
+def _search_path(proof: Proof, tools: Tools) -> list[str]:
+    found = (tools.installed.get(name) for name in (proof.library, "cudart"))
+    return list(dict.fromkeys(folder for each in found if each for folder in each.library_path))
+
+
+def _profiling(program: str | None, tools: Tools, runner: Runner) -> Check:
+    line = Line("profiling", "Profiling")
+    if not program:
+        return line.not_run("the kernel was not compiled")
+    if isinstance(runner.gpu, str):
+        return line.not_run(runner.gpu)
+    if "cupti" not in tools.installed:
+        return line.not_run("CUPTI is not here")
+    try:
+        with runner.tracing() as session:
+            ran = runner.run(line, [program, "fp32"], _search_path(KERNEL, tools), session.environ)
+            profile = session.collect()
+    except CubuildError as error:  # programs still build and run
+        return line.ends("warning", *error.problems)
+    line = replace(line, log=ran.log)
+    if ran.status != "passed":
+        return ran
+    if problems := check_ran(profile, ["dot_products"]):
+        return line.ends("failed", *problems)
+    return line.passed(f"CUPTI timed the kernel at {profile.kernels[0].first_ms * 1000:.1f} us")

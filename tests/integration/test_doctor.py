@@ -1,0 +1,164 @@
+"""Doctor on this machine. The GPU's side is a stand-in here; tests/gpu has the real one."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from cubuild.base.causes import CAUSES, explain
+from cubuild.base.report import Reporter
+from cubuild.base.settings import Settings
+from cubuild.deps.toolchain import resolve_toolchain
+from cubuild.targets.resolve import resolve_target
+from tests.helpers import copy_example, cubuild, run, write
+from tests.rigs.doctor import doctor, having, make_driver, make_tensorrt_without_dla
+from tests.rigs.podman import podman  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("host_toolchain")
+
+PROJECT = "name: p\nartifacts: {p: {kind: executable, sources: a.cu, uses: [%s]}}\n"
+
+
+def too_new_compiler(folder):
+    write(folder, {"g++": '#!/bin/sh\nexec g++ -U__GNUC__ -D__GNUC__=99 "$@"\n'})
+    (folder / "g++").chmod(0o755)
+    return folder / "g++"
+
+
+def test_a_machine_that_only_builds_passes(tmp_path, host_toolchain, podman):  # noqa: F811
+    (tmp_path / "t").mkdir()
+    env = {**podman.env, "CUDA_VISIBLE_DEVICES": "", "TMPDIR": tmp_path / "t"}
+    checks = doctor(tmp_path, "--html", "out/report.html", env=env)
+    passed = {"toolkit", "compiler", "library.cudart", "kernel.compile", "engine", "emulator"}
+    assert passed <= having("passed", checks)
+    assert {"kernel.fp32", "kernel.fp16", "kernel.int8", "profiling"} <= having("not run", checks)
+    toolkit = checks["toolkit"]
+    assert toolkit["version"] == host_toolchain.nvcc_version
+    assert toolkit["path"] == str(host_toolchain.cuda_root)
+    assert checks["engine"]["evidence"].startswith("Podman ")
+    assert "-ccbin" in (tmp_path / "out/report.html").read_text("utf-8")
+    assert not list((tmp_path / "t").iterdir())
+
+
+def test_the_proof_compiles_for_a_cross_target_and_no_lock_is_written(tmp_path):
+    resolve_toolchain(resolve_target("orin-jp6.2", None, Reporter()), [], Settings())
+    write(tmp_path, {"cubuild.yaml": PROJECT % ""})
+    checks = doctor(tmp_path, "--target", "jetson")
+    assert checks["kernel.compile"]["status"] == "passed"
+    assert "sm_87" in checks["kernel.compile"]["log"]
+    assert "no `ssh`" in checks["kernel.fp32"]["evidence"]
+    assert os.listdir(tmp_path) == ["cubuild.yaml"]
+
+
+def test_nothing_is_downloaded(tmp_path):
+    checks = doctor(tmp_path, "--target", "jetson", env={"CUBUILD_HOME": tmp_path / "home"})
+    assert checks["toolkit"]["status"] == "warning"
+    assert "cubuild fetch --target jetson" in checks["toolkit"]["remedy"]
+    assert not [path for path in tmp_path.rglob("*") if path.is_file() and path.stat().st_size]
+
+
+def test_a_wrong_toolkit_path(tmp_path):
+    checks = doctor(tmp_path, "--cuda", tmp_path, status=1)
+    assert having("failed", checks) == {"toolkit"}
+    assert f"{tmp_path}, which has no working bin/nvcc" in checks["toolkit"]["evidence"]
+    assert not cubuild("env", "--cuda", tmp_path, cwd=tmp_path, status=3).stdout
+
+
+def test_a_compiler_that_is_too_new(tmp_path):
+    checks = doctor(tmp_path, "--cxx", too_new_compiler(tmp_path), status=1)
+    assert having("failed", checks) == {"compiler"}
+    assert "unsupported GNU version" in checks["compiler"]["evidence"]
+
+
+def test_an_old_driver_and_the_choice_of_gpu(tmp_path):
+    env = make_driver(tmp_path, version=11040, sms="80,86")
+    checks = doctor(tmp_path, "--gpu", "1", "--precision", "FP16", env=env, status=1)
+    assert checks["gpu.1"]["evidence"] == "<b>Stand-in, sm_86, 8.0 GiB (chosen)"
+    assert "kernel.fp32" not in checks
+    for name in ("fit.driver", "kernel.fp16"):
+        assert (checks[name]["status"], checks[name]["remedy"]) == (
+            "failed",
+            CAUSES["old-driver"].remedy,
+        )
+    said = cubuild("env", "--gpu", "1", cwd=tmp_path, env=env).stdout
+    assert "export CUDA_VISIBLE_DEVICES=1" in said
+    assert "no GPU 2" in cubuild("env", "--gpu", "2", cwd=tmp_path, env=env, status=2).stderr
+
+
+def test_a_gpu_that_the_toolkit_has_dropped(tmp_path):
+    checks = doctor(tmp_path, env=make_driver(tmp_path, sms="30"), status=1)
+    assert having("failed", checks) == {"fit.gpu"}
+    assert "cannot build for sm_30" in checks["fit.gpu"]["evidence"]
+
+
+@pytest.mark.parametrize("cause", ["driver-mismatch", "placeholder-driver"])
+def test_a_broken_driver(cause, tmp_path):
+    env = make_driver(tmp_path, init=803)
+    if cause == "placeholder-driver":
+        (tmp_path / "libcuda.so.1").write_bytes(b"")
+    # Without a toolkit, the driver is still asked.
+    checks = doctor(tmp_path, "--cuda", tmp_path, env=env, status=1)
+    assert having("failed", checks) == {"driver", "toolkit"}
+    assert checks["driver"]["remedy"] == CAUSES[cause].remedy
+
+
+def test_libraries_that_are_missing_or_do_not_load(tmp_path):
+    tensorrt = make_tensorrt_without_dla(tmp_path / "trt")
+    checks = doctor(tmp_path, "--cudnn", tmp_path, "--tensorrt", tensorrt, status=1)
+    assert having("failed", checks) == {"library.cudnn", "library.tensorrt", "tensorrt.compile"}
+    assert "cudnn.h" in checks["library.cudnn"]["evidence"]
+    assert checks["library.tensorrt"]["version"] == "10.3.0"
+    assert checks["library.tensorrt"]["remedy"] == CAUSES["no-dla-compiler"].remedy
+    assert "#error a stand-in" in checks["tensorrt.compile"]["evidence"]
+
+
+def test_env_selects_what_was_checked(tmp_path, host_toolchain):
+    nvtx = write(tmp_path / "it's $here", {"include/nvtx3/nvToolsExt.h": "#define NVTX_VERSION 7"})
+    said = cubuild("env", "--nvtx", nvtx, cwd=tmp_path).stdout
+    shown = run("sh", "-c", f"{said}\nenv -0").stdout.split("\0")
+    selected = dict(each.split("=", 1) for each in shown if each)
+    assert selected["NVIDIA_NVTX"] == str(nvtx)
+    assert shutil.which("nvcc", path=selected["PATH"]) == f"{host_toolchain.cuda_root}/bin/nvcc"
+    built = cubuild("build", "--json", cwd=copy_example("saxpy", tmp_path), env=selected)
+    assert json.loads(built.stdout)["cuda"] == host_toolchain.nvcc_version
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("--timeout", "0"),
+        ("--timeout", "nan"),
+        ("--precision", "fp64"),
+        ("--gpu", "-1"),
+        ("--html", "."),
+        ("--target", "orinn"),
+        ("--target", "jetson", "--cuda", "/usr"),
+    ],
+)
+def test_bad_usage_is_refused(arguments, tmp_path):
+    env = {"DOCKER_HOST": f"unix://{tmp_path}/none.sock"}
+    assert "rror" in cubuild("doctor", *arguments, cwd=tmp_path, env=env, status=2).stderr
+
+
+def test_the_real_tools_say_what_the_table_of_causes_expects(tmp_path, host_toolchain):
+    def causes(*argv):
+        done = run(*argv, cwd=tmp_path, env={"LC_ALL": "C"}, status=None)
+        helps = [problem.help for problem in explain(done.stderr, done.returncode)]
+        return [name for name, cause in CAUSES.items() if cause.remedy in helps]
+
+    write(tmp_path, {"a.cu": "__global__ void k() {}\nint main() {}", "Makefile": "a: a.cu; @:"})
+    nvcc, cxx = host_toolchain.nvcc, host_toolchain.cxx
+    assert causes(*nvcc, "-arch=sm_20", "-c", "a.cu") == ["unsupported-sm"]
+    too_new = ("-ccbin", too_new_compiler(tmp_path))
+    assert causes(nvcc[0], *too_new, "-E", "a.cu") == ["compiler-too-new"]
+    run(*nvcc, "-dc", "a.cu", cwd=tmp_path)
+    assert causes(*cxx, "a.o") == ["no-device-link"]
+    run(*nvcc, *host_toolchain.device_link_flags, "-dlink", "a.o", "-o", "d.o", cwd=tmp_path)
+    assert causes(*cxx, "a.o", "d.o", shutil.copy(tmp_path / "d.o", tmp_path / "e.o")) == [
+        "two-device-links"
+    ]
+    os.utime(tmp_path / "a.cu", (4e9, 4e9))
+    assert causes("make") == ["wrong-clock"]
+    assert causes("sh", "-c", "kill -9 $$") == ["out-of-memory"]
+    assert causes("sh", "-c", "cat a.cu >/dev/full") == ["disk-full"]

@@ -1,0 +1,92 @@
+import os
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cubuild.base.causes import CAUSES, explain
+from tests.helpers import ROOT
+
+SAMPLES = [
+    ("newer-system", "./a: /lib/libc.so.6: version `GLIBC_2.38' not found (required by ./a)"),
+    ("newer-system", "./a: libstdc++.so.6: version `GLIBCXX_3.4.32' not found (required by ./a)"),
+    ("wrong-cpu", "bash: ./demo: cannot execute binary file: Exec format error"),
+    ("no-emulation", "exec /bin/sh: exec format error"),
+    ("no-emulation", 'standard_init_linux.go:211: exec user process caused "exec format error"'),
+    ("no-emulation", '{"msg":"exec container process `/bin/sh`: Exec format error"}'),
+    ("no-kernel-image", "no kernel image is available for execution on the device"),
+    ("no-kernel-image", "FAIL cudnnCreate: CUDNN_STATUS_ARCH_MISMATCH"),
+    ("compiler-too-new", "#error -- unsupported GNU version! gcc versions later than 8 are not"),
+    ("unsupported-sm", "nvcc fatal   : Unsupported gpu architecture 'compute_53'"),
+    ("no-device-link", "undefined reference to `__cudaRegisterLinkedBinary_4f2_4_a_cu_9b'"),
+    ("two-device-links", "multiple definition of `__cudaRegisterLinkedBinary_4f2_4_a_cu_9b'"),
+    ("no-dla-compiler", "libnvdla_compiler.so: cannot open shared object file: No such file"),
+    ("no-dla-compiler", "ld: warning: libnvdla_compiler.so, needed by libnvinfer.so, not found"),
+    ("absolute-links", "ld: cannot find /lib/aarch64-linux-gnu/libc.so.6 inside /opt/board"),
+    ("absolute-links", "libdl.a(dlopen.o): undefined reference to `__dlopen'"),
+    ("neon-in-cuda", 'include/arm_neon.h(38): error: identifier "__Int8x8_t" is undefined\n' * 99),
+    ("out-of-memory", "make: *** [Makefile:90: obj/a.o] Error 137"),
+    ("out-of-memory", "g++: fatal error: Killed signal terminated program cc1plus"),
+    ("wrong-clock", "make: warning:  Clock skew detected.  Your build may be incomplete."),
+    ("not-in-video", "NvRmMemInitNvmap failed with Permission denied\nCUDA_ERROR_NO_DEVICE"),
+    ("foreign-engine", "(Serialization assertion failed.Version tag does not match. Note: "),
+    ("foreign-engine", "The engine plan file is generated on an incompatible device, expecting"),
+    ("clangd-flags", "E[10:02] [drv_unknown_argument] Line 1: unknown argument: '-gencode=arch'"),
+    ("old-driver", "CUDA driver version is insufficient for CUDA runtime version"),
+    ("driver-mismatch", "Failed to initialize NVML: Driver/library version mismatch"),
+    ("placeholder-driver", "/usr/lib/aarch64-linux-gnu/tegra/libcuda.so.1: file too short"),
+    ("no-gpu", "no CUDA-capable device is detected"),
+    ("missing-library", "loading shared libraries: libcudnn.so.9: cannot open shared object file"),
+    ("disk-full", "fatal error: error writing to /tmp/cc.s: No space left on device"),
+]
+
+
+@pytest.mark.parametrize(("name", "output"), SAMPLES, ids=[name for name, _ in SAMPLES])
+def test_a_symptom_gives_its_own_cause_and_no_other(name, output):
+    [problem] = explain(f"first line\n{output}\nlast line\n", 1)
+    assert problem.message.startswith(f"{CAUSES[name].reason} (")
+    assert problem.help == CAUSES[name].remedy
+
+
+def test_every_cause_with_signs_has_a_sample():
+    assert {name for name, _ in SAMPLES} == {name for name, each in CAUSES.items() if each.signs}
+    assert all(name in CAUSES for cause in CAUSES.values() for name in cause.explains)
+
+
+@pytest.mark.parametrize("status", [137, -9])
+def test_a_kill_with_no_output_is_lack_of_memory(status):
+    assert explain("", status) == (CAUSES["out-of-memory"].problem("killed by signal 9"),)
+
+
+def test_ordinary_failures_get_no_cause():
+    output = (
+        'a.cu(137): error: identifier "x" is undefined\n'
+        "In file included from arm_neon.h:3\n"
+        "undefined reference to `main'\nld: cannot find -lfoo\n"
+        "make: *** [all] Error 1\nError 137 of 200 samples\n"
+    )
+    assert explain(output, 1) == ()
+
+
+@given(st.text(), st.sampled_from(SAMPLES), st.text())
+def test_surrounding_text_hides_nothing(before, sample, after):
+    name, output = sample
+    helps = [problem.help for problem in explain(f"{before}\n{output}\n{after}")]
+    assert CAUSES[name].remedy in helps
+
+
+def test_a_long_line_of_near_misses_takes_little_time():
+    started = time.process_time()
+    assert explain("lib" * 50_000 + "libnvdla_compiler.so exec /x /dev/nvmap " * 10_000) == ()
+    assert time.process_time() - started < 3
+
+
+def test_the_troubleshooting_page_is_up_to_date():
+    rows = (f"| {each.symptom} | {each.reason} | {each.remedy} |\n" for each in CAUSES.values())
+    table = "| Symptom | Cause | Remedy |\n|---|---|---|\n" + "".join(rows)
+    page = ROOT / "docs/troubleshooting.md"
+    start = page.read_text("utf-8").partition("| Symptom |")[0]
+    if os.environ.get("CUBUILD_WRITE_DOCS"):
+        page.write_text(start + table, "utf-8")
+    assert page.read_text("utf-8") == start + table, "run this test with CUBUILD_WRITE_DOCS=1"
