@@ -1,10 +1,8 @@
 """Writes a first project file for the sources in a folder."""
 
-import json
 import os
 import posixpath
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,10 +14,10 @@ from cubuild.project.layout import Layout, lay_out, library_users, needing_rdc
 from cubuild.project.model import PROJECT_FILE
 from cubuild.project.patterns import Tree, has_wildcard
 from cubuild.project.survey import Unit, survey
+from cubuild.project.writing import entry, quoted, safe_name, unused_name
 
 _CXX20_HEADERS = {"bit", "compare", "concepts", "format", "numbers", "ranges", "span"}
 _NVCC_HEADER = re.compile(r"thrust/device_vector\.h|cub/.*\.cuh")
-_WIDTH = 100
 
 _Keys = dict[str, str | Sequence[str]]
 
@@ -46,18 +44,18 @@ def init_project(folder: Path, library_headers: Mapping[str, str] | None = None)
 
 
 def _lines(root: Path, layout: Layout, libraries: Mapping[str, str]) -> Iterator[str]:
-    project = _safe_name(root.name) or "project"
-    yield f"name: {_quoted(project)}"
+    project = safe_name(root.name) or "project"
+    yield f"name: {quoted(project)}"
     yield ""
     if layout.left_out:
         yield "# Left out, as bindings or as the programs of other projects:"
-        yield from (f"#   {_quoted(unit.path)}" for unit in layout.left_out)
+        yield from (f"#   {quoted(unit.path)}" for unit in layout.left_out)
     yield "artifacts:"
     for name, keys in _artifacts(Tree(root), project, layout, libraries):
-        yield f"  {_quoted(name)}:"
+        yield f"  {quoted(name)}:"
         for key, value in keys.items():
             if value:
-                yield from _entry(key, value)
+                yield from entry(key, value)
 
 
 def _artifacts(
@@ -66,10 +64,10 @@ def _artifacts(
     taken = set(libraries.values())
     rdc = needing_rdc([*layout.library, *(unit for each in layout.programs for unit in each)])
     stems = _program_names([units[0].path for units in layout.programs], project)
-    names = [_unused(stem, "app", taken) for stem in stems]
+    names = [unused_name(stem, "app", taken) for stem in stems]
     shared, inherited = [], _keys(tree, layout.library, rdc, libraries)
     if layout.library:
-        shared = [_unused(project, "common", taken)]
+        shared = [unused_name(project, "common", taken)]
         yield shared[0], {"kind": "static", **inherited}
     for name, units, is_user in zip(names, layout.programs, library_users(layout), strict=True):
         keys = _keys(tree, units, rdc, libraries)
@@ -128,42 +126,10 @@ def _program_names(mains: list[str], project: str) -> list[str]:
         return [project]
     words = [_telling_words(path) or [project] for path in mains]
     counts = Counter(each[0] for each in words)
-    return [
-        each[0] if counts[each[0]] == 1 else _safe_name("-".join(each[1::-1])) for each in words
-    ]
+    return [each[0] if counts[each[0]] == 1 else safe_name("-".join(each[1::-1])) for each in words]
 
 
 def _telling_words(path: str) -> list[str]:
     words = [posixpath.splitext(posixpath.basename(path))[0], *path.split("/")[-2::-1]]
     telling = (word for word in words if word.lower() not in ("main", "kernel", "src", "source"))
-    return [name for name in map(_safe_name, telling) if name]
-
-
-def _safe_name(text: str) -> str:
-    name = re.sub(r"[^\w+]+", "-", unicodedata.normalize("NFC", text))
-    return name.encode()[:80].decode(errors="ignore").strip("-")
-
-
-def _unused(name: str, suffix: str, taken: set[str]) -> str:
-    choice, attempt = name, 0
-    while choice.lower() in taken:
-        attempt += 1
-        choice = f"{name}-{suffix}{attempt if attempt > 1 else ''}"
-    taken.add(choice.lower())
-    return choice
-
-
-def _entry(key: str, value: str | Sequence[str]) -> Iterator[str]:
-    if isinstance(value, str):
-        yield f"    {key}: {value}"
-    elif len(line := f"    {key}: [{', '.join(map(_quoted, value))}]") <= _WIDTH:
-        yield line
-    else:
-        yield f"    {key}:"
-        yield from (f"      - {_quoted(item)}" for item in value)
-
-
-def _quoted(text: str) -> str:
-    if re.fullmatch(r"[\w.][\w./*+-]*", text) and text != "null":
-        return text
-    return json.dumps(text, ensure_ascii=not text.isprintable())
+    return [name for name in map(safe_name, telling) if name]

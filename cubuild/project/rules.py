@@ -1,19 +1,22 @@
 """Rules that span several values. A value that the reader refused arrives empty."""
 
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
 from cubuild.base.errors import Problem, nearest
 from cubuild.project.forms import shell_text
-from cubuild.project.model import Project, ProjectFile
+from cubuild.project.model import OUTPUT_FOLDERS, PROJECT_FILE, Project, ProjectFile
 
 # Section, the ending that its names may not have, and what already uses that ending.
 _RESERVED = (("artifacts", ".aux", "intermediate files"), ("targets", "-debug", "--debug builds"))
+_NOT_FOR_GENERATORS = (*OUTPUT_FOLDERS, PROJECT_FILE, "patches", ".cubuild", ".git")
 
 
 def check_rules(project: Project) -> Iterator[Problem]:
     yield from _folder_names(project)
+    yield from _generator_outputs(project)
     yield from _origins(project)
     yield from _device_links(project)
     yield from _test_programs(project)
@@ -49,6 +52,32 @@ def _folder_names(project: Project) -> Iterator[Problem]:
             if (first := seen.setdefault(name.lower(), name)) != name:
                 message = f"{section}: '{name}' and '{first}' differ only in letter case"
                 yield Problem(message, "rename one: some disks cannot tell them apart", where)
+
+
+def _generator_outputs(project: Project) -> Iterator[Problem]:
+    """Outputs are cleared before each run, so they must be nothing but one generator's own."""
+    taken: list[tuple[PurePosixPath, str]] = []
+    for name, generator in project.file.generate.items():
+        for index, output in enumerate(generator.outputs):
+            path = PurePosixPath(output.lower())
+            shared = (o for p, o in taken if path.is_relative_to(p) or p.is_relative_to(path))
+            if not output:
+                continue
+            if not path.parts or path.parts[0] in ("/", "..") or ":" in path.parts[0]:
+                fault = "is not below the project folder", "name a folder in it, such as gen"
+            elif path.parts[0] in _NOT_FOR_GENERATORS:
+                fault = "is not for generators to write", "name another place, such as gen"
+            elif "*" in output or "?" in output:
+                fault = "is a pattern", "name the folder: the files in it need not be known"
+            elif output in generator.inputs:
+                fault = "is also an input", "write the result to another place"
+            elif other := next((each for each in shared if each != name), None):
+                fault = f"overlaps an output of '{other}'", "give each generator its own"
+            else:
+                taken.append((path, name))
+                continue
+            where = project.locate("generate", name, "outputs", index)
+            yield Problem(f"generate.{name}.outputs: '{output}' {fault[0]}", fault[1], where)
 
 
 def _origins(project: Project) -> Iterator[Problem]:

@@ -1,0 +1,118 @@
+"""Starts a project from MATLAB GPU Coder output."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from cubuild.base.errors import CubuildError, InputError, Problem
+from cubuild.base.files import staged
+from cubuild.base.ledger import writing_outputs
+from cubuild.base.settings import Settings
+from cubuild.generate.edits import PATCHES, Edits
+from cubuild.generate.memory import remembering
+from cubuild.importers.account import Account
+from cubuild.importers.draft import Draft, draft_project
+from cubuild.importers.packngo import unpack
+from cubuild.importers.project import follow_edits
+from cubuild.project.load import load_project
+from cubuild.project.model import OUTPUT_FOLDERS, PROJECT_FILE
+from cubuild.project.writing import safe_name
+
+
+@dataclass(frozen=True)
+class Imported:
+    project_file: Path
+    components: tuple[Account, ...]
+    warnings: tuple[str, ...]
+
+
+def import_code(
+    folder: Path,
+    path: Path,
+    settings: Settings,
+    weights: Sequence[Path] = (),
+    *,
+    force: bool = False,
+    update: bool = False,
+) -> Imported:
+    """A folder stays where it is. A zip is unpacked into the project, under its own name."""
+    root, source = Path(os.path.realpath(folder)), Path(os.path.realpath(path))
+    file = root / PROJECT_FILE
+    is_zip = source.is_file() and source.suffix.lower() != ".mk"
+    _check_request(file, is_zip, force, update)
+    folders = [Path(os.path.realpath(each)).as_posix() for each in weights]
+    if is_zip:
+        draft = _import_zip(root, source, folders, settings, force or update)
+    else:
+        draft = draft_project(root, source.as_posix(), folders, str(path))
+    if not update:
+        _write_project(file, draft.text, settings)
+    for warning in draft.warnings:
+        settings.reporter.warning(warning)
+    _remember_files(root, settings)
+    return Imported(file, draft.accounts, draft.warnings)
+
+
+def _check_request(file: Path, is_zip: bool, force: bool, update: bool) -> None:
+    if update and not (is_zip and file.is_file()):
+        remedy = "leave it out; a folder needs no update, since each build reads it anew"
+        raise InputError(Problem("--update is for a newer zip of an imported project", remedy))
+    if os.path.lexists(file) and not (force or update):
+        newer = "--update to keep it and unpack the zip" if is_zip else "just build, after MATLAB"
+        remedy = f"use --force to replace it, or {newer}{'' if is_zip else ' has regenerated'}"
+        raise InputError(Problem(f"{file} already exists", remedy))
+
+
+def _import_zip(
+    root: Path, archive: Path, weights: Sequence[str], settings: Settings, replace: bool
+) -> Draft:
+    name = safe_name(archive.stem) or "codegen"
+    name = f"{name}-code" if name.lower() in (*OUTPUT_FOLDERS, PATCHES) else name
+    destination = root / name
+    if os.path.lexists(destination) and not replace:
+        remedy = f"import that folder with `cubuild import {name}`, or replace it with --force"
+        raise InputError(Problem(f"{destination} already exists", remedy))
+    # It is judged where nothing but its own files lie beside it, and only then moved in.
+    with TemporaryDirectory(prefix=".cubuild-", dir=root) as scratch:
+        unpacked = Path(scratch) / name
+        unpack(archive, unpacked)
+        draft_project(Path(scratch), unpacked.as_posix(), weights, str(archive))
+        if os.path.lexists(destination):
+            _put_aside(root, name, settings)
+        unpacked.rename(destination)
+    return draft_project(root, destination.as_posix(), weights, str(archive))
+
+
+def _put_aside(root: Path, name: str, settings: Settings) -> None:
+    with _editing(root, settings) as edits:
+        with suppress(CubuildError):  # its hand edits carry over if the old project still reads
+            follow_edits(load_project(root), edits)
+        place = edits.memory.shelf_for(name)
+        (root / place).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).rename(root / place)
+    settings.reporter.status(f"the earlier {name} is now {place}")
+
+
+def _write_project(file: Path, text: str, settings: Settings) -> None:
+    if file.is_file() and file.read_bytes() != text.encode():
+        with _editing(file.parent, settings) as edits:
+            place = edits.memory.shelve(PROJECT_FILE, file.read_bytes())
+        settings.reporter.status(f"the earlier {PROJECT_FILE} is now {place}")
+    with staged(file) as temporary:
+        temporary.write_bytes(text.encode())
+
+
+def _remember_files(root: Path, settings: Settings) -> None:
+    """Later changes can be told from the generated code only if it is known as it is now."""
+    with _editing(root, settings) as edits:
+        for problem in edits.conflicts(follow_edits(load_project(root), edits)):
+            settings.reporter.warning(str(problem))
+
+
+@contextmanager
+def _editing(root: Path, settings: Settings) -> Iterator[Edits]:
+    with writing_outputs(root, settings.reporter), remembering(root) as memory:
+        yield Edits(memory, settings.reporter)

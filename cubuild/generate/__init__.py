@@ -1,0 +1,1 @@
+"""Generated code: running generators, and keeping hand edits through regeneration."""

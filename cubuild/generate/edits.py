@@ -1,0 +1,171 @@
+"""Hand edits to generated files: one patch for each file, under patches/."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from cubuild.base.errors import FailedError, InputError, Position, Problem
+from cubuild.base.ledger import remove_empty_parents
+from cubuild.base.report import Reporter
+from cubuild.generate import diffs
+from cubuild.generate.memory import Memory, Tracked, inside_name
+
+PATCHES = "patches"
+SAVE_OR_DISCARD = "keep it with `cubuild patch`, or drop it with `cubuild patch --discard FILE`"
+
+_SUFFIX = ".patch"
+_SHOWN_LINES = 12
+
+
+def patch_of(path: str) -> str:
+    return f"{PATCHES}/{inside_name(path)}{_SUFFIX}"
+
+
+class Edits:
+    def __init__(self, memory: Memory, reporter: Reporter) -> None:
+        self.memory, self.reporter = memory, reporter
+        self.files = memory.state.files
+
+    def hunks(self, path: str) -> tuple[diffs.Hunk, ...]:
+        text = self._patch_text(path)
+        try:
+            return diffs.parse(text) if text.strip() else ()
+        except diffs.DamagedError as error:
+            where = Position(patch_of(path), error.line)
+            remedy = "repair it, or restore it from version control"
+            problem = Problem(f"the patch is damaged: {error.message}", remedy, where)
+            raise InputError(problem) from None
+
+    def patched_under(self, folder: str) -> list[str]:
+        """The files that have a patch, whether they exist or not. `folder` may be one file."""
+        top = self.memory.root / PATCHES / inside_name(folder)
+        prefix = "" if folder == "." else f"{folder}/"
+        found = (each.relative_to(top).as_posix() for each in top.rglob(f"*{_SUFFIX}"))
+        paths = sorted(prefix + name.removesuffix(_SUFFIX) for name in found)
+        return [folder] if self._patch_text(folder) else paths
+
+    def adopt(self, path: str, content: bytes) -> bool:
+        """Take `content` as newly generated, and put the saved edit in. True if that changed it."""
+        hunks = self.hunks(path)
+        result = diffs.apply(hunks, content) if hunks else diffs.Applied(content, (), ())
+        original = diffs.revert(result.present, content) if result.present else content
+        digests = self.memory.keep(original), self.memory.keep(result.content)
+        if result.content != content or not (self.memory.root / path).exists():
+            self.memory.write(path, result.content)
+        patch = self._patch_digest(path)
+        self.files[path] = Tracked(*digests, digests[1], patch, bool(result.failed))
+        return result.content != content
+
+    def is_unsaved(self, path: str) -> bool:
+        tracked = self.files[path]
+        if not (self.memory.root / path).is_file() or self.memory.digest(path) == tracked.expected:
+            return False
+        return not diffs.same_text(self.memory.read(path), self.memory.kept(tracked.expected))
+
+    def follow_patch(self, path: str) -> None:
+        """Bring a file into line with a patch that was changed, added or deleted."""
+        tracked = self.files[path]
+        if tracked.patch == self._patch_digest(path):
+            return
+        original = self.memory.kept(tracked.original)
+        wanted = diffs.apply(self.hunks(path), original).content
+        if self.is_unsaved(path) and not diffs.same_text(wanted, self.memory.read(path)):
+            message = f"{patch_of(path)} has changed, and {path} has an edit that is not saved"
+            remedy = f"copy the edit, run `cubuild patch --discard {path}`, and make it again"
+            raise FailedError(Problem(message, remedy))
+        if not self._patch_text(path):
+            place = self.memory.shelve(path, self.memory.kept(tracked.expected))
+            self.reporter.warning(f"{path} is as generated again; the edited file is in {place}")
+        self.memory.write(path, original)
+        self.adopt(path, original)
+
+    def save(self, path: str, content: bytes) -> None:
+        """Make the patch lead from the generated file to `content`."""
+        tracked = self.files[path]
+        original = self.memory.kept(tracked.original)
+        if not (diffs.is_text(original) and diffs.is_text(content)):
+            message = f"{path} was changed, but a patch can hold only text"
+            remedy = f"keep your version under another name, then `cubuild patch --discard {path}`"
+            raise InputError(Problem(message, remedy))
+        body = diffs.render(diffs.compare(original, content))
+        if tracked.conflict or not body or tracked.patch != self._patch_digest(path):
+            self._shelve_patch(path)
+        if body:
+            name = os.fsencode(path)
+            old = b"a/" + name if original else b"/dev/null"
+            self.memory.write(patch_of(path), b"--- %s\n+++ b/%s\n%s" % (old, name, body))
+        digest = self.memory.keep(content)
+        self.files[path] = Tracked(tracked.original, digest, digest, self._patch_digest(path))
+
+    def discard(self, path: str) -> list[str]:
+        """Drop the unsaved edit; if there is none, the patch. Returns where they were put."""
+        if path not in self.files or not (self.memory.root / path).is_file():
+            self.files.pop(path, None)
+            return self._shelve_patch(path)
+        if self.is_unsaved(path):
+            places = [self.memory.shelve(path, self.memory.read(path))]
+        else:
+            places = self._shelve_patch(path)
+        original = self.memory.kept(self.files[path].original)
+        self.memory.write(path, original)
+        if not self.adopt(path, original) and not original:
+            (self.memory.root / path).unlink()  # it was added by hand
+            del self.files[path]
+        return places
+
+    def track_added(self, path: str) -> None:
+        """Count a file that the user put among generated ones as an edit of an empty one."""
+        empty = self.memory.keep(b"")
+        self.files[path] = Tracked(empty, empty, empty)
+
+    def note_seen(self, path: str) -> None:
+        self.files[path] = replace(self.files[path], seen=self.memory.keep_file(path))
+
+    def conflicts(self, paths: Iterable[str]) -> Iterator[Problem]:
+        for path in paths:
+            where = Position(patch_of(path))
+            if not (self.memory.root / path).is_file():
+                remedy = f"move the edit to another file, then `cubuild patch --discard {path}`"
+                yield Problem(f"conflict: {path} is no longer generated", remedy, where)
+            elif path in self.files and self.files[path].conflict:
+                original = self.memory.kept(self.files[path].original)
+                failed = diffs.apply(self.hunks(path), original).failed
+                remedy = (
+                    f"make that edit in {path} by hand and run `cubuild patch`; or drop the "
+                    f"file's patch with `cubuild patch --discard {path}`"
+                )
+                message = f"conflict: this hand edit no longer fits {path}:\n{_shown(failed)}"
+                yield Problem(message, remedy, where)
+
+    def watch(self, paths: Iterable[str], watch: Callable[[str], None]) -> None:
+        root = self.memory.root
+        watch(str(root / PATCHES))
+        for path in (*(root / each for each in paths), *(root / PATCHES).rglob("*")):
+            watch(str(path))
+
+    def _shelve_patch(self, path: str) -> list[str]:
+        if not (text := self._patch_text(path)):
+            return []
+        place = self.memory.shelve(patch_of(path), text)
+        (self.memory.root / patch_of(path)).unlink()
+        remove_empty_parents(self.memory.root, patch_of(path))
+        return [place]
+
+    def _patch_text(self, path: str) -> bytes:
+        file = self.memory.root / patch_of(path)
+        return file.read_bytes() if file.is_file() else b""
+
+    def _patch_digest(self, path: str) -> str:
+        text = self._patch_text(path).replace(b"\r\n", b"\n")
+        return hashlib.sha256(text).hexdigest() if text else ""
+
+
+def _shown(hunks: Sequence[diffs.Hunk]) -> str:
+    lines = [
+        line
+        for hunk in hunks
+        for line in diffs.render([hunk]).decode(errors="replace").splitlines()[:_SHOWN_LINES]
+    ]
+    return "\n".join(f"    {line}" for line in lines)

@@ -1,0 +1,161 @@
+"""What cubuild remembers of generated code. It lies outside build/, so that no clean loses it."""
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct, field
+
+from cubuild.base.errors import InputError, Problem
+from cubuild.base.files import sha256_of, staged, write_if_changed
+
+FOLDER = ".cubuild"
+
+_SETTLED_NS = 2_000_000_000  # the coarsest tick of a file clock
+
+
+class Tracked(Struct, frozen=True):
+    """Versions of one generated file, each as the digest of a kept copy."""
+
+    original: str  # as generated
+    expected: str  # with the saved patch
+    seen: str  # at the last look, with any edit that is not saved yet
+    patch: str = ""  # the digest of the patch that `expected` holds
+    conflict: bool = False  # a part of that patch did not fit
+
+
+class Run(Struct, frozen=True):
+    """A generator's last good run."""
+
+    cause: str  # a digest of its command and inputs
+    files: tuple[str, ...]  # those that it wrote
+    folders: tuple[str, ...]  # those that it made
+
+
+class Before(Struct, frozen=True):
+    """The outputs of a generator that has started and not finished."""
+
+    outputs: tuple[str, ...]
+    spared: tuple[str, ...]  # its inputs among them
+    files: dict[str, tuple[str, int]]  # digest and mode
+    links: dict[str, str]
+    folders: tuple[str, ...]
+
+
+class State(Struct):
+    files: dict[str, Tracked] = field(default_factory=dict)
+    runs: dict[str, Run] = field(default_factory=dict)
+    unfinished: Before | None = None
+    makefiles: dict[str, int] = field(default_factory=dict)  # when each was last written
+    digests: dict[str, tuple[tuple[int, int, int, int], str]] = field(default_factory=dict)
+
+
+class Memory:
+    """Paths are as the project file writes them."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._folder = root / FOLDER
+        self.file = self._folder / "state.json"
+        write_if_changed(self._folder / ".gitignore", b"*\n")
+        self.state = self._load()
+        self._shelf = ""
+
+    def save(self) -> None:
+        write_if_changed(self.file, json.dumps(msgspec.to_builtins(self.state)).encode())
+
+    def digest(self, path: str) -> str:
+        status = (self.root / path).stat()
+        state = status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
+        known, digest = self.state.digests.get(path, (None, ""))
+        if known != state:
+            settled = time.time_ns() - max(state[:2]) > _SETTLED_NS
+            digest = sha256_of(self.root / path)
+            # On Windows st_ctime is the creation time, so the state may miss a change.
+            if settled and os.name == "posix":
+                self.state.digests[path] = state, digest
+        return digest
+
+    def keep_file(self, path: str) -> str:
+        digest = self.digest(path)
+        return digest if self._copy(digest).exists() else self.keep(self.read(path))
+
+    def keep(self, content: bytes) -> str:
+        digest = hashlib.sha256(content).hexdigest()
+        if not self._copy(digest).exists():
+            with staged(self._copy(digest)) as temporary:
+                temporary.write_bytes(content)
+        return digest
+
+    def kept(self, digest: str) -> bytes:
+        if not self._copy(digest).is_file():
+            raise self._damaged()
+        return self._copy(digest).read_bytes()
+
+    def read(self, path: str) -> bytes:
+        return (self.root / path).read_bytes()
+
+    def write(self, path: str, content: bytes) -> None:
+        file = Path(os.path.realpath(self.root / path))
+        if not file.is_file() or file.read_bytes() != content:
+            with staged(file) as temporary:
+                temporary.write_bytes(content)
+                if file.is_file():
+                    temporary.chmod(file.stat().st_mode)
+
+    def shelve(self, path: str, content: bytes) -> str:
+        """Put aside, for good, something that is about to be replaced. Returns where it is."""
+        place = self.shelf_for(path)
+        write_if_changed(self.root / place, content)
+        return place
+
+    def shelf_for(self, path: str) -> str:
+        if not self._shelf:
+            shelves = self._folder / "saved"
+            taken = [int(each.name) for each in shelves.glob("[0-9]*") if each.name.isdecimal()]
+            self._shelf = f"{FOLDER}/saved/{max(taken, default=0) + 1}"
+        return f"{self._shelf}/{inside_name(path)}"
+
+    def drop_unused_copies(self) -> None:
+        used = {d for f in self.state.files.values() for d in (f.original, f.expected, f.seen)}
+        if self.state.unfinished is None:
+            for copy in (self._folder / "copies").glob("*"):
+                if copy.name not in used:
+                    copy.unlink()
+
+    def _copy(self, digest: str) -> Path:
+        return self._folder / "copies" / digest
+
+    def _load(self) -> State:
+        try:
+            return msgspec.convert(json.loads(self.file.read_bytes()), State)
+        except FileNotFoundError:
+            return State()
+        except ValueError as error:
+            raise self._damaged() from error
+
+    def _damaged(self) -> InputError:
+        remedy = f"copy any hand edit that is not in patches/ yet, then delete {self.file}"
+        return InputError(Problem(f"the records in {self._folder} are damaged", remedy))
+
+
+@contextmanager
+def remembering(root: Path) -> Iterator[Memory]:
+    """The caller holds the project's lock."""
+    memory = Memory(root)
+    try:
+        yield memory
+    finally:
+        memory.save()
+        memory.drop_unused_copies()
+
+
+def inside_name(path: str) -> str:
+    """A relative path with no `..` that stands for any path."""
+    names = {"..": "_up", "": "_root"}
+    return "/".join(names.get(part, part.removesuffix(":")) for part in path.split("/"))

@@ -1,0 +1,1 @@
+"""MATLAB GPU Coder output: reading it as it is, and supplying what it lacks."""

@@ -1,0 +1,263 @@
+"""One component of GPU Coder output, read from its folder. Paths are absolute, with `/`."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cubuild.base.errors import InputError, Position, Problem
+from cubuild.importers import makefile as makefiles
+from cubuild.importers.makefile import Makefile
+from cubuild.importers.options import Options, add_define, read_options
+from cubuild.importers.places import Disk, Places, relative_to
+from cubuild.importers.reach import Reach, follow_includes
+from cubuild.importers.scanning import BANNER_BYTES, product_of, scan
+from cubuild.project.files import language_of
+from cubuild.project.model import Kind
+from cubuild.targets.tables import known_libraries
+
+MAKEFILE_ENDING = "_rtw.mk"
+
+_KINDS: dict[str, Kind] = {
+    "static-library": "static",
+    "dynamic-library": "shared",
+    "executable": "executable",
+}
+_SUPPORT_NAME = re.compile(r"MW[A-Z_]\w*\.\w+|cnn_api\.\w+|(rt_nonfinite|rtGetInf|rtGetNaN)\.\w+")
+_IN_MATLAB = re.compile(r"/(supportpackages|suppor~\d|toolbox|rtw/c)/", re.IGNORECASE)
+_NEEDS_MATLAB = re.compile(r"(emlrt|mex|matrix|mat|engine|mwmathutil|libmw\w+|simstruc|covrt)\.h")
+_DRIVER_CALL = re.compile(r"cu(Init$|Ctx|Device|Mem|Module|Launch|Stream|Event|Graphics|Get)")
+_HARDWARE_MACRO = "__MW_TARGET_USE_HARDWARE_RESOURCES_H__"
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the project file adds to the folder's own account of itself."""
+
+    name: str = ""
+    defines: Mapping[str, str | None] = field(default_factory=dict)
+    include: Sequence[str] = ()
+    is_excluded: Callable[[str], bool] = lambda path: False
+
+
+@dataclass(frozen=True)
+class Component:
+    name: str
+    folder: str
+    makefile: str | None
+    kind: Kind
+    sources: tuple[str, ...]
+    include: tuple[str, ...]
+    forced: tuple[str, ...]
+    options: Options
+    reach: Reach
+    packed: tuple[str, ...]
+    libraries: tuple[str, ...]
+    missing: tuple[Problem, ...]  # sources that the makefile lists
+    needs_matlab: Problem | None
+
+    @property
+    def mains(self) -> list[str]:
+        return [path for path in self.sources if self.reach.files[path].has_main]
+
+
+def makefiles_in(disk: Disk, folder: str) -> list[str]:
+    return [path for path in disk.files(folder) if path.lower().endswith(MAKEFILE_ENDING)]
+
+
+def is_generated(disk: Disk, path: str) -> bool:
+    name = posixpath.basename(path)
+    product = product_of(disk.read(path, BANNER_BYTES))
+    return product in ("GPU", "MATLAB") or (not product and bool(_SUPPORT_NAME.fullmatch(name)))
+
+
+def read_component(root: Path, place: str, wishes: Wishes, disk: Disk) -> Component:
+    """`place` is a folder or a makefile. Problems name files as seen from `root`."""
+    return _Reader(root, place, wishes, disk).read()
+
+
+class _Reader:
+    def __init__(self, root: Path, place: str, wishes: Wishes, disk: Disk) -> None:
+        self._root, self._wishes, self._disk = root, wishes, disk
+        is_makefile = place.lower().endswith(".mk")
+        self._folder = posixpath.dirname(place) if is_makefile else place
+        self._path = place if is_makefile else self._choose_makefile()
+        self._makefile = None
+        if self._path:
+            content = disk.read(self._path, makefiles.MAX_BYTES + 1)
+            self._makefile = Makefile(content, relative_to(root, self._path))
+        self._listed = self._listed_sources()
+        self._places = Places(disk, self._folder, self._listed)
+        self._options = read_options(self._makefile) if self._makefile else self._loose_options()
+        self._missing: list[Problem] = []
+
+    def read(self) -> Component:
+        found = self._from_makefile(self._makefile) if self._makefile else self._as_they_lie()
+        sources = [path for path in dict.fromkeys(found) if not self._wishes.is_excluded(path)]
+        name = self._name(sources)
+        kind = self._kind(name)
+        folders = [self._folder, *self._resolved(self._options.folders, self._places.folder)]
+        forced = list(self._resolved(self._options.forced, self._places.file))
+        search = [*folders, *self._wishes.include, *map(posixpath.dirname, sources)]
+        search = list(dict.fromkeys([*search, *self._places.packed]))
+        if not any(self._disk.find(folder, "MW_nvidia_init.h") for folder in search):
+            self._options.defines.pop(_HARDWARE_MACRO, None)
+        defines = {**self._options.defines, **self._wishes.defines}
+        while True:
+            reach = follow_includes(self._disk, [*sources, *forced], search, defines)
+            if not (more := list(self._companions(sources, reach))):
+                break
+            sources += more
+        mains = [path for path in sources if reach.files[path].has_main]
+        needed = [each for each in search if each == self._folder or each in reach.folders]
+        return Component(
+            name=name,
+            folder=self._folder,
+            makefile=self._path,
+            kind="static" if kind == "executable" and not (mains or self._missing) else kind,
+            sources=tuple(sources),
+            include=tuple(needed),
+            forced=tuple(forced),
+            options=self._options,
+            reach=reach,
+            packed=tuple(self._places.packed),
+            libraries=tuple(_libraries(reach)),
+            missing=tuple(self._missing),
+            needs_matlab=self._matlab_problem(name, reach),
+        )
+
+    def _choose_makefile(self) -> str | None:
+        paths = makefiles_in(self._disk, self._folder)
+        named = self._disk.find(self._folder, f"{self._wishes.name}{MAKEFILE_ENDING}")
+        if len(paths) > 1 and not named:
+            names = ", ".join(map(posixpath.basename, paths))
+            message = f"{relative_to(self._root, self._folder)} holds several makefiles: {names}"
+            raise InputError(Problem(message, "let `gpu_coder` name one of them"))
+        return named or next(iter(paths), None)
+
+    def _listed_sources(self) -> list[str]:
+        if not (makefile := self._makefile):
+            return []
+        if not (words := makefile.words("SRCS")):
+            raise makefile.damaged("it lists no sources in SRCS", "SRCS")
+        words += makefile.words("ALL_SRCS")
+        for index, word in enumerate(words):
+            if wildcard := re.fullmatch(r"\$\(wildcard\s+(\S+)\)", word):
+                words[index] = wildcard[1]
+            elif "`" in word or "$(" in word:
+                message = f"SRCS holds the command {word}, which cubuild does not run"
+                remedy = "write out the files that it stands for"
+                raise InputError(Problem(message, remedy, makefile.position("SRCS")))
+        return list(dict.fromkeys(words))
+
+    def _from_makefile(self, makefile: Makefile) -> Iterator[str]:
+        for written in self._listed:
+            path = written.replace("\\", "/")
+            name = posixpath.basename(path)
+            if found := self._places.files(written):
+                yield from filter(language_of, found)
+            elif name.startswith("MW_") or _IN_MATLAB.search(self._outside_project(path)):
+                self._options.drop("MATLAB's own support files, which are absent", name)
+            elif "*" in name:
+                self._options.drop("patterns that match nothing", name)
+            elif not self._wishes.is_excluded(posixpath.join(self._folder, name)):
+                folder = relative_to(self._root, self._folder)
+                remedy = f"copy it into {folder}; it was {written.replace(makefiles.WORKSPACE, '')}"
+                where = makefile.position("SRCS")
+                self._missing.append(Problem(f"the source {name} is missing", remedy, where))
+
+    def _outside_project(self, path: str) -> str:
+        """The user's own folders may be called anything."""
+        start = self._makefile.text("START_DIR").replace("\\", "/") if self._makefile else ""
+        return "" if start and path.startswith(start.partition("/codegen/")[0]) else path
+
+    def _as_they_lie(self) -> Iterator[str]:
+        for folder in (self._folder, *self._places.packed):
+            for path in filter(language_of, self._disk.files(folder)):
+                ours = is_generated(self._disk, path) or language_of(path) == "cuda"
+                name = posixpath.basename(path)
+                ours = ours or (folder != self._folder and not name.startswith("MW_"))
+                is_glue = name.startswith("_coder_") or "examples" in folder.split("/")[-1:]
+                if ours and not is_glue and not scan(self._disk.read(path)).has_main:
+                    yield path
+
+    def _loose_options(self) -> Options:
+        """packNGo leaves the makefile out, and lists the macros in a file."""
+        options = Options()
+        if path := self._disk.find(self._folder, "defines.txt"):
+            text = self._disk.read(path, makefiles.MAX_BYTES).decode("utf-8-sig", "surrogateescape")
+            for line in filter(None, map(str.strip, text.splitlines())):
+                add_define(options, line.removeprefix("-D"))
+        return options
+
+    def _companions(self, sources: Sequence[str], reach: Reach) -> Iterator[str]:
+        """The sources beside headers that are in use, where the makefile is stale or absent."""
+        stems = {_stem(path) for path in sources}
+        for header in reach.files:
+            folder, stem = posixpath.dirname(header), _stem(header)
+            if stem in stems or folder not in (self._folder, *self._places.packed):
+                continue
+            paths = (self._disk.find(folder, stem + ending) for ending in (".cu", ".cpp", ".c"))
+            path = next(filter(None, paths), None)
+            if not path or path in reach.files or self._wishes.is_excluded(path):
+                continue
+            if not scan(self._disk.read(path)).has_main:
+                stems.add(stem)
+                yield path
+
+    def _resolved(self, written: Sequence[str], find: Callable[[str], str | None]) -> Iterator[str]:
+        for path in dict.fromkeys(written):
+            if found := find(path):
+                yield found
+            else:
+                self._options.drop_path(path)
+
+    def _name(self, sources: Sequence[str]) -> str:
+        if self._makefile:
+            stem = posixpath.basename(self._makefile.name)[: -len(MAKEFILE_ENDING)]
+            return self._makefile.text("PRODUCT_NAME") or stem
+        stems = [posixpath.splitext(posixpath.basename(path))[0] for path in sources]
+        found = (re.fullmatch(r"(.+)_(initialize|terminate)", stem) for stem in stems)
+        names = {match[1] for match in found if match}
+        return names.pop() if len(names) == 1 else posixpath.basename(self._folder)
+
+    def _kind(self, name: str) -> Kind:
+        if not self._makefile:
+            self._options.defines.setdefault("MODEL", re.sub(r"\W", "_", name))
+            return "shared" if self._folder.lower().split("/")[-2:-1] == ["dll"] else "static"
+        kind = self._makefile.text("PRODUCT_TYPE").strip('"').lower()
+        if kind not in _KINDS:
+            why = f"PRODUCT_TYPE is '{kind}', not one of {', '.join(_KINDS)}"
+            raise self._makefile.damaged(why if kind else "it has no PRODUCT_TYPE", "PRODUCT_TYPE")
+        return _KINDS[kind]
+
+    def _matlab_problem(self, name: str, reach: Reach) -> Problem | None:
+        for header, wanted in reach.outside.items():
+            if wanted.certain and _NEEDS_MATLAB.fullmatch(header):
+                return Problem(
+                    f"'{name}' needs MATLAB: it includes {header}, so no target can run it alone",
+                    "generate it again with coder.gpuConfig('lib'), which works for every target;"
+                    " for a board, set its hardware too, so that no MATLAB library is called",
+                    Position(relative_to(self._root, wanted.file), wanted.line),
+                )
+        return None
+
+
+def _stem(path: str) -> str:
+    return posixpath.splitext(posixpath.basename(path))[0].lower()
+
+
+def _libraries(reach: Reach) -> Iterator[str]:
+    """The makefile lists far more than the code uses."""
+    headers, claimed = set(reach.outside), {"cuda_runtime.h", "cuda_device_runtime_api.h"}
+    for name, library in known_libraries().items():
+        own = {library.header, *library.headers}
+        own |= {
+            each for each in headers if library.includes and re.fullmatch(library.includes, each)
+        }
+        # cuda.h is often included for its version alone, and the driver is no part of a toolkit.
+        idle = name == "cuda" and not any(map(_DRIVER_CALL.match, reach.words))
+        if (own & headers) - claimed and name != "cudart" and not idle:
+            yield name
+        claimed |= own

@@ -1,0 +1,249 @@
+"""Turns each artifact with `gpu_coder` into an ordinary one, anew for every build."""
+
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from msgspec import structs
+
+from cubuild.base.errors import InputError, Problem
+from cubuild.base.report import Reporter
+from cubuild.importers.component import Component
+from cubuild.importers.options import option_name
+from cubuild.importers.places import Disk, relative_to
+from cubuild.importers.project import absolute, components
+from cubuild.importers.scanning import scan
+from cubuild.importers.support import Support, weights_folder, write_support
+from cubuild.importers.versions import Versions
+from cubuild.importers.weights import Weights, find_weights
+from cubuild.plan.model import Copy, File, Plan
+from cubuild.project.files import language_of
+from cubuild.project.model import Artifact, ArtifactFiles, Flags, Project, Source
+from cubuild.project.patterns import Tree, Watch
+from cubuild.targets.model import Target
+from cubuild.targets.requirements import board_version
+from cubuild.targets.tables import numbers
+
+# Every component has these. As plain C++ they stay out of the device link, so that two static
+# libraries, each with its own copy, still go into one program.
+_IN_EVERY_COMPONENT = ("rt_nonfinite.cu", "rtGetInf.cu", "rtGetNaN.cu")
+_NOT_FOR_C = ("-fpermissive", "-fno-rtti", "-fvisibility-inlines-hidden")
+_DEFAULT_STANDARD = 14  # no supported compiler defaults to less
+
+
+@dataclass(frozen=True)
+class Expanded:
+    """Patterns never match in build/ and data keeps its path, so two things are added later."""
+
+    project: Project
+    support: Mapping[str, Support]
+    on_host: Mapping[str, frozenset[str]]
+    weights: Mapping[str, tuple[Copy, ...]]
+
+    def complete_files(self, files: Mapping[str, ArtifactFiles]) -> dict[str, ArtifactFiles]:
+        result = dict(files)
+        for name, support in self.support.items():
+            own = (
+                Source(each.path, "cxx") if each.path in self.on_host[name] else each
+                for each in files[name].sources
+            )
+            added = (Source(path, "c") for path in support.sources)
+            result[name] = replace(files[name], sources=(*added, *own))
+        return result
+
+    def complete_plan(self, plan: Plan) -> Plan:
+        products = (
+            replace(each, data=(*each.data, *self.weights.get(each.artifact, ())))
+            for each in plan.products
+        )
+        return replace(plan, products=tuple(products))
+
+
+def expand(project: Project, target: Target, reporter: Reporter, watch: Watch) -> Expanded:
+    disk = Disk(watch)
+    found = components(project, disk)
+    problems: dict[str, Problem] = {}  # two artifacts may share a component
+    for problem in _problems(project, found, target, reporter):
+        problems.setdefault(problem.message, problem)
+    if problems:
+        raise InputError(*problems.values())
+    artifacts = dict(project.file.artifacts)
+    support, on_host, copies = {}, {}, {}
+    for name, component in found.items():
+        weights = _weights(project, name, component, disk, reporter)
+        support[name] = write_support(project.root, name, component, weights, watch)
+        sources = _sources(project, artifacts[name], component, disk, watch)
+        expander = _Expander(project, artifacts[name], component, support[name], target)
+        artifacts[name] = expander.artifact(sources, bool(weights.names))
+        plain = (path for path in sources if _is_plain_helper(component, path))
+        on_host[name] = frozenset(relative_to(project.root, path) for path in plain)
+        copies[name] = tuple(
+            Copy(
+                File("project", relative_to(project.root, path)),
+                File("build", f"bin/{weights_folder(name)}/{file}"),
+            )
+            for file, path in sorted(weights.found.items())
+        )
+    for user, artifact in artifacts.items():
+        for name in (used for used in artifact.uses if used in found):
+            artifacts[user] = _as_user(artifacts[user], artifacts[name], found[name], support[name])
+    file = structs.replace(project.file, artifacts=artifacts)
+    return Expanded(replace(project, file=file), support, on_host, copies)
+
+
+def _problems(
+    project: Project, found: Mapping[str, Component], target: Target, reporter: Reporter
+) -> Iterator[Problem]:
+    for name, component in found.items():
+        versions, has = Versions(component), {}
+        for library in versions.libraries:
+            wanted = target.requirement(library)
+            if target.jetpack and not (wanted.archive or wanted.pkg_config):
+                has[library] = board_version(library, target.jetpack) or ""
+            elif need := versions.need(library):
+                reporter.note(f"'{name}' needs {need}")
+        where = project.locate("artifacts", name, "gpu_coder")
+        yield from versions.problems(has, target.label, where)
+        yield from component.missing
+        if component.needs_matlab and project.file.artifacts[name].kind != "mex":
+            yield component.needs_matlab
+        if not component.sources and not component.missing:
+            message = f"artifacts.{name}.gpu_coder: there are no generated sources in it"
+            yield Problem(message, "name the folder that holds the .cu files", where)
+
+
+def _weights(
+    project: Project, name: str, component: Component, disk: Disk, reporter: Reporter
+) -> Weights:
+    folders = [absolute(project, each) for each in project.file.artifacts[name].weights]
+    for index, folder in enumerate(folders):
+        if not disk.entries(folder):
+            message = f"artifacts.{name}.weights: there is no folder with files at {folder}"
+            where = project.locate("artifacts", name, "weights", index)
+            raise InputError(Problem(message, "name the folder that holds the weights", where))
+    weights = find_weights(component, folders, disk)
+    if weights.missing:
+        reporter.note(
+            f"{weights.lack(name)}. It cannot run without them: name their folder under "
+            "`weights`, or in USER_DL_DATA_PATH where it runs"
+        )
+    return weights
+
+
+def _sources(
+    project: Project, artifact: Artifact, component: Component, disk: Disk, watch: Watch
+) -> list[str]:
+    """The component's main() is for a program that brings none of its own."""
+    tree = Tree(project.root, watch)
+    own = (path for pattern in artifact.sources for path in tree.find(pattern))
+    files = (tree.absolute(path) for path in own if language_of(path) and tree.is_file(path))
+    if artifact.kind == "executable" and not any(scan(disk.read(f)).has_main for f in files):
+        return list(component.sources)
+    mains = component.mains
+    return [path for path in component.sources if path not in mains]
+
+
+def _is_plain_helper(component: Component, path: str) -> bool:
+    if posixpath.basename(path) not in _IN_EVERY_COMPONENT:
+        return False
+    stems = tuple(name.removesuffix("cu") for name in _IN_EVERY_COMPONENT)
+    files = component.reach.files
+    family = (each for p, each in files.items() if posixpath.basename(p).startswith(stems))
+    marks = ("__device__", "__host__", "__global__", "__constant__", "cuda", "CUDA", "__CUDA")
+    return not any(word.startswith(marks) for each in family for word in each.words)
+
+
+@dataclass(frozen=True)
+class _Expander:
+    project: Project
+    given: Artifact
+    component: Component
+    support: Support
+    target: Target
+
+    def artifact(self, sources: list[str], has_weights: bool) -> Artifact:
+        given, component = self.given, self.component
+        files = component.reach.files
+        as_cuda = [
+            path
+            for path in sources
+            if language_of(path) == "cxx" and (component.options.all_cuda or files[path].needs_nvcc)
+        ]
+        is_cuda = bool(as_cuda) or any(language_of(path) == "cuda" for path in sources)
+        # A plain g++ link of the delivered library must work, although the example uses it too.
+        stands_alone = given.kind == "static" and given.device_link is None
+        include = (*self._relative(component.include), *given.include, *self.support.include)
+        return structs.replace(
+            given,
+            gpu_coder=None,
+            sources=(*self._relative(sources), *given.sources),
+            as_cuda=(*self._relative(as_cuda), *given.as_cuda),
+            include=tuple(dict.fromkeys(include)),
+            defines={**self._defines(has_weights), **given.defines},
+            std=given.std or self._standard(),
+            rdc=given.rdc or is_cuda,
+            device_link=True if stands_alone else given.device_link,
+            flags=self._flags(),
+            uses=tuple(dict.fromkeys((*given.uses, *component.libraries))),
+        )
+
+    def _relative(self, paths: Sequence[str]) -> list[str]:
+        return [relative_to(self.project.root, path) for path in paths]
+
+    def _defines(self, has_weights: bool) -> dict[str, str | None]:
+        defines, words = dict(self.component.options.defines), self.component.reach.words
+        recorded = defines.pop("MW_CUDA_ARCH", None)
+        if "MW_CUDA_ARCH" in words:
+            lowest = min((numbers(sm)[0] for sm in self.target.sms), default=None)
+            defines["MW_CUDA_ARCH"] = f"{lowest}0" if lowest else recorded or "0"
+        if has_weights and "MW_DL_DATA_PATH" in words:
+            defines["MW_DL_DATA_PATH"] = "."  # without it, some releases ask for no folder
+        if self.given.kind == "shared" and not self.component.makefile:
+            defines.update(dict.fromkeys(word for word in words if word.startswith("BUILDING_")))
+        if any(flag.endswith("default-stream=per-thread") for flag in self.component.options.cuda):
+            defines["CUDA_API_PER_THREAD_DEFAULT_STREAM"] = "1"  # as nvcc does for a .cpp
+        return dict(sorted(defines.items()))
+
+    def _standard(self) -> str | None:
+        """The recorded standard is a minimum."""
+        least = self.component.options.std
+        if "thrust" in self.component.libraries and numbers(self.target.cuda or "11") >= (11,):
+            least = max(least, 17)
+        return f"c++{least}" if least > _DEFAULT_STANDARD else None
+
+    def _flags(self) -> Flags:
+        options, own = self.component.options, self.given.flags
+        has_threads = "omp.h" in self.component.reach.outside
+        host = [flag for flag in options.host if flag != "-fopenmp"] + ["-fopenmp"] * has_threads
+        overridden = {option_name(flag) for flag in own.cuda}
+        cuda = [flag for flag in options.cuda if option_name(flag) not in overridden]
+        theirs = _forcing(self._relative(self.component.forced))
+        forced = (*_forcing(self.support.forced), *theirs)
+        return Flags(
+            cuda=(*cuda, *(f"-Xcompiler={flag}" for flag in host), *forced, *own.cuda),
+            cxx=(*host, *forced, *own.cxx),
+            c=(*(flag for flag in host if flag not in _NOT_FOR_C), *theirs, *own.c),
+            link=(*(flag for flag in host if flag in ("-fopenmp", "-pthread")), *own.link),
+        )
+
+
+def _forcing(headers: Sequence[str]) -> tuple[str, ...]:
+    return tuple(word for header in headers for word in ("-include", header))
+
+
+def _as_user(user: Artifact, used: Artifact, component: Component, support: Support) -> Artifact:
+    """A user of the library must read its headers as the library did."""
+    headers = [
+        each for path, each in component.reach.files.items() if path not in component.sources
+    ]
+    shared = {
+        name: value
+        for name, value in used.defines.items()
+        if not name.startswith("BUILDING_") and any(name in each.words for each in headers)
+    }
+    forced = _forcing(support.forced_on_users)
+    flags = structs.replace(
+        user.flags, cuda=(*forced, *user.flags.cuda), cxx=(*forced, *user.flags.cxx)
+    )
+    std = user.std or used.std
+    return structs.replace(user, defines={**shared, **user.defines}, flags=flags, std=std)

@@ -1,0 +1,77 @@
+"""The components that a project's artifacts name, and the hand edits in them."""
+
+import os
+import posixpath
+from collections.abc import Iterator
+from functools import partial
+
+from cubuild.base.errors import InputError, Problem
+from cubuild.generate import imported
+from cubuild.generate.edits import Edits
+from cubuild.generate.outputs import is_under
+from cubuild.importers.component import Component, Wishes, read_component
+from cubuild.importers.places import Disk, relative_to
+from cubuild.project.files import is_header, language_of
+from cubuild.project.model import Project
+from cubuild.project.patterns import Tree, ignore, matches
+
+
+def absolute(project: Project, path: str) -> str:
+    return Tree(project.root).absolute(path)
+
+
+def components(project: Project, disk: Disk) -> dict[str, Component]:
+    """By artifact."""
+    found = {}
+    for name, artifact in project.file.artifacts.items():
+        if artifact.gpu_coder is None:
+            continue
+        place = absolute(project, artifact.gpu_coder)
+        if not (os.path.isfile(place) if place.lower().endswith(".mk") else os.path.isdir(place)):
+            message = f"artifacts.{name}.gpu_coder: '{artifact.gpu_coder}' is no folder or makefile"
+            remedy = f"name the place that the code is in now; paths start from {project.root}"
+            where = project.locate("artifacts", name, "gpu_coder")
+            raise InputError(Problem(message, remedy, where))
+        include = [absolute(project, folder) for folder in artifact.include]
+        wishes = Wishes(name, artifact.defines, include, partial(_is_excluded, project, name))
+        found[name] = read_component(project.root, place, wishes, disk)
+    return found
+
+
+def _is_excluded(project: Project, name: str, path: str) -> bool:
+    patterns = project.file.artifacts[name].exclude
+    return any(matches(each, relative_to(project.root, path)) for each in patterns)
+
+
+def follow_edits(project: Project, edits: Edits, saving: bool = False) -> list[str]:
+    """Reapply the hand edits that MATLAB has overwritten. Returns the files that may have any."""
+    disk = Disk(ignore)
+    outputs = [top for each in project.file.generate.values() for top in each.outputs]
+    followed: dict[str, None] = {}
+    for component in components(project, disk).values():
+        folder = relative_to(project.root, component.folder)
+        if any(is_under(folder, top) for top in outputs):
+            continue  # its generator looks after it
+        patched = [p for p in edits.patched_under(folder) if _is_generated_there(folder, p)]
+        own = (relative_to(project.root, path) for path in _files(component, disk))
+        paths = [path for path in dict.fromkeys([*own, *patched]) if path not in followed]
+        paths = [path for path in paths if not any(is_under(path, top) for top in outputs)]
+        makefile = component.makefile and relative_to(project.root, component.makefile)
+        existing = [path for path in paths if (project.root / path).is_file()]
+        imported.follow(edits, existing, makefile, saving)
+        followed.update(dict.fromkeys(paths))
+    return list(followed)
+
+
+def _is_generated_there(folder: str, path: str) -> bool:
+    inside = posixpath.relpath(path, folder)
+    is_code = bool(language_of(path)) or is_header(path) or path.endswith(".mk")
+    return is_code and posixpath.dirname(inside) in ("", "examples")
+
+
+def _files(component: Component, disk: Disk) -> Iterator[str]:
+    tops = (component.folder, *component.packed)
+    yield from (path for path in component.reach.files if any(is_under(path, t) for t in tops))
+    yield from filter(None, [component.makefile])
+    for path in disk.files(posixpath.join(component.folder, "examples")):
+        yield from [path] if language_of(path) or is_header(path) else []

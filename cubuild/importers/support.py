@@ -1,0 +1,130 @@
+"""The headers and sources that cubuild adds to a component, in place of edits to it."""
+
+import hashlib
+import os
+import posixpath
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from cubuild.base.files import remove, write_if_changed
+from cubuild.base.ledger import STATE_FOLDER
+from cubuild.importers.component import Component
+from cubuild.importers.places import relative_to
+from cubuild.importers.versions import Versions, library_names
+from cubuild.importers.weights import Weights
+from cubuild.project.patterns import Watch
+
+TYPES_HEADER = "tmwtypes.h"
+
+_TEMPLATES = Path(__file__).parent / "templates"
+_DROPPED_FROM_CUFFT = {
+    "CUFFT_INCOMPLETE_PARAMETER_LIST": "0xA",
+    "CUFFT_PARSE_ERROR": "0xC",
+    "CUFFT_LICENSE_ERROR": "0xF",
+}
+
+
+@dataclass(frozen=True)
+class Support:
+    """Paths are relative to the project."""
+
+    include: tuple[str, ...]
+    forced: tuple[str, ...]  # for the component's own C++ and CUDA sources
+    forced_on_users: tuple[str, ...]
+    sources: tuple[str, ...]  # all are C
+
+
+def weights_folder(artifact: str) -> str:
+    return f"{artifact}.weights"
+
+
+def dropped_cufft_names(component: Component) -> dict[str, str]:
+    used = component.reach.words - component.reach.macros
+    return {name: value for name, value in _DROPPED_FROM_CUFFT.items() if name in used}
+
+
+def write_support(
+    root: Path, artifact: str, component: Component, weights: Weights, watch: Watch
+) -> Support:
+    folder = f"{STATE_FOLDER}/support/{artifact}"
+    headers = _headers(root, f"{folder}/include", component)
+    rendered = _rendered(artifact, component, weights)
+    texts = {**{f"include/{name}": text for name, text in headers.items()}, **rendered}
+    _replace_folder(root / folder, texts)
+    for name in texts:
+        watch(str(root / folder / name))
+    forced = tuple(f"{folder}/{name}" for name in rendered if name.endswith(".h"))
+    in_headers = any(
+        not each.words.isdisjoint(_DROPPED_FROM_CUFFT) and path not in component.sources
+        for path, each in component.reach.files.items()
+    )
+    return Support(
+        include=(f"{folder}/include",) if headers else (),
+        forced=forced,
+        forced_on_users=tuple(path for path in forced if in_headers and "cufft_names" in path),
+        sources=tuple(f"{folder}/{name}" for name in rendered if name.endswith(".c")),
+    )
+
+
+def _headers(root: Path, folder: str, component: Component) -> dict[str, str]:
+    headers = {}
+    if TYPES_HEADER in component.reach.outside:
+        headers[TYPES_HEADER] = (_TEMPLATES / TYPES_HEADER).read_text("utf-8")
+    for name, path in component.reach.respelled.items():
+        if ".." not in name and not posixpath.isabs(name) and ":" not in name:
+            here = (root / folder / name).parent
+            headers[name] = f'#include "{relative_to(here, path)}"\n'
+    return headers
+
+
+def _rendered(artifact: str, component: Component, weights: Weights) -> dict[str, str]:
+    versions = Versions(component)
+    limits = [
+        (table.header, table.macros[0], versions.majors(name)[-1], need)
+        for name, table in library_names().items()
+        if name in versions.libraries and (need := versions.need(name))
+    ]
+    cufft = dropped_cufft_names(component)
+    contexts: dict[str, Mapping[str, object]] = {}
+    if limits:
+        contexts["versions.c"] = {"limits": limits}
+    if cufft:
+        contexts["cufft_names.h"] = {"names": cufft}
+    if weights.names:
+        contexts["weights.h"] = {}
+        contexts["weights.c"] = {"names": weights.names, "folder": weights_folder(artifact)}
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["c"] = c_string
+    return {
+        name: environment.get_template(f"{name}.j2").render(context, symbol=_symbol(artifact))
+        for name, context in contexts.items()
+    }
+
+
+def c_string(text: str) -> str:
+    escaped = re.sub(rb"[^\w .+-]", lambda match: b"\\%03o" % ord(match[0]), os.fsencode(text))
+    return f'"{escaped.decode()}"'
+
+
+def _symbol(artifact: str) -> str:
+    """Several components may meet in one program."""
+    if re.fullmatch(r"\w+", artifact, re.ASCII):
+        return artifact
+    return hashlib.sha256(artifact.encode()).hexdigest()[:12]
+
+
+def _replace_folder(folder: Path, texts: Mapping[str, str]) -> None:
+    wanted = {folder / name for name in texts}
+    for path in [each for each in folder.rglob("*") if each.is_file() and each not in wanted]:
+        remove(path)
+    for name, text in texts.items():
+        write_if_changed(folder / name, os.fsencode(text))
