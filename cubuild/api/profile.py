@@ -26,6 +26,7 @@ from cubuild.targets.identify import identify
 from cubuild.targets.model import Target
 from cubuild.targets.resolve import HOST
 
+_INTERRUPTED = 130
 _EVIDENCE = 1 << 14  # how much of the end of the output is searched for a cause
 
 
@@ -148,9 +149,12 @@ def _run(
     if request.sudo:
         argv = _as_root(argv, environ, request.timeout)
     out, err = _Relay(reporter), _Relay(reporter)
-    result = place.machine.run(
-        argv, cwd=place.folder, env=environ, timeout=request.timeout, stdout=out, stderr=err
-    )
+    try:
+        result = place.machine.run(
+            argv, cwd=place.folder, env=environ, timeout=request.timeout, stdout=out, stderr=err
+        )
+    except KeyboardInterrupt:  # the usual way to end a program that loops for ever
+        result = Result(_INTERRUPTED, "", "")
     out(b"")
     err(b"")
     return result, out.tail + err.tail

@@ -90,7 +90,7 @@ def check_baseline(profile: Profile, path: Path, tolerance: float = 0.10) -> lis
         before = kernel.later.median_ms if kernel.later else kernel.first_ms
         if (after := measured.get(kernel.name)) is None:
             message = f"kernel {kernel.name} is in {path.name}, but did not run"
-        elif after > before + max(before * tolerance, NOISE_MS):
+        elif not after <= before + max(before * tolerance, NOISE_MS):
             message = (
                 f"kernel {kernel.name} takes {after:.4g} ms, against {before:.4g} ms in "
                 f"{path.name}; {tolerance * 100:g}% more is allowed"

@@ -3,6 +3,8 @@ import re
 
 import pytest
 
+from cubuild.api.profile import Request, profile
+from cubuild.base.settings import Settings
 from tests.helpers import cubuild, write
 
 pytestmark = pytest.mark.gpu
@@ -123,6 +125,11 @@ def test_a_kernel_that_does_not_finish_is_timed_or_reported(root, mode):
     data, _ = profiled(root, mode)
     print(mode, data["gaps"], calls(data))
     assert sum(calls(data).values()) == 4 or data["gaps"]
+
+
+def test_the_tracer_counts_the_launches_of_the_real_driver(root):
+    (trace,) = profile(root, Request(("app", "three")), Settings()).profile.traces
+    assert (trace.launches, len(trace.kernels)) == (3, 3)
 
 
 def test_a_launch_that_fails_is_no_kernel(root):

@@ -192,3 +192,13 @@ def test_a_mex_file_that_would_not_load_is_not_delivered(tmp_path, matlab, sourc
     root = matlab_project(tmp_path, source, flags)
     assert message in cubuild("build", cwd=root, env={"MATLAB_ROOT": matlab}, status=1).stderr
     assert not (root / "build/host/lib/f.mexa64").exists()
+
+
+def test_a_mex_file_may_not_need_a_newer_libstdcxx_than_matlab_has(tmp_path, matlab):
+    write(matlab, {"sys/os/glnxa64/versions": "GLIBCXX_3.3 { *; };"})
+    options = ("-shared", "-Wl,--version-script=versions", "-o", "libstdc++.so.6")
+    run("gcc", "-xc", "-", *options, cwd=matlab / "sys/os/glnxa64", input="int old;")
+    source = "void *_Znwm(long); void mexFunction(void) { _Znwm(1); }"  # operator new
+    root = matlab_project(tmp_path, source)
+    said = cubuild("build", cwd=root, env={"MATLAB_ROOT": matlab}, status=1).stderr
+    assert "needs GLIBCXX_3.4 (for operator new" in said

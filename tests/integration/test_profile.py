@@ -4,6 +4,8 @@ import json
 import os
 import re
 import shutil
+import signal
+import subprocess
 
 import pytest
 
@@ -11,7 +13,7 @@ from cubuild.base.report import Reporter
 from cubuild.base.settings import Settings
 from cubuild.deps.toolchain import resolve_toolchain
 from cubuild.targets.resolve import resolve_target
-from tests.helpers import ROOT, cubuild, run, write
+from tests.helpers import CUBUILD, ROOT, cubuild, run, write
 from tests.rigs.board import board  # noqa: F401
 
 
@@ -92,6 +94,16 @@ def test_a_program_that_dies_keeps_its_records_and_sets_no_baseline(
     assert message in said
     assert "last records may be missing" in said
     assert not (tmp_path / "b.json").exists()
+
+
+def test_ctrl_c_ends_the_program_and_keeps_the_profile(actor, tmp_path):
+    argv = [*CUBUILD, "profile", "--json", "--", "sh", "-c", '"$0" 1; echo; sleep 99', actor]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(argv, cwd=tmp_path, **pipes) as running:
+        assert "acted\n" in running.stderr
+        running.send_signal(signal.SIGINT)
+        data = json.loads(running.communicate(timeout=60)[0])
+    assert (data["status"], calls(data)) == (130, {"blur(float*, int)": 1})
 
 
 @pytest.mark.parametrize(

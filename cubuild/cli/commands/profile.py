@@ -35,7 +35,7 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 )
 @board_options
 @common_options
-def command(call: Call, tolerance: float, **options: Any) -> None:
+def command(call: Call, /, tolerance: float, **options: Any) -> None:
     """Time a program's kernels and copies on the GPU.
 
     PROGRAM is an executable artifact, or any program on the target's machine.
