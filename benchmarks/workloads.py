@@ -49,7 +49,7 @@ class Workload:
     name: str
     files: int
     kernel_share: float = 0.2
-    clash_share: float = 0.1  # of files whose private helper has a name that others use too
+    clash_share: float = 0.0  # of files whose private helper has a name that others use too
     sms: tuple[int, ...] = (87,)
     heavy: bool = False
 

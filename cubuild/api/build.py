@@ -4,7 +4,7 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cubuild.api.planning import plan_project
+from cubuild.api.planning import check_generated_code, plan_project
 from cubuild.base.errors import Problem, UnavailableError
 from cubuild.base.files import shipped
 from cubuild.base.ledger import writing_outputs
@@ -49,12 +49,13 @@ def build(folder: Path, target_name: str, settings: Settings) -> Built:
         remedy = "use `cubuild bundle` and run make on the target, or build under WSL"
         raise UnavailableError(Problem("cubuild compiles only on Linux", remedy))
     with writing_outputs(project.root, settings.reporter) as ledger:
-        plan = plan_project(project, settings, snapshot.depend_on)
+        plan = plan_project(project, settings, snapshot.depend_on, target=target)
         plan = fit_plan(project, plan, target, settings.reporter, cross=not target.native)
         toolchain = with_mex_hosts(
             resolve_toolchain(target, plan.libraries, settings, project.root), plan, settings
         )
         snapshot.watch("cubuild.lock")
+        check_generated_code(project, toolchain)
         check_cubins(project, plan, toolchain.target)
         check_standards(project, toolchain.target)
         build_dir = f"build/{target.name}{'-debug' if settings.debug else ''}"

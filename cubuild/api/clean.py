@@ -1,5 +1,6 @@
 """Removes outputs."""
 
+from itertools import product
 from pathlib import Path
 
 from cubuild.base.files import remove
@@ -17,8 +18,8 @@ def clean(folder: Path, target: str | None, settings: Settings) -> list[str]:
     if target is not None:
         name = resolve_target(target, load_project(folder), settings.reporter).name
         with writing_outputs(folder, settings.reporter) as ledger:
-            made = [*ledger.under(f"build/{name}"), *ledger.under(f"build/{name}-debug")]
-            return ledger.remove(made)
+            tops = product(("build", f"{STATE_FOLDER}/containers"), (name, f"{name}-debug"))
+            return ledger.remove([path for top in tops for path in ledger.under("/".join(top))])
     with writing_outputs(folder, settings.reporter) as ledger:
         removed = ledger.remove([*ledger.under("build"), *ledger.under("dist")])
         for entry in (folder / STATE_FOLDER).iterdir():

@@ -1,9 +1,11 @@
 """The outcome of the analysis."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from cubuild.plan.model import Arg, File, Step
+
+FOLDER = "obj/.batches"
 
 # In place of a batch's name.
 ALONE = "alone"
@@ -22,12 +24,20 @@ class Batch:
     weaken: bool
     seconds: float  # a guess
 
+    @property
+    def output(self) -> File:
+        return File("build", f"{FOLDER}/{self.name}.o")
+
 
 @dataclass(frozen=True)
 class Arrangement:
     batches: tuple[Batch, ...] = ()
     reasons: Mapping[File, str] = field(default_factory=dict)  # why an object's source is alone
     seconds: Mapping[File, float] = field(default_factory=dict)  # for objects in no batch
+
+    def longest_first(self, steps: Iterable[Step]) -> list[Step]:
+        seconds = {**self.seconds, **{batch.output: batch.seconds for batch in self.batches}}
+        return sorted(steps, key=lambda step: -seconds.get(step.output, 0))
 
 
 def is_object(step: Step) -> bool:

@@ -80,7 +80,7 @@ class Names:
         first = self.declared[name][0][0]
         if first.kind == "function" or first.scoped or name in system.NAMES:
             return False
-        return all(each == first for each, _ in self.declared[name])
+        return all(d == first and facts.EXPOSED not in s.traits for d, s in self.declared[name])
 
     def _expand(self, name: str) -> frozenset[str]:
         found: set[str] = set()

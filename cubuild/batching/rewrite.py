@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from cubuild.batching.model import Batch, options_of
+from cubuild.batching.model import FOLDER, Batch, options_of
 from cubuild.batching.renaming import SUFFIX
 from cubuild.batching.system import PRELUDE
 from cubuild.plan.model import Arg, File, Plan, Step, Text, Var
 
-FOLDER = "obj/.batches"
 PRELUDE_FILE = File("build", f"{FOLDER}/prelude.h")
 
 # Two static libraries may each hold the same helper. As members of their own, only one would be
@@ -34,7 +33,7 @@ class Placing:
     @property
     def detour(self) -> str:
         """What a compiler puts before the name of a file that a batch includes."""
-        return f"{self.folder}/{self.back}"
+        return f"{self.folder}/{self.back}" if self.folder else ""
 
 
 def with_batches(plan: Plan, batches: Sequence[Batch], placing: Placing) -> Plan:
@@ -52,10 +51,6 @@ def with_batches(plan: Plan, batches: Sequence[Batch], placing: Placing) -> Plan
     if any(batch.host_options is not None for batch in batches):
         texts.append(Text(PRELUDE_FILE, "".join(f"#include <{name}>\n" for name in PRELUDE)))
     return replace(plan, steps=tuple(steps), texts=(*plan.texts, *texts))
-
-
-def output_of(batch: Batch) -> File:
-    return File("build", f"{FOLDER}/{batch.name}.o")
 
 
 def _rejoined(step: Step, stand_in: Mapping[Arg, Step | None], rerouted: set[File]) -> Step:
@@ -79,15 +74,15 @@ def _compile(batch: Batch, placing: Placing) -> tuple[Step, Text]:
     sources = tuple(step.source for step in batch.steps if step.source)
     suffix = "cu" if sources[0].language == "cuda" else "cpp"
     text = File("build", f"{FOLDER}/{batch.name}.{suffix}")
-    output = output_of(batch)
+    output = batch.output
     generated = first.inputs[1:]
     options = options_of(first)
     if batch.host_options is not None:
         options = (Var("CXX"), "-x", "c++", "-include", PRELUDE_FILE, *batch.host_options)
         generated = (PRELUDE_FILE, *generated)
-    # __FILE__ keeps the value that it has in the source's own compile.
-    keep_names = f"-fmacro-prefix-map={placing.detour}="
-    options += (f"-Xcompiler={keep_names}" if options[0] == Var("NVCC") else keep_names,)
+    if placing.detour:  # __FILE__ keeps the value that it has in the source's own compile
+        keep_names = f"-fmacro-prefix-map={placing.detour}="
+        options += (f"-Xcompiler={keep_names}" if options[0] == Var("NVCC") else keep_names,)
     weaken: tuple[Arg, ...] = (
         "/bin/sh",
         "-c",
@@ -102,7 +97,7 @@ def _compile(batch: Batch, placing: Placing) -> tuple[Step, Text]:
         first.artifact,
         (*options, "-c", text, "-o", output),
         output,
-        (text, *(step.inputs[0] for step in batch.steps), *generated),
+        (*(step.inputs[0] for step in batch.steps), text, *generated),
         depfile=File("build", f"{FOLDER}/{batch.name}.d"),
         members=sources,
         then=weaken if batch.weaken else (),

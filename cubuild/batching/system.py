@@ -72,6 +72,7 @@ MATHS = frozenset(
 CUDA_MATHS = frozenset(
     "min max umin umax llmin llmax ullmin ullmax copysign cospi sinpi sincos sincospi erfinv"
     " erfcinv erfcx exp10 j0 j1 jn y0 y1 yn normcdf normcdfinv rcbrt rsqrt"
+    " cyl_bessel_i0 cyl_bessel_i1 cyl_bessel_i0f cyl_bessel_i1f"
     " rsqrtf rcbrtf sinpif cospif sincospif erfinvf erfcinvf erfcxf normcdff normcdfinvf".split()
 )
 NEEDS_NVCC = re.compile(

@@ -11,8 +11,8 @@ import msgspec
 
 from cubuild.batching.arrange import arrange
 from cubuild.batching.disk import Disk
-from cubuild.batching.model import ALONE, Arrangement, Batch, is_object, options_of
-from cubuild.batching.rewrite import FOLDER, Placing, output_of, with_batches
+from cubuild.batching.model import ALONE, FOLDER, Arrangement, Batch, is_object, options_of
+from cubuild.batching.rewrite import Placing, with_batches
 from cubuild.cxx.facts import Context, Facts, Outline
 from cubuild.engine.snapshot import digest_of
 from cubuild.engine.state import Placement
@@ -43,17 +43,12 @@ class Batcher:
     def plan(self) -> Plan:
         """Call again after `dissolve`."""
         self._remember()
-        self._by_output = {output_of(batch).path: batch for batch in self.arrangement.batches}
+        self._by_output = {batch.output.path: batch for batch in self.arrangement.batches}
         return with_batches(self._space.plan, self.arrangement.batches, self.placing)
 
     def why_alone(self, step: Step) -> str | None:
         own = self._by_output.get(step.output.path)
         return self.arrangement.reasons.get(own.anchor if own else step.output)
-
-    def seconds(self) -> dict[str, float]:
-        """A guess for each compile, by its output."""
-        alone = {file.path: seconds for file, seconds in self.arrangement.seconds.items()}
-        return alone | {path: batch.seconds for path, batch in self._by_output.items()}
 
     def dissolve(self, failed: Step, output: str) -> bool:
         """Take apart the batches that may be to blame for a failure. False if there are none."""

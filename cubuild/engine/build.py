@@ -60,8 +60,7 @@ def _run_steps(
     for text in plan.texts:
         write_if_changed(space.root / path(text.output), text.content.encode())
         space.snapshot.made(path(text.output))
-    seconds = batcher.seconds()
-    steps = sorted(plan.steps, key=lambda step: -seconds.get(step.output.path, 0))
+    steps = batcher.arrangement.longest_first(plan.steps)
     with space.reporter.progress("building", len(steps)) as progress:
         jobs = [
             Job(path(s.output), tuple(map(path, s.inputs)), partial(runner.prepare, s, progress))

@@ -10,6 +10,7 @@ from cubuild.batching.rewrite import Placing
 from cubuild.engine.cache import ObjectCache
 from cubuild.engine.command import Command
 from cubuild.engine.reads import Reads, parse_depfile
+from cubuild.engine.sccache import start_sccache
 from cubuild.engine.snapshot import digest_of
 from cubuild.engine.workspace import Workspace
 
@@ -28,6 +29,7 @@ class Compiler:
     def __init__(self, space: Workspace, placing: Placing, execute: Execute) -> None:
         self._space, self._placing, self._execute = space, placing, execute
         self.cache = ObjectCache(space.settings.cache_dir, space.settings.cache_limit)
+        self._sccache = start_sccache(space.settings.environ)
 
     def restore(self, command: Command) -> Reads | None:
         space = self._space
@@ -46,19 +48,28 @@ class Compiler:
         space = self._space
         depfile = space.renderer.path(command.step.depfile)
         started = time.time_ns()
-        said = self._execute(command, [*command.argv, "-MD", "-MT", "out", "-MF", depfile])
+        listing = ["-MT", "out", "-MF", depfile]
+        if self._sccache:
+            self._execute(command, [*command.argv[:-4], command.argv[-3], "-M", *listing])
+            contents = map(space.snapshot.digest, self._listed(depfile))
+            said = self._execute(command, self._sccache.launch(command.argv, contents))
+        else:
+            said = self._execute(command, [*command.argv, "-MD", *listing])
         if command.then:
             said += self._execute(command, command.then)
         messages = self._as_if_alone(said)
         space.reporter.output(messages)
-        found = parse_depfile((space.root / depfile).read_bytes())
-        paths = [path.removeprefix("./").removeprefix(self._placing.detour) for path in found]
-        reads = space.tracker.record([*command.inputs, *paths], command.search, started)
+        paths = [*command.inputs, *self._listed(depfile)]
+        reads = space.tracker.record(paths, command.search, started)
         timeless = reads and not any(space.snapshot.content(p).reads_clock for p in reads.own)
         if reads and timeless and (key := self._key(command)):
             system = space.state.system_sets[reads.system]
             self.cache.add(key, reads, system, (space.root / command.output).read_bytes(), messages)
         return reads
+
+    def _listed(self, depfile: str) -> list[str]:
+        found = parse_depfile((self._space.root / depfile).read_bytes())
+        return [path.removeprefix("./").removeprefix(self._placing.detour) for path in found]
 
     def _key(self, command: Command) -> str | None:
         space = self._space

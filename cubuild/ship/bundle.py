@@ -14,7 +14,11 @@ from cubuild.base.settings import Settings
 from cubuild.plan.fit import check_cubins, fit_plan
 from cubuild.plan.mex import hosts_of
 from cubuild.plan.model import Plan, cflags_of, libs_of
+from cubuild.project.files import language_of
 from cubuild.project.model import Project
+from cubuild.ship.batches import FOLDER as BATCHES
+from cubuild.ship.batches import Batched, batched
+from cubuild.ship.checks import make_checks
 from cubuild.ship.makefile import make_rules
 from cubuild.ship.model import FileSet
 from cubuild.ship.needs import find_needs
@@ -42,6 +46,8 @@ def bundle_files(project: Project, plan: Plan, target: Target, settings: Setting
     _check_names(local)
     rules = make_rules(plan, moved)
     context = {**_context(project, plan, moved), "target": target, "debug": settings.debug}
+    batches = batched(plan, moved, project.root) if settings.batch else None
+    context |= {"batches": batches, "source_count": len(local)}
     texts = {
         **_render({**context, "sections": rules.sections}),
         **rules.lists,
@@ -51,18 +57,43 @@ def bundle_files(project: Project, plan: Plan, target: Target, settings: Setting
     if len(project.root.parts) > 2 and any(project.root.as_posix() in t for t in texts.values()):
         settings.reporter.warning(f"a define or a test names {project.root}, which travels as text")
     generated = {name: text.encode() for name, text in texts.items()}
+    if batches:
+        generated |= _batch_files(batches, {"Makefile": generated["Makefile"], **_code(moved)})
     folders = tuple(place for place in moved.layout.places if place not in local)
     return FileSet({**local, **generated}, folders)
 
 
 def with_checksums(content: FileSet) -> FileSet:
     """Adds a list that `sha256sum -c` accepts."""
+    return FileSet({**content.files, CHECKSUMS: _checksums(content.files)}, content.folders)
+
+
+def _checksums(files: Mapping[str, Path | bytes]) -> bytes:
     lines = (
         f"{hashlib.sha256(file).hexdigest() if isinstance(file, bytes) else sha256_of(file)}"
         f"  {name}\n"
-        for name, file in sorted(content.files.items())
+        for name, file in sorted(files.items())
     )
-    return FileSet({**content.files, CHECKSUMS: "".join(lines).encode()}, content.folders)
+    return "".join(lines).encode()
+
+
+def _code(moved: Relocation) -> dict[str, Path]:
+    """The user's files, apart from those that are only data."""
+    needs = moved.needs
+    data = set(needs.copies.values()).difference(*needs.headers.values())
+    data = {path for path in data if not language_of(path)}
+    return {moved.layout.place(p): file for p, file in needs.files.items() if p not in data}
+
+
+def _batch_files(batches: Batched, analysed: Mapping[str, Path | bytes]) -> dict[str, bytes]:
+    context = {"sections": batches.rules.sections, "compiles": batches.compiles}
+    texts = {
+        **batches.texts,
+        f"{BATCHES}/steps.mk": _templates().get_template("batches.mk.j2").render(context),
+        "scripts/batches.sh": (_TEMPLATES / "batches.sh").read_text("utf-8"),
+    }
+    files = {name: text.encode() for name, text in texts.items()}
+    return {**files, f"{BATCHES}/analysed": _checksums(analysed)}
 
 
 def _check_names(files: Mapping[str, Path]) -> None:
@@ -86,6 +117,7 @@ def _context(project: Project, plan: Plan, moved: Relocation) -> dict[str, objec
         "libraries": [(each, cflags_of(each.name), libs_of(each.name)) for each in libraries],
         "roots": {each.root: each.title for each in libraries if each.root != "CUDA_PATH"},
         "languages": {step.source.language for step in plan.steps if step.source},
+        "checks": make_checks(project, plan),
         "kinds": {product.kind for product in plan.products},
         "mex_hosts": hosts_of(plan),
         "actions": {step.action for step in plan.steps},
@@ -94,7 +126,7 @@ def _context(project: Project, plan: Plan, moved: Relocation) -> dict[str, objec
     }
 
 
-def _render(context: Mapping[str, object]) -> dict[str, str]:
+def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         undefined=jinja2.StrictUndefined,
@@ -103,6 +135,11 @@ def _render(context: Mapping[str, object]) -> dict[str, str]:
         keep_trailing_newline=True,
     )
     environment.filters["sh"] = shlex.quote
+    return environment
+
+
+def _render(context: Mapping[str, object]) -> dict[str, str]:
+    environment = _templates()
     texts = {n: environment.get_template(f"{Path(n).name}.j2").render(context) for n in _RENDERED}
     return texts | {name: (_TEMPLATES / Path(name).name).read_text("utf-8") for name in _COPIED}
 

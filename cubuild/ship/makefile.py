@@ -11,6 +11,7 @@ from cubuild.ship.quoting import make_word, tracking_name
 from cubuild.ship.relocate import Relocation
 
 _RECEIVER_FLAGS: Mapping[Language, str] = {"cuda": "NVCCFLAGS", "cxx": "CXXFLAGS", "c": "CFLAGS"}
+_LANGUAGE_OF: Mapping[Arg, Language] = {Var("NVCC"): "cuda", Var("CXX"): "cxx", Var("CC"): "c"}
 
 # Linux allows 128 KB for one argument, and make and nvcc each pass a command to sh as one.
 _LONGEST_LIST = 32_000
@@ -40,14 +41,15 @@ class Rules:
     lists: Mapping[str, str]  # the files that hold object lists too long for a command
 
 
-def make_rules(plan: Plan, moved: Relocation) -> Rules:
-    renderer = _Renderer(plan, moved)
+def make_rules(plan: Plan, moved: Relocation, list_folder: str = "generated") -> Rules:
+    renderer = _Renderer(plan, moved, list_folder)
     sections = tuple(renderer.section(each.artifact, each.kind) for each in plan.products)
     return Rules(sections, renderer.lists)
 
 
 class _Renderer:
-    def __init__(self, plan: Plan, moved: Relocation) -> None:
+    def __init__(self, plan: Plan, moved: Relocation, list_folder: str) -> None:
+        self._list_folder = list_folder
         self.lists: dict[str, str] = {}
         self._moved = moved
         self._groups: dict[str, list[tuple[Sequence[Arg], Sequence[Step]]]] = {}
@@ -66,15 +68,17 @@ class _Renderer:
         variables: dict[str, str] = {}
         compiles = {}
         for options, steps in self._groups[artifact]:
-            assert steps[0].source
-            language = steps[0].source.language
+            language = _LANGUAGE_OF[options[0]]
             variable = f"{artifact}.{language}"
             variable += str(len(variables)) if variable in variables else ""
             own = " ".join(self._words(self._moved.arguments(options), None))
             variables[variable] = f"{own} $(CPPFLAGS) $({_RECEIVER_FLAGS[language]})"
             for step in steps:
                 rest = " ".join(self._words(step.argv[len(options) :], step.output))
-                rule = self._rule(step, f"$({variable}) {rest} $({language}.depfile)")
+                command = f"$({variable}) {rest} $({language}.depfile)"
+                if step.then:
+                    command += f" && {' '.join(self._words(step.then, step.output))}"
+                rule = self._rule(step, command)
                 compiles[rule.output] = rule
         ordered = tuple(compiles[name] for name in self._objects[artifact])
         joins = tuple(map(self._join, self._joins[artifact]))
@@ -92,7 +96,7 @@ class _Renderer:
         at = [index for index, word in enumerate(words) if re.fullmatch(r"obj/.*\.o", word)]
         if len(at) < 2:
             return words
-        name = f"generated/{step.output.path.removeprefix('obj/')}.objects"
+        name = f"{self._list_folder}/{step.output.path.removeprefix('obj/')}.objects"
         # nvcc would put the files from a list of its own into one command again. It also wants
         # to see one input itself.
         start, end = at[0], at[-1] + (step.action != "device-link")

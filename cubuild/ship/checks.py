@@ -1,0 +1,57 @@
+"""What `make check` can do of each test, with sh and no Python."""
+
+import re
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from cubuild.base.files import sha256_of
+from cubuild.plan.model import Plan
+from cubuild.project.model import Project
+from cubuild.project.test_spec import Test
+
+# A reference is hashed for every bundle and every board build.
+_LARGEST_HASHED = 16 << 20
+
+# The parts of a pattern that mean the same to Python and to grep -E, and cannot match a line end.
+_ATOM = r"(?:[\w ,:;=<>/%#@!&~'\"-]|\\[.*+?()\[{|^$\\dw]|\.|\[(?:\w-\w|[\w .+])+-?\]|\))"
+_PORTABLE = re.compile(rf"(?:{_ATOM}(?:[*+?]|\{{\d\d?(?:,\d?\d?)?\}})?|[(|^$])+", re.ASCII)
+_EMPTY_CHOICE = re.compile(r"(?:^|[(|])(?:[|)]|$)")
+_CLASSES = {r"\d": "[0-9]", r"\w": "[A-Za-z0-9_]"}
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    test: Test
+    grep: str | None  # the pattern, if grep -E reads it as Python does
+    outputs: dict[str, str]  # each with the SHA-256 of a file that would pass, or else empty
+
+
+def make_checks(project: Project, plan: Plan) -> list[Check]:
+    built = {each.output.path for p in plan.products for each in (p, *p.data)}
+    return [
+        Check(
+            name,
+            test,
+            for_grep(test.expect.pattern or ""),
+            {
+                output: _digest(project, output, each.reference)
+                for output, each in test.expect.comparisons.items()
+                if f"bin/{output}" not in built  # the script deletes outputs before each run
+            },
+        )
+        for name, test in project.file.tests.items()
+    ]
+
+
+def for_grep(pattern: str) -> str | None:
+    if not _PORTABLE.fullmatch(pattern) or _EMPTY_CHOICE.search(pattern):
+        return None
+    return re.sub(r"\\.", lambda match: _CLASSES.get(match[0], match[0]), pattern)
+
+
+def _digest(project: Project, output: str, reference: str) -> str:
+    path = project.root / reference
+    alike = PurePosixPath(output).suffix.lower() == path.suffix.lower()
+    usable = alike and path.is_file() and path.stat().st_size <= _LARGEST_HASHED
+    return sha256_of(path) if usable else ""

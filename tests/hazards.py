@@ -1,0 +1,154 @@
+"""Pairs of sources that compile when joined, and then mean something else.
+
+Each is (a.cu, b.cu, other files). b.cu defines `double b()`; `a()` is there to be called first.
+"""
+
+A = "double a() { return 0; }\n"
+
+HAZARDS = {
+    "external overload": (
+        "double f(double x) { return x; }\ndouble f(int x) { return x; }\n" + A,
+        "double f(int);\ndouble b() { return f(1.5); }",
+        {},
+    ),
+    "overload from a header": (
+        '#include "h.h"\n' + A,
+        "inline double f(int x) { return x; }\ndouble b() { return f(1.5); }",
+        {"h.h": "#pragma once\ninline double f(double x) { return x; }"},
+    ),
+    "later overload, in the same header": (
+        '#include "h.h"\n' + A,
+        'inline double f(int x) { return x; }\ndouble b() { return f(1.5); }\n#include "h.h"',
+        {"h.h": "#pragma once\ninline double f(double x) { return x; }"},
+    ),
+    "overload of a library function": (
+        "inline double ldexp(int, int) { return 7; }\n" + A,
+        "double b() { return ldexp(1, 1); }",
+        {},
+    ),
+    "macro from a header": (
+        '#include "h.h"\n' + A,
+        "double b() {\n#ifdef FAST\nreturn 1;\n#endif\nreturn 2; }",
+        {"h.h": "#pragma once\n#define FAST"},
+    ),
+    "macro that steers a shared header": (
+        '#include "h.h"\n' + A,
+        '#define WIDE\n#include "h.h"\ndouble b() { return sizeof(N); }',
+        {"h.h": "#pragma once\n#ifdef WIDE\nusing N = long;\n#else\nusing N = char;\n#endif"},
+    ),
+    "headers in another order": (
+        '#include "x.h"\n#include "y.h"\n' + A,
+        '#include "y.h"\n#include "x.h"\ndouble b() { return N; }',
+        {f"{n}.h": f"#pragma once\n#ifndef N\n#define N {ord(n)}\n#endif" for n in "xy"},
+    ),
+    "two headers with one guard": (
+        '#include "x.h"\n' + A,
+        '#include "y.h"\ndouble b() { return N; }',
+        {f"{n}.h": f"#ifndef G\n#define G\nconst int N = {ord(n)};\n#endif" for n in "xy"},
+    ),
+    "#undef of a shared macro": (
+        '#include "h.h"\n#undef N\n#define N 2\n' + A,
+        '#include "h.h"\ndouble b() { return N; }',
+        {"h.h": "#pragma once\n#define N 1"},
+    ),
+    "macro from a system header": (
+        "#include <float.h>\n" + A,
+        "double b() {\n#ifdef FLT_MAX\nreturn 1;\n#endif\nreturn 2; }",
+        {},
+    ),
+    "NDEBUG": (
+        "#define NDEBUG\n#include <assert.h>\n" + A,
+        "#include <assert.h>\ndouble b() { int n = 0; assert(++n); return n; }",
+        {},
+    ),
+    "static variable in a header": (
+        '#include "h.h"\ndouble a() { return ++count; }',
+        '#include "h.h"\ndouble b() { return ++count; }',
+        {"h.h": "#pragma once\nstatic int count;"},
+    ),
+    "static local in a header's static function": (
+        '#include "h.h"\ndouble a() { return next(); }',
+        '#include "h.h"\ndouble b() { return next(); }',
+        {"h.h": "#pragma once\nstatic inline int next() { static int n; return ++n; }"},
+    ),
+    "static made by a macro": (
+        '#include "h.h"\ndouble a() { return ++count; }',
+        '#include "h.h"\ndouble b() { return ++count; }',
+        {"h.h": "#pragma once\n#define LOCAL static\nLOCAL int count;"},
+    ),
+    "declaration made by a macro": (
+        "#define MAKE(t) inline double f(t x) { return x; }\nMAKE(double)\n" + A,
+        "inline double f(int x) { return x; }\ndouble b() { return f(1.5); }",
+        {},
+    ),
+    "name made by pasting": (
+        "inline double get_x(double x) { return x; }\n" + A,
+        "#define GET(n) get_##n\nstatic double GET(x)(int x) { return x; }\n"
+        "double b() { return GET(x)(1.5); }",
+        {},
+    ),
+    "private variable and an extern one": (
+        "static int value = 1;\ndouble a() { return value; }",
+        "double b() { extern int value; return value; }",
+        {"c.cpp": "int value = 2;"},
+    ),
+    "private table and an extern one": (
+        "const int table[] = {1};\ndouble a() { return table[0]; }",
+        "extern const int table[];\ndouble b() { return table[0]; }",
+        {"c.cpp": "extern const int table[] = {2};"},
+    ),
+    "name in an inner namespace": (
+        "namespace n { const int k = 1; }\n" + A,
+        "const int k = 2;\nnamespace n { int get_k() { return k; } }\n"
+        "double b() { return n::get_k(); }",
+        {},
+    ),
+    "using-directive": (
+        '#include "h.h"\nusing namespace n;\n' + A,
+        '#include "h.h"\ndouble b() { return f(1.5); }',
+        {
+            "h.h": "#pragma once\ninline double f(int x) { return x; }\n"
+            "namespace n { inline double f(double x) { return x; } }"
+        },
+    ),
+    "operator": (
+        '#include "h.h"\ninline int operator+(S, S) { return 9; }\n' + A,
+        '#include "h.h"\ndouble b() { return S() + S(); }',
+        {"h.h": "#pragma once\nstruct S { operator int() const { return 1; } };"},
+    ),
+    "specialisation": (
+        '#include "h.h"\ntemplate <> struct T<int> { enum { value = 1 }; };\n' + A,
+        '#include "h.h"\ndouble b() { return T<int>::value; }',
+        {"h.h": "#pragma once\ntemplate <class> struct T { enum { value = 2 }; };"},
+    ),
+    "#pragma pack": (
+        "#pragma pack(1)\n" + A,
+        "struct S { char c; int i; };\ndouble b() { return sizeof(S); }",
+        {},
+    ),
+    "__COUNTER__": (
+        "double a() { return __COUNTER__; }",
+        "double b() { return __COUNTER__; }",
+        {},
+    ),
+    "renamed helper that knows its name": (
+        "static int helper() { return 0; }\ndouble a() { return helper(); }",
+        "static int helper(int = 0) { return sizeof __func__; }\ndouble b() { return helper(1); }",
+        {},
+    ),
+    "code that asks for nvcc": (
+        A,
+        "double b() {\n#ifdef __CUDACC__\nreturn 1;\n#endif\nreturn 2; }",
+        {},
+    ),
+    "overload that only nvcc declares": (
+        A,
+        "template <class T> double min(T, T) { return 9; }\ndouble b() { return min(1, 2); }",
+        {},
+    ),
+    "__FILE__": (
+        '#include "h.h"\n' + A,
+        '#include "h.h"\ndouble b() { return sizeof __FILE__ * 100 + sizeof where; }',
+        {"h.h": "#pragma once\nconst char where[] = __FILE__;"},
+    ),
+}

@@ -1,0 +1,63 @@
+"""A bundle's Makefile uses its batches only while they are known to be right."""
+
+import json
+
+import pytest
+
+from tests.helpers import cubuild, run, write
+
+FILES = {
+    "cubuild.yaml": json.dumps(
+        {"name": "p", "artifacts": {"app": {"kind": "executable", "sources": "*.cpp"}}}
+    ),
+    "a.cpp": '#include "h.h"\nint a() { return 1; }',
+    "b.cpp": """
+        #include "h.h"
+        int main() {
+        #ifdef LEAK
+          return 1;
+        #endif
+          __builtin_printf("%s %d", __FILE__, a());
+        }
+    """,
+    "h.h": "#pragma once\nint a();",
+}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    cubuild("bundle", "-o", "p.tar.gz", cwd=write(tmp_path, FILES))
+    run("tar", "xf", "p.tar.gz", cwd=tmp_path)
+    return tmp_path / "p"
+
+
+def make(folder, *arguments):
+    """Whether the program came from a batch."""
+    said = run("make", "-j2", *arguments, cwd=folder).stdout
+    assert run(folder / "bin/app").stdout == "src/b.cpp 1"
+    assert not list(folder.glob("batch_*"))
+    return ".batches" in said.splitlines()[-1]
+
+
+def test_the_shipped_files_are_batched_and_then_up_to_date(folder):
+    assert make(folder)
+    assert "-o " not in run("make", cwd=folder).stdout
+
+
+@pytest.mark.parametrize("name", ["a.cpp", "h.h", "new.h"])
+def test_an_edit_or_a_new_file_ends_batching(folder, name):
+    make(folder)
+    with (folder / "src" / name).open("a") as file:
+        file.write("\n#define LEAK\n" if name == "a.cpp" else "\n")
+    assert not make(folder)
+
+
+@pytest.mark.parametrize("setting", ["CXXFLAGS=-DX", "BATCH=0"])
+def test_the_receivers_flags_end_batching(folder, setting):
+    assert not make(folder, setting)
+
+
+def test_a_failed_batch_gives_way_to_single_files(folder):
+    write(folder, {"cxx": '#!/bin/sh\ncase "$*" in *.batches*) exit 137;; esac\nexec g++ "$@"'})
+    (folder / "cxx").chmod(0o755)
+    assert not make(folder, f"CXX={folder}/cxx")

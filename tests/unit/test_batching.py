@@ -1,0 +1,175 @@
+"""What the analysis joins, keeps apart and gives to the host compiler."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cubuild.api.planning import plan_project
+from cubuild.base.settings import Settings
+from cubuild.batching.arrange import arrange
+from cubuild.batching.disk import Disk
+from cubuild.cxx.conditions import evaluate
+from cubuild.cxx.facts import Context, Statement
+from cubuild.cxx.reader import read_facts
+from cubuild.project.load import load_project
+from tests.hazards import HAZARDS
+from tests.helpers import write
+
+
+def arranged(root, files, kind="executable", **keys):
+    artifact = {"kind": kind, "sources": "*.c*", **keys}
+    write(root, {**files, "cubuild.yaml": json.dumps({"name": "p", "artifacts": {"x": artifact}})})
+    plan = plan_project(load_project(root), Settings())
+    return arrange(plan, Disk(root, plan), jobs=1)
+
+
+def names(arrangement):
+    return [[step.source.path for step in batch.steps] for batch in arrangement.batches]
+
+
+SAFE_TO_JOIN = {"__FILE__"}  # its value is kept instead
+
+
+@pytest.mark.parametrize("hazard", sorted(HAZARDS.keys() - SAFE_TO_JOIN))
+def test_hazards_stay_apart(tmp_path, hazard):
+    a, b, others = HAZARDS[hazard]
+    batches = arranged(tmp_path, {"a.cu": a, "b.cu": b, **others}).batches
+    for batch in batches:
+        assert len(batch.steps) == 1 or any(batch.renames)
+
+
+def kernel(name, body="*x = 1;", before=""):
+    return f"{before}\nstatic __global__ void {name}(float* x) {{ {body} }}"
+
+
+def test_generated_code_becomes_one_batch_for_each_compiler(tmp_path):
+    header = """
+        #ifndef API_H
+        #define API_H
+        #ifdef _WIN32
+        #include "windows.h"
+        #define API __declspec(dllexport)
+        #else
+        #define API __attribute__((visibility("default")))
+        #endif
+        #ifdef __cplusplus
+        extern "C" {
+        #endif
+        API extern double one(const double u[2], int n);
+        API double two(double);
+        #ifdef __cplusplus
+        }
+        #endif
+        #endif
+    """
+    top = '#include "api.h"\n#include <cmath>\n'
+    helper = "static double rt_round(double u) { return std::floor(u + 0.5); }\n"
+    files = {
+        "api.h": header,
+        "h1.cu": top + helper + "double one(const double x[2], int) { return rt_round(x[0]); }",
+        "h2.cu": top + "#include <vector>\n" + helper + "double two(double x) { return x; }",
+        "k1.cu": kernel("first", before=top),
+        "k2.cu": kernel("second", before=top),
+    }
+    host, device = arranged(tmp_path, files).batches
+    assert (len(host.steps), len(device.steps)) == (2, 2)
+    assert host.host_options is not None
+    assert device.host_options is None
+    assert host.renames == (("rt_round",), ("rt_round",))
+    assert host.assumes == ("_WIN32",)
+
+
+@pytest.mark.parametrize(
+    "definition", ["__device__ float f() { return 2; }", "__constant__ float f = 2;"]
+)
+def test_device_code_stays_apart_from_its_users(tmp_path, definition):
+    promise = "extern " + definition.partition(" =")[0].partition(" {")[0] + ";"
+    files = {
+        "a.cu": definition,
+        "b.cu": kernel("b", "*x = sizeof(&f);", promise),
+        "c.cu": kernel("c", "*x = sizeof(&f);", promise),
+    }
+    assert names(arranged(tmp_path, files, rdc=True)) == [["b.cu", "c.cu"]]
+
+
+def test_start_up_code_keeps_its_order(tmp_path):
+    starts = "int note();\nint {} = note();\n"
+    files = {
+        "a.cu": starts.format("a"),
+        "b.cu": kernel("k", before=starts.format("b")),
+        "c.cu": starts.format("c"),
+    }
+    assert names(arranged(tmp_path, files)) == [["a.cu"], ["c.cu"]]
+
+
+def test_a_static_library_keeps_members_that_bring_more_with_them(tmp_path):
+    files = {
+        "plain1.cpp": "int plain1() { return 1; }",
+        "plain2.cpp": "int plain1();\nint plain2() { return plain1(); }",
+        "starts.cpp": '#include <cstdio>\nint n = puts("x");\nint starts() { return n; }',
+        "via.cpp": "int starts();\nint via() { return starts(); }",
+        "needs.cpp": "int users_own();\nint needs() { return users_own(); }",
+    }
+    (batch,) = arranged(tmp_path, files, "static").batches
+    assert [step.source.path for step in batch.steps] == ["plain1.cpp", "plain2.cpp"]
+    assert batch.weaken
+
+
+def test_an_option_that_is_not_understood_stops_batching(tmp_path):
+    files = {"a.cpp": "int a;", "b.cpp": "int b;"}
+    arrangement = arranged(tmp_path, files, flags={"cxx": ["--coverage"]})
+    assert not arrangement.batches
+    assert all("--coverage" in reason for reason in arrangement.reasons.values())
+
+
+@pytest.mark.parametrize(
+    ("code", "declared"),
+    [
+        ("static const float *p = 0, table[3] = {1, 2, 3};", ["p", "table"]),
+        ("typedef struct tag { int x; } name, *pointer;", ["tag", "name", "pointer"]),
+        ("enum Mode : int { fast, exact = 2 };", ["Mode", "fast", "exact"]),
+        ("template <class T, int N = 2> std::array<T, N> make(T x) { return {x}; }", ["make"]),
+        ("void (*handler)(int) = nullptr;", ["handler"]),
+        ("S::S(int n) : a{n}, b(n) { } int after;", ["after"]),
+        ("auto twice = [](int x) { return 2 * x; }; int after;", ["twice", "after"]),
+        ("namespace a::b { using count = int; class C; }", ["count", "C"]),
+        ("__global__ __launch_bounds__(32, 1) void k(float x[4]);", ["k"]),
+    ],
+)
+def test_declared_names(code, declared):
+    statements = [i for i in read_facts(code.encode(), Context()).items if isinstance(i, Statement)]
+    assert [each.name for statement in statements for each in statement.declares] == declared
+
+
+PIECES = (
+    *"{ } ( ) [ ] < > ; , :: = * & ~ : x y int struct enum template operator namespace".split(),
+    *("using", "typedef", 'extern "C"', "__attribute__", '"', "/*", "\n#if X\n", "\n#else\n"),
+    *("\n#endif\n", "\n#define X\n", "\n#ifndef X\n", "\n#undef\n", "\n#include\n", "\n#elif\n"),
+)
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=25))
+def test_any_text_gives_facts_or_an_obstacle(pieces):
+    facts = read_facts(" ".join(pieces).encode(), Context())
+    assert not (facts.obstacle and facts.items)
+
+
+EXPRESSIONS = st.recursive(
+    st.sampled_from(["0", "1", "defined(ON)", "defined OFF", "OFF", "MAYBE"]),
+    lambda inner: st.one_of(
+        inner.map("!({})".format),
+        st.tuples(inner, st.sampled_from(["||", "&&"]), inner).map(" ".join),
+    ),
+)
+
+
+@given(EXPRESSIONS)
+def test_a_decided_condition_holds_whatever_the_unknown_is(expression):
+    value = evaluate(expression, {"ON": True, "OFF": False}, set())
+    python = expression.replace("defined(ON)", "1").replace("defined OFF", "0")
+    python = python.replace("||", "or").replace("&&", "and").replace("!", "not ")
+    outcomes = {bool(eval(python, {"OFF": 0, "MAYBE": maybe})) for maybe in (0, 1)}
+    assert value is None or outcomes == {value}
+    assert value is not None or "MAYBE" in expression
