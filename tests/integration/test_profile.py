@@ -146,7 +146,10 @@ def test_a_board_gets_a_cross_compiled_tracer_or_builds_its_own(board, tmp_path)
     (toolkit / "lib").mkdir(parents=True)
     build_actor("thor-jp7.0", toolkit / "lib")
     board.add_tool("nvpmodel", "echo 'NV Power Mode: MAXN'")
-    data, _ = on_board("/opt/cuda/lib/actor", 1000, 2000)
+    project = "name: p\nartifacts: {app: {kind: executable, sources: app.c}}"
+    source = '#include <stdlib.h>\nint main(void) { return system("/opt/cuda/lib/actor 10 20"); }'
+    write(tmp_path, {"cubuild.yaml": project, "app.c": source})
+    data, _ = on_board("app")
     assert (data["target"], calls(data)) == ("thor-jp7.0", {"blur(float*, int)": 2})
     assert (data["power_mode"], data["gaps"]) == ("MAXN", [])
 
