@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cubuild.machines.model import Machine
 from cubuild.targets.model import Abi
+from cubuild.targets.rules import jetpack_of, jetpacks_of
 from cubuild.targets.tables import boards, jetpacks, numbers, release_of
 
 _CPUS = {"arm64": "aarch64", "amd64": "x86_64", "armv7l": "arm"}
@@ -25,7 +26,7 @@ class Identity:
     sms: tuple[str, ...] = ()
     cuda: str | None = None  # "12.6"
     nvcc: str | None = None  # its path
-    abi: Abi = Abi()
+    abi: Abi = field(default_factory=Abi)
     sonames: tuple[str, ...] = ()  # in the loader's cache
     cores: int = 1
     memory_kb: int = 0
@@ -61,7 +62,7 @@ def parse_identity(text: str) -> Identity:
         l4t=l4t,
         drive=drive,
         board=board,
-        jetpack=_jetpack(board, l4t) if board and l4t else None,
+        jetpack=_jetpack(board, l4t, cuda) if board else None,
         sms=_sms(chip, cuda, facts.get("gpus", "")),
         cuda=cuda,
         nvcc=facts.get("nvcc"),
@@ -98,22 +99,16 @@ def _l4t(facts: Mapping[str, str]) -> str | None:
 
 def _board(chip: str | None, model: str) -> str | None:
     """The label only tells apart the boards that share a chip."""
-    names = [name for name, row in boards().items() if row.chip == chip and "drive" not in name]
+    names = [name for name, row in boards().items() if row.chip == chip]
     return next((name for name in names if name in model.lower()), next(iter(names), None))
 
 
-def _jetpack(board: str, l4t: str) -> str | None:
-    """The newest release of the same major L4T that is not newer; failing that, the oldest."""
-    own = numbers(l4t)
-    family = [
-        (numbers(row.releases[version]), version)
-        for version, row in jetpacks().items()
-        if board in row.boards and numbers(row.releases[version])[:1] == own[:1]
-    ]
-    if reached := [each for each in family if each[0] <= own]:
-        fitting = [version for release, version in reached if release == max(reached)[0]]
-        return boards()[board].jetpack if boards()[board].jetpack in fitting else fitting[0]
-    return family[0][1] if family else None
+def _jetpack(board: str, l4t: str | None, cuda: str | None) -> str | None:
+    """A custom image may not say which L4T it is. Its CUDA release then stands for it."""
+    if l4t:
+        version = jetpack_of(l4t)
+        return version if version in jetpacks_of(board) else None
+    return next((each for each in jetpacks_of(board) if jetpacks()[each].cuda == cuda), None)
 
 
 def _sms(chip: str | None, cuda: str | None, gpus: str) -> tuple[str, ...]:

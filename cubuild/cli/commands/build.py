@@ -1,41 +1,81 @@
 import sys
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from cubuild.api.build import Built, build
+from cubuild.base.errors import InputError, Problem
 from cubuild.base.files import write_if_changed
+from cubuild.cli.board_options import board_options, on_board_option
 from cubuild.cli.console import PlainReporter
 from cubuild.cli.options import Call, common_options, target_option
 from cubuild.engine import stamp
+from cubuild.machines.access import Access
+
+if TYPE_CHECKING:
+    from cubuild.api.build import Built
 
 _UP_TO_DATE = "nothing to do"
 
 
 @click.command("build")
-@target_option(default="host")
+@target_option(default=None)
+@on_board_option
+@board_options
 @common_options
-def command(call: Call, target: str) -> None:
-    """Build the project on this machine."""
-    build_and_report(call, target)
+def command(call: Call, target: str | None, on_board: bool, access: Access) -> None:
+    """Build the project on this machine, or on a board."""
+    if on_board:
+        _build_on_board(call, target, access)
+    elif access.ssh:
+        raise InputError(Problem("--ssh names a board to build on", "add --on-board"))
+    else:
+        build_and_report(call, target or "host")
+
+
+def _build_on_board(call: Call, target: str | None, access: Access) -> None:
+    from cubuild.api.board_build import build_on_board
+
+    jobs = click.get_current_context().params["jobs"]  # the default is the board's, not ours
+    built = build_on_board(call.folder, target, call.settings, access, jobs)
+    remote = built.remote
+    if not (remote.ran or remote.fetched or remote.synced.sent):
+        call.settings.reporter.status(_UP_TO_DATE)
+    data = {
+        "target": built.target.name,
+        "cuda": built.target.cuda,
+        "sms": built.target.sms,
+        "artifacts": built.artifacts,
+        "ran": remote.ran,
+        "board": built.board,
+        "folder": remote.folder,
+        "jobs": remote.jobs,
+        "sent": remote.synced.sent,
+        "deleted": remote.synced.deleted,
+        "fetched": remote.fetched,
+    }
+    call.result(data, _text(built.artifacts))
 
 
 def build_and_report(call: Call, target: str) -> None:
+    from cubuild.api.build import build  # the engine is for Linux; a board build needs none of it
+
     reporter = call.settings.reporter
     built = build(call.folder, target, call.settings)
     if not built.ran:
         reporter.status(_UP_TO_DATE)
-    call.result(_data(built, built.ran), _text(built))
+    call.result(_data(built, built.ran), _text(built.artifacts))
     if built.depends_on and isinstance(reporter, PlainReporter):
         stderr = "".join(f"{line}\n" for line in (*reporter.notes, _UP_TO_DATE))
-        stdout = call.format(_data(built, ()), _text(built)) + "\n"
+        stdout = call.format(_data(built, ()), _text(built.artifacts)) + "\n"
         path, content = stamp.encode(
             str(call.folder), sys.argv[1:], built.depends_on, stderr, stdout
         )
         write_if_changed(Path(path), content)
 
 
-def _data(built: Built, ran: tuple[str, ...]) -> dict[str, object]:
+def _data(built: "Built", ran: tuple[str, ...]) -> dict[str, object]:
     target = built.toolchain.target
     return {
         "target": target.name,
@@ -46,7 +86,7 @@ def _data(built: Built, ran: tuple[str, ...]) -> dict[str, object]:
     }
 
 
-def _text(built: Built) -> str:
+def _text(artifacts: Mapping[str, Path]) -> str:
     here = Path.cwd()
-    paths = built.artifacts.values()
+    paths = artifacts.values()
     return "\n".join(str(p.relative_to(here) if p.is_relative_to(here) else p) for p in paths)

@@ -1,0 +1,68 @@
+"""Builds a project on its target's board. Works from Linux, macOS and Windows."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cubuild.api.planning import plan_project
+from cubuild.api.targeting import board_for, board_target, target_on
+from cubuild.base.ledger import writing_outputs
+from cubuild.base.settings import Settings
+from cubuild.machines.access import Access
+from cubuild.machines.model import Machine
+from cubuild.plan.fit import fit_plan
+from cubuild.plan.model import Plan
+from cubuild.project.load import load_project
+from cubuild.project.model import Project
+from cubuild.remote.make import RemoteBuild, build_name, build_on, jobs_for
+from cubuild.remote.sync import project_folder, survey
+from cubuild.targets.identify import Identity, identify
+from cubuild.targets.model import Target
+from cubuild.targets.requirements import check_requirements
+from cubuild.targets.rules import check_standards
+
+
+@dataclass(frozen=True)
+class BoardBuild:
+    project: Project
+    plan: Plan
+    target: Target
+    identity: Identity
+    board: str
+    remote: RemoteBuild
+
+    @property
+    def artifacts(self) -> dict[str, Path]:
+        folder = self.project.root / self.remote.build_dir
+        return {each.artifact: folder / each.output.path for each in self.plan.products}
+
+
+def build_on_board(
+    folder: Path, target_name: str | None, settings: Settings, access: Access, jobs: int | None
+) -> BoardBuild:
+    """`jobs` is at most what is used; by default the board's cores."""
+    project = load_project(folder)
+    name = board_target(project, target_name, access)
+    with board_for(project, name, settings, access) as board:
+        return build_there(board, project, name, settings, jobs)
+
+
+def build_there(
+    board: Machine, project: Project, name: str, settings: Settings, jobs: int | None = None
+) -> BoardBuild:
+    place = project_folder(board, project, f"build-{build_name(name, settings)}")
+    with writing_outputs(project.root, settings.reporter) as ledger:
+        # Both questions travel at once. Nothing waits for the thread: closing the board ends it.
+        pool = ThreadPoolExecutor(1)
+        asking = pool.submit(identify, board)
+        pool.shutdown(wait=False)
+        found, identity = survey(board, place), asking.result()
+        target = target_on(identity, board.name, project, name, settings)
+        target = replace(target, cuda=identity.cuda or target.cuda)  # it may have been upgraded
+        check_standards(project, target)
+        plan = plan_project(project, settings, target=target)
+        plan = fit_plan(project, plan, target, settings.reporter, cross=False)
+        check_requirements(target, plan.libraries)
+        there = replace(settings, jobs=jobs_for(identity, jobs))
+        remote = build_on(board, project, plan, target, there, ledger, found=found, runs_there=True)
+    return BoardBuild(project, plan, target, identity, board.name, remote)

@@ -1,0 +1,35 @@
+"""What the user allows, and supplies, for reaching a board."""
+
+import getpass
+import sys
+import threading
+from dataclasses import dataclass, field
+
+PASSWORD = "CUBUILD_SSH_PASSWORD"
+JUMP_PASSWORD = "CUBUILD_SSH_JUMP_PASSWORD"  # so that a jump host never sees the board's
+
+_ONE_QUESTION = threading.Lock()  # several boards may be reached at once
+
+
+def _at_terminal() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+
+
+@dataclass(frozen=True)
+class Access:
+    ssh: str | None = None  # in place of the target's
+    accept_host_key: bool = False  # a new one, never a changed one
+    interactive: bool = field(default_factory=_at_terminal)
+
+    def ask(self, question: str, *, secret: bool) -> str:
+        """The answer, which is empty if there is nobody to ask."""
+        if not self.interactive:
+            return ""
+        with _ONE_QUESTION:
+            if secret:
+                try:
+                    return getpass.getpass(question)
+                except EOFError:
+                    return ""
+            print(question, end="", file=sys.stderr, flush=True)
+            return sys.stdin.readline().strip()

@@ -1,0 +1,1 @@
+"""Sends a project to a Machine, builds it there and runs it there."""

@@ -1,0 +1,57 @@
+"""An aarch64 Debian root with g++, make and nvcc, and with no Python, rsync or CMake."""
+
+import os
+import sys
+import zipfile
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from cubuild.base.files import exclusive, staged
+from cubuild.base.report import Reporter
+from tests.helpers import ROOT, run
+
+_FOLDER = ROOT / ".test_cache/arm-root-1"
+_PACKAGES = "bash,coreutils,dash,findutils,g++,grep,libc-bin,make,mawk,sed,tar,util-linux"
+_WHEELS = ("cuda-nvcc", "nvvm", "cuda-crt", "cuda-runtime", "cuda-cccl")
+_PLATFORMS = ("manylinux2014_aarch64", "manylinux_2_27_aarch64", "manylinux_2_28_aarch64")
+
+
+def as_root(*argv):
+    return [*([] if os.geteuid() == 0 else ["sudo"]), *argv]
+
+
+def arm_root() -> Path:
+    """Made on first use. Treat it as read-only."""
+    with exclusive(_FOLDER.with_suffix(".lock"), Reporter(), "the aarch64 root"):
+        if not _FOLDER.is_dir():
+            with staged(_FOLDER) as root:
+                _extract_debian(root)
+                _add_cuda(root / "usr/local")
+    return _FOLDER
+
+
+def _extract_debian(root):
+    options = ["--variant=extract", "--arch=arm64", f"--include={_PACKAGES},base-files"]
+    run(*as_root("mmdebstrap", *options, "bookworm", root, "http://deb.debian.org/debian"))
+    run(*as_root("rm", "-rf", root / "dev", root / "usr/share/doc", root / "usr/share/locale"))
+    run(*as_root("chown", "-hR", f"{os.getuid()}:{os.getgid()}", root))
+    # What the packages' install scripts would have done.
+    for link, program in {"awk": "mawk", "cc": "gcc", "c++": "g++"}.items():
+        (root / "usr/bin" / link).symlink_to(program)
+    run("qemu-aarch64-static", root / "sbin/ldconfig", "-r", root, status=None)
+
+
+def _add_cuda(local):
+    with TemporaryDirectory() as wheels:
+        platforms = [f"--platform={platform}" for platform in _PLATFORMS]
+        specs = [f"nvidia-{name}==13.0.*" for name in _WHEELS]
+        run(sys.executable, "-m", "pip", "download", "--no-deps", "-d", wheels, *platforms, *specs)
+        for wheel in Path(wheels).iterdir():
+            with zipfile.ZipFile(wheel) as archive:
+                for member in archive.infolist():
+                    name = member.filename.removeprefix("nvidia/cu13/")
+                    if name != member.filename and not member.is_dir():
+                        member.filename = name
+                        Path(archive.extract(member, local / "cuda-13.0")).chmod(0o755)
+    (local / "cuda-13.0/lib64").symlink_to("lib")
+    (local / "cuda").symlink_to("cuda-13.0")
