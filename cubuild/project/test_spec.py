@@ -1,19 +1,135 @@
 """The `tests` section of the project file."""
 
-from typing import Annotated
+import re
+import warnings
+from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
-from cubuild.project.fields import Command, about
+from cubuild.base.errors import nearest
+from cubuild.project import forms
+from cubuild.project.fields import Command, about, form
+from cubuild.project.scalars import TRUTH
+
+_WHOLE = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+_DTYPES = {name: name for name in (*_WHOLE, "float16", "float32", "float64", "bool")}
+_DTYPES |= {name: name for name in ("complex64", "complex128")}
+# As C and MATLAB call them.
+_DTYPES |= {f"{name}_t": name for name in _WHOLE}
+_DTYPES |= {"half": "float16", "float": "float32", "single": "float32", "double": "float64"}
+_DTYPES |= {"int": "int32", "logical": "bool"}
+
+
+def _dtype(text: str) -> str:
+    if text.lower() not in _DTYPES:
+        raise forms.RefusedError(f"unknown element type {text!r}", nearest(text, _DTYPES))
+    return _DTYPES[text.lower()]
+
+
+def _regex(text: str) -> str:
+    if re.search(r"\[:[a-z]+:\]", text):
+        remedy = r"patterns are Python's: write \d, \s, \w or a range such as [a-z]"
+        raise forms.RefusedError(f"{text!r} holds a POSIX character class", remedy)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            re.compile(text)
+    except (re.error, OverflowError, RecursionError) as error:
+        remedy = r"put \ before a character that is meant as itself, or use `stdout` for plain text"
+        message = f"{text!r} is not a regular expression: {error}"
+        raise forms.RefusedError(message, remedy) from None
+    return text
+
+
+def _output(text: str) -> str:
+    path = forms.PATH.clean(text)
+    if re.match(r"/|[A-Za-z]:|\.\.?(/|$)", path):
+        remedy = "name a file below the folder that the test runs in, such as out.bin"
+        raise forms.RefusedError(f"the output {text!r} lies outside bin/", remedy)
+    return path
+
+
+def _variable(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", text):
+        raise forms.RefusedError(f"{text!r} is not a variable's name", "write {NAME: value}")
+    return text
+
+
+_Text = Annotated[str, form(forms.TextForm("text", forms.ARGUMENT.clean))]
+_Path = Annotated[str, form(forms.PATH)]
+_Tolerance = Annotated[float, Meta(ge=0, le=1e300)]
+
+
+class Comparison(Struct, frozen=True, kw_only=True):
+    reference: Annotated[
+        _Path, about("The right values: a `.npy`, `.mat`, `.csv` or raw file in the project.")
+    ]
+    atol: Annotated[_Tolerance, about("The difference that is allowed in each element.")] = 0
+    rtol: Annotated[_Tolerance, about("Allowed on top, as a fraction of the reference.")] = 0
+    dtype: Annotated[
+        Annotated[str, form(forms.TextForm("type", _dtype))] | None,
+        about("The elements of a raw file, such as `float32`. Default: the other file's."),
+    ] = None
+    variable: Annotated[
+        str | None, about("Which variable of a `.mat` file, if it has several.")
+    ] = None
+    order: Annotated[
+        Literal["row", "column"] | None,
+        about("How a flat file lists a matrix. Default: `column` beside a `.mat`, else `row`."),
+    ] = None
 
 
 class Expect(Struct, frozen=True, kw_only=True):
     status: Annotated[int, Meta(ge=0, le=255), about("The exit status.")] = 0
-    stdout: Annotated[str | None, about("Text that the standard output must hold.")] = None
+    stdout: Annotated[_Text | None, about("Text that the standard output must hold.")] = None
+    stderr: Annotated[_Text | None, about("Text that the standard error must hold.")] = None
+    pattern: Annotated[
+        Annotated[str, form(forms.TextForm("regular expression", _regex))] | None,
+        about("Must match somewhere in the standard output. `^` and `$` match at each line."),
+    ] = None
+    files: Annotated[
+        dict[Annotated[str, form(forms.TextForm("path", _output))], _Path | Comparison],
+        about("Files that the test writes under `bin/`, each with its reference."),
+    ] = field(default_factory=dict)
+    kernels: Annotated[
+        tuple[_Text, ...],
+        about("Kernels that must really run, by any part of their names; `true` for any kernel."),
+    ] = ()
+    baseline: Annotated[
+        _Path | None,
+        about("A file from `profile --save-baseline`. No kernel may be slower than it says."),
+    ] = None
+    slowdown: Annotated[
+        float, Meta(ge=0, le=1e6), about("By how many percent a kernel may miss `baseline`.")
+    ] = 10
+
+    @property
+    def kernel_names(self) -> tuple[str, ...] | None:
+        """Empty if any kernel will do, and None if none need run."""
+        truth = TRUTH.get(self.kernels[0].lower()) if len(self.kernels) == 1 else None
+        if truth is None:
+            return self.kernels or None
+        return () if truth else None
+
+    @property
+    def is_traced(self) -> bool:
+        return self.kernel_names is not None or self.baseline is not None
+
+    @property
+    def comparisons(self) -> dict[str, Comparison]:
+        return {
+            output: Comparison(reference=each) if isinstance(each, str) else each
+            for output, each in self.files.items()
+        }
 
 
 class Test(Struct, frozen=True, kw_only=True):
     run: Annotated[Command, about("An executable artifact, then its arguments. Runs in `bin/`.")]
+    env: Annotated[
+        dict[Annotated[str, form(forms.TextForm("name", _variable))], _Text],
+        about("Environment variables for the program."),
+    ] = field(default_factory=dict)
+    timeout: Annotated[float, Meta(gt=0, le=1e6), about("Seconds until it is ended.")] = 300
     gpu: Annotated[
         bool | None,
         about(

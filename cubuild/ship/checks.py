@@ -28,7 +28,6 @@ class Check:
 
 
 def make_checks(project: Project, plan: Plan) -> list[Check]:
-    built = {each.output.path for p in plan.products for each in (p, *p.data)}
     return [
         Check(
             name,
@@ -37,11 +36,19 @@ def make_checks(project: Project, plan: Plan) -> list[Check]:
             {
                 output: _digest(project, output, each.reference)
                 for output, each in test.expect.comparisons.items()
-                if f"bin/{output}" not in built  # the script deletes outputs before each run
+                if not is_built(plan, output)  # the script deletes outputs before each run
             },
         )
         for name, test in project.file.tests.items()
     ]
+
+
+def is_built(plan: Plan, output: str) -> bool:
+    """Whether a path under bin/ is, or holds, something that the build made."""
+    files = (
+        file for each in plan.products for file in (each.output, *(c.output for c in each.data))
+    )
+    return any(f"{file.path}/".startswith(f"bin/{output}/") for file in files)
 
 
 def for_grep(pattern: str) -> str | None:

@@ -1,0 +1,129 @@
+"""Builds a project in a container, with its bundle's Makefile."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cubuild.api.images import ImageChoice, ImageKind, obtain_image
+from cubuild.api.planning import check_generated_code, plan_project
+from cubuild.api.targeting import find_target
+from cubuild.base.errors import InputError, Problem
+from cubuild.base.ledger import STATE_FOLDER, Ledger, writing_outputs
+from cubuild.base.settings import Settings
+from cubuild.deps.model import Toolchain
+from cubuild.deps.toolchain import resolve_toolchain
+from cubuild.machines.container import ContainerMachine
+from cubuild.machines.container_engine import Engine, Image
+from cubuild.plan.fit import check_cubins, fit_plan
+from cubuild.plan.model import Copy, File, Plan
+from cubuild.project.load import load_project
+from cubuild.project.model import Project
+from cubuild.remote.make import build_name, build_on
+from cubuild.remote.sync import survey
+from cubuild.ship.bundle import bundle_files
+from cubuild.ship.preset import with_toolchain
+from cubuild.targets.model import Target
+from cubuild.targets.rules import check_standards
+
+_SYSTEM_FOLDERS = tuple(map(Path, ("/", "/usr", "/usr/lib", "/usr/include", "/lib")))
+
+
+@dataclass(frozen=True)
+class ContainerBuild:
+    project: Project
+    plan: Plan
+    target: Target
+    toolchain: Toolchain | None  # of a cross image
+    kind: ImageKind
+    image: Image
+    foreign: bool  # the whole container is emulated
+    machine: ContainerMachine
+    inside: str  # the container's folder that holds bin/ and lib/
+    folder: Path  # the same here
+    ran: tuple[str, ...]
+
+    @property
+    def artifacts(self) -> dict[str, Path]:
+        return {each.artifact: self.folder / each.output.path for each in self.plan.products}
+
+
+@contextmanager
+def built_in_container(
+    folder: Path, target_name: str, choice: ImageChoice, settings: Settings
+) -> Iterator[ContainerBuild]:
+    """The container runs until the block ends."""
+    project = load_project(folder)
+    target = find_target(target_name, project, settings)
+    check_standards(project, target)
+    engine = Engine(settings)
+    with writing_outputs(project.root, settings.reporter) as ledger:
+        plan = plan_project(project, settings, target=target)
+        kind, image = obtain_image(engine, project, target, choice, settings)
+        plan = fit_plan(project, plan, target, settings.reporter, cross=kind == "cross")
+        check_cubins(project, plan, target)
+        toolchain = None
+        if kind == "cross":
+            toolchain = resolve_toolchain(target, plan.libraries, settings, project.root)
+            check_generated_code(project, toolchain)
+            plan, target = _with_libraries(plan, toolchain), toolchain.target
+        content = bundle_files(project, plan, target, settings)
+        if toolchain:
+            content = with_toolchain(content, toolchain, _identify(toolchain))
+        work = _work_folder(project, f"{build_name(target.name, settings)}/{kind}", image, ledger)
+        mounts = _toolchain_folders(toolchain, settings) if toolchain else []
+        with ContainerMachine(engine, image, work, mounts) as machine:
+            found = survey(machine, f"{machine.work_folder}/bundle")
+            done = build_on(
+                *(machine, project, plan, target, settings, ledger),
+                found=found,
+                content=content,
+                toolchain=toolchain,
+            )
+            yield ContainerBuild(
+                *(project, plan, target, toolchain, kind, image, image.cpu != engine.cpu),
+                *(machine, done.folder, project.root / done.build_dir, done.ran),
+            )
+
+
+def _work_folder(project: Project, purpose: str, image: Image, ledger: Ledger) -> Path:
+    """Kept for the next build. Nothing that another image made is used again."""
+    parent = f"{STATE_FOLDER}/containers/{purpose}"
+    path = f"{parent}/{image.id.removeprefix('sha256:')[:12]}"
+    ledger.remove(set(ledger.under(parent)) - {path})
+    ledger.add([path])
+    return project.root / path
+
+
+def _with_libraries(plan: Plan, toolchain: Toolchain) -> Plan:
+    """The shared libraries that the target lacks travel as data does."""
+    copies = (
+        Copy(File("project", str(library)), File("build", f"lib/{library.name}"))
+        for library in toolchain.local_libraries
+    )
+    first, *others = plan.products
+    return replace(plan, products=(replace(first, data=(*first.data, *copies)), *others))
+
+
+def _identify(toolchain: Toolchain) -> str:
+    states = (path.stat() for path in toolchain.watched if path.is_file())
+    facts = toolchain.packages, [(each.st_size, each.st_mtime_ns) for each in states]
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
+
+
+def _toolchain_folders(toolchain: Toolchain, settings: Settings) -> list[Path]:
+    """What cubuild fetched, and whatever else the target names. Each keeps its path."""
+    libraries = toolchain.libraries.values()
+    folders = [settings.home, toolchain.cuda_root, *filter(None, [toolchain.sysroot])]
+    folders += (f for each in libraries for f in (*each.include_dirs, *each.library_dirs))
+    if name := toolchain.target.compiler:
+        program = shutil.which(name, path=settings.environ.get("PATH")) or name
+        folders += (path.parent.parent for path in (Path(program), Path(program).resolve()))
+    if own := next((each for each in folders if each in _SYSTEM_FOLDERS), None):
+        message = f"the toolchain of {toolchain.target.name} is installed in {own}"
+        remedy = "a container cannot share that folder: build without one, or use a native image"
+        raise InputError(Problem(message, remedy))
+    tops = {each for each in folders if each.is_dir()}
+    return sorted(each for each in tops if tops.isdisjoint(each.parents))

@@ -1,0 +1,116 @@
+"""Which image a container build runs in. cubuild.lock pins the answer."""
+
+import hashlib
+import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import yaml
+from msgspec import Struct
+
+from cubuild.base.errors import InputError, Problem
+from cubuild.base.files import shipped
+from cubuild.base.settings import Settings
+from cubuild.deps.lock import LOCK_FILE, drift, read_section, write_record
+from cubuild.project.model import Project
+from cubuild.targets.model import Target
+
+if TYPE_CHECKING:
+    from cubuild.machines.container_engine import Engine, Image
+
+# cross: the engine's CPU, with cubuild's toolchain. native: the target's CPU, with its own nvcc.
+ImageKind = Literal["cross", "native"]
+
+_SECTION = "containers"
+
+
+@dataclass(frozen=True)
+class ImageChoice:
+    """From the command line. What is left open falls to the target's keys, then to defaults."""
+
+    kind: ImageKind | None = None
+    image: str | None = None  # used as it is
+    base: str | None = None  # goes under a definition from docker/
+
+
+class ImagePin(Struct, frozen=True, omit_defaults=True):
+    image: str
+    digest: str
+    definition: str | None = None  # its SHA-256, unless the image is used as it is
+
+
+def obtain_image(
+    engine: "Engine", project: Project, target: Target, choice: ImageChoice, settings: Settings
+) -> tuple[ImageKind, "Image"]:
+    choice = _with_target_keys(choice, project, target)
+    likely = choice.kind or ("cross" if sys.platform == "linux" and not target.native else "native")
+    name = choice.image or choice.base or _default_base(likely, target)
+    records = read_section(project.root, _SECTION, ImagePin)
+    pins = (records.get(f"{target.name}/{kind}") for kind in (likely, "cross", "native"))
+    pin = next((each for each in pins if each and each.image == name), None)
+    if settings.locked and not pin:
+        raise drift(project.root, f"does not pin the image {name}", "cubuild cross --container")
+    cpu = engine.cpu if likely == "cross" else target.cpu
+    base = _pinned(engine, pin, cpu, settings) if pin else _named(engine, name, cpu)
+    kind = choice.kind or ("native" if base.cpu == target.cpu else "cross")
+    _check_cpu(kind, base, engine, target)
+    definition = None if choice.image else (shipped("docker") / kind / "Dockerfile").read_text()
+    digest = pin.digest if pin else base.digest
+    record = ImagePin(name, digest, definition and _sha256(definition))
+    write_record(project.root, _SECTION, f"{target.name}/{kind}", record, settings)
+    if not definition:
+        return kind, base
+    tag = f"localhost/cubuild-{kind}:{_sha256(definition + base.id)[:16]}"
+    return kind, engine.find(tag) or engine.build(tag, definition, base)
+
+
+def _with_target_keys(choice: ImageChoice, project: Project, target: Target) -> ImageChoice:
+    spec = project.file.targets.get(target.name)
+    where = None
+    if spec and not (choice.image or choice.base):
+        choice = ImageChoice(choice.kind, spec.image, spec.base_image)
+        where = project.locate("targets", target.name, "base_image")
+    if choice.image and choice.base:
+        remedy = "keep the image to use it as it is, or the base image to have make and g++ added"
+        raise InputError(Problem("both an image and a base image are named", remedy, where))
+    return choice
+
+
+def _default_base(kind: ImageKind, target: Target) -> str:
+    table = yaml.load((shipped("docker") / "bases.yaml").read_text("utf-8"), yaml.BaseLoader)
+    if kind == "cross":
+        return str(table["cross"])
+    for name, jetpacks in table["native"].items():
+        if target.jetpack in jetpacks:
+            return str(name)
+    remedy = f"name an {target.cpu} image with its CUDA toolkit: --base-image, or `base_image:`"
+    raise InputError(Problem(f"cubuild knows no native image for {target.label}", remedy))
+
+
+def _named(engine: "Engine", name: str, cpu: str) -> "Image":
+    remedy = "check the name and the network; a private registry needs `docker login`"
+    return engine.find(name) or engine.pull(name, cpu, remedy)
+
+
+def _pinned(engine: "Engine", pin: ImagePin, cpu: str, settings: Settings) -> "Image":
+    remedy = "`cubuild lock --update` lets the next build take what that name means now"
+    current = engine.find(pin.image)
+    if current and pin.digest in (current.id, current.digest):
+        return current
+    image = engine.find_or_pull_digest(pin.image, pin.digest, cpu, remedy)
+    if current and current.id != image.id:
+        settings.reporter.note(f"{pin.image} has changed, but {LOCK_FILE} pins it: {remedy}")
+    return image
+
+
+def _check_cpu(kind: ImageKind, image: "Image", engine: "Engine", target: Target) -> None:
+    if kind == "cross" and target.native:
+        message = f"{image.name} cannot cross-compile for {target.name}, which is this machine"
+        raise InputError(Problem(message, f"use an {target.cpu} image that has nvcc"))
+    if image.cpu != (wanted := engine.cpu if kind == "cross" else target.cpu):
+        message = f"{image.name} is for {image.cpu}, but a {kind} image must be for {wanted}"
+        raise InputError(Problem(message, "leave out --image-kind, or name another image"))
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,205 @@
+"""A container, as a Machine. It ends when cubuild's connection to it closes, however that comes."""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from docker.errors import DockerException
+from docker.types import Mount
+from docker.utils.socket import STDERR, SocketError, frames_iter
+
+from cubuild.base.causes import CAUSES
+from cubuild.base.errors import Problem, UnavailableError
+from cubuild.machines import marks
+from cubuild.machines.container_engine import Engine, Image
+from cubuild.machines.feeder import Feeder
+from cubuild.machines.model import Command, Machine, Sink
+
+_LABEL = "cubuild.folder"
+_READY = b"ready\n"
+# As process 1, a shell that waits also collects the orphans.
+_WAIT = "echo ready; cat >/dev/null; exit 0"
+# Engines differ in how they report a missing folder or program; a shell does not. It sets the
+# variables itself, so that LD_PRELOAD and the like act on the program alone.
+_START = """cd -- "$0" || exit 127
+while [ "$1" != -- ]; do export "$1"; shift; done
+shift; exec "$@"
+"""
+
+
+class ContainerMachine(Machine):
+    """It has no network, and can write only to `folder`, which it sees as its work folder."""
+
+    work_folder = "/cubuild"
+
+    def __init__(
+        self, engine: Engine, image: Image, folder: Path, read_only: Sequence[Path] = ()
+    ) -> None:
+        self.name = f"a container of {image.name}"
+        self._engine, self._image, self._api = engine, image, engine.api
+        self._folder, self._read_only = folder, read_only
+        self._id = ""
+        self._lifeline: _Stream | None = None
+
+    def __enter__(self) -> "ContainerMachine":
+        self._folder.mkdir(parents=True, exist_ok=True)
+        try:
+            self._start()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def close(self) -> None:
+        if self._lifeline:
+            self._lifeline.close()
+        if self._id:
+            with suppress(DockerException, OSError):  # it may have gone by itself
+                self._api.wait(self._id, timeout=5)
+            self._remove(self._id)
+        self._id, self._lifeline = "", None
+
+    def execute(self, command: Command, stdout: Sink, stderr: Sink) -> int | None:
+        mark = marks.new_mark()
+        marked = replace(command, env={**command.env, marks.VARIABLE: mark})
+        status = None
+        try:
+            status = self._execute(marked, stdout, stderr)
+        finally:
+            if status is None:
+                stop = Command(("sh", "-c", marks.STOP + 'stop "$0"', mark), timeout=30)
+                with suppress(UnavailableError):
+                    self._execute(stop, len, len)
+        return status
+
+    def _start(self) -> None:
+        remedy = "the engine must run on this machine, and be allowed to mount the project's folder"
+        with self._engine.asking(f"start {self.name}", remedy):
+            self._remove_unstarted()
+            self._id = self._create()
+            streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+            self._lifeline = _Stream(self._api.attach_socket(self._id, streams))
+            self._api.start(self._id)
+            said = b""
+            for _, block in self._lifeline.frames():
+                said += block
+                if said.endswith(_READY):
+                    return
+        text = said.decode(errors="replace").strip() or "it ended at once"
+        if "exec format error" in text.lower():
+            evidence = f"{self._image.name} is for {self._image.cpu}"
+            raise UnavailableError(CAUSES["no-emulation"].problem(evidence))
+        raise UnavailableError(Problem(f"cannot start {self.name}: {text}", "it needs /bin/sh"))
+
+    def _create(self) -> str:
+        engine = self._engine
+        mounts = [Mount(str(each), str(each), "bind", read_only=True) for each in self._read_only]
+        with_gpu = engine.has_gpu_runtime and self._image.cpu == engine.cpu
+        host = self._api.create_host_config(
+            auto_remove=True,
+            network_mode="none",
+            mounts=[Mount(self.work_folder, str(self._folder), "bind"), *mounts],
+            security_opt=["label=disable"],  # else SELinux would need the user's files relabelled
+            userns_mode="host" if engine.remaps_users else None,
+            runtime="nvidia" if with_gpu else None,
+        )
+        # In a rootless engine, root is the user.
+        is_user = engine.rootless or not hasattr(os, "getuid")
+        created = self._api.create_container(
+            self._image.id,
+            entrypoint=["/bin/sh", "-c"],
+            command=[_WAIT],
+            user="0:0" if is_user else f"{os.getuid()}:{os.getgid()}",
+            environment={"HOME": "/tmp", **({"NVIDIA_VISIBLE_DEVICES": "all"} if with_gpu else {})},
+            stdin_open=True,
+            labels={_LABEL: str(self._folder)},
+            host_config=host,
+            use_config_proxy=False,
+        )
+        return str(created["Id"])
+
+    def _remove_unstarted(self) -> None:
+        """What a cubuild left that was killed between creating a container and starting it."""
+        for each in self._api.containers(all=True, filters={"label": _LABEL, "status": "created"}):
+            if each["Labels"][_LABEL] == str(self._folder):
+                self._remove(each["Id"])
+
+    def _remove(self, container: str) -> None:
+        with suppress(DockerException, OSError):
+            self._api.remove_container(container, v=True, force=True)
+
+    def _execute(self, command: Command, stdout: Sink, stderr: Sink) -> int | None:
+        variables = (f"{name}={value}" for name, value in command.env.items())
+        folder = command.cwd or self.work_folder
+        argv = ["/bin/sh", "-c", _START, folder, *variables, "--", *command.argv]
+        asking = partial(self._engine.asking, f"run {command.argv[0]} in {self.name}")
+        with asking():
+            job = self._api.exec_create(self._id, argv, stdin=True)
+            stream = _Stream(self._api.exec_start(job, socket=True))
+        if not stream.relay(command, stdout, stderr):
+            return None
+        with asking():
+            while (state := self._api.exec_inspect(job))["Running"]:
+                time.sleep(0.01)
+        return int(state["ExitCode"])
+
+
+class _Stream:
+    """A process's input and outputs, over one connection to the engine."""
+
+    def __init__(self, connection: Any) -> None:
+        self._connection = connection  # closes the socket when it is dropped
+        self._socket = getattr(connection, "_sock", connection)
+        self._socket.settimeout(None)
+
+    def frames(self) -> Iterator[tuple[int, bytes]]:
+        with suppress(OSError, SocketError):
+            yield from frames_iter(self._connection, tty=False)
+
+    def relay(self, command: Command, stdout: Sink, stderr: Sink) -> bool:
+        """Pass data both ways until the process ends. False if its time ran out first."""
+        feeder = Feeder(command.stdin, self._write, partial(self._shut, socket.SHUT_WR))
+        ended, cut = threading.Event(), threading.Event()
+        watch = partial(self._watch, command.timeout, feeder, ended, cut)
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            for kind, block in self.frames():
+                (stderr if kind == STDERR else stdout)(block)
+        finally:
+            ended.set()
+            self.close()
+        feeder.check()
+        return not cut.is_set()
+
+    def close(self) -> None:
+        self._shut(socket.SHUT_RDWR)
+
+    def _watch(
+        self, timeout: float | None, feeder: Feeder, ended: threading.Event, cut: threading.Event
+    ) -> None:
+        started = time.monotonic()
+        with suppress(Exception):  # the feeder's error, which `relay` raises
+            while timeout is None or time.monotonic() - started < timeout:
+                if ended.wait(0.05):
+                    return
+                feeder.check()
+        cut.set()
+        self.close()
+
+    def _write(self, block: bytes) -> bool:
+        try:
+            self._socket.sendall(block)
+        except OSError:
+            return False
+        return True
+
+    def _shut(self, how: int) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(how)

@@ -1,0 +1,67 @@
+"""Checks that a program or library loads with every symbol bound. None of its code runs."""
+
+import re
+import time
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from cubuild.base.causes import explain
+from cubuild.base.errors import Problem
+from cubuild.machines.model import Result
+from cubuild.remote.loads import load_problems
+from cubuild.smoke.model import Outcome, Site, Verdict
+from cubuild.verify.binary import read_binary
+from cubuild.verify.finding import some_of
+
+# What `ldd -r` sets.
+_TRACE = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_BIND_NOW": "1", "LD_WARN": "1"}
+_LOADERS = {
+    "aarch64": "/lib/ld-linux-aarch64.so.1",
+    "x86_64": "/lib64/ld-linux-x86-64.so.2",
+    "arm": "/lib/ld-linux-armhf.so.3",
+}
+_DRIVER = ("libcuda.so*", "libnvidia-*", "libnvdla*", "libcudla*", "libnvrm*", "libnvos*")
+_PATIENCE = 300
+
+
+def check_loading(site: Site) -> Iterator[Outcome]:
+    for product in site.plan.products:
+        if product.kind in ("executable", "shared"):
+            yield _check(site, product.output.path)
+
+
+def _check(site: Site, path: str) -> Outcome:
+    binary = read_binary(site.local / path)
+    if binary.kind == "executable" and not binary.interpreter:  # a static link binds everything
+        return Outcome(path, "loads", "load")
+    started = time.monotonic()
+    result = _trace(site, path, {})
+    missing = _missing(result)
+    # A preloaded library answers to its soname, whatever its file is called.
+    if stubs := [str(s) for s in site.stubs if any(m.startswith(s.name) for m in missing)]:
+        result = _trace(site, path, {"LD_PRELOAD": ":".join(stubs)})
+    verdict, problems = _judge(site, path, result)
+    seconds = time.monotonic() - started
+    return Outcome(path, verdict, "load", tuple(problems), seconds, result.status)
+
+
+def _trace(site: Site, path: str, env: dict[str, str]) -> Result:
+    argv = [f"{site.sysroot or ''}{_LOADERS[site.target.cpu]}", f"{site.folder}/{path}"]
+    return site.machine.run(argv, env={**site.env, **_TRACE, **env}, timeout=_PATIENCE)
+
+
+def _missing(result: Result) -> list[str]:
+    return list(dict.fromkeys(re.findall(r"(\S+) => not found", result.stdout)))
+
+
+def _judge(site: Site, path: str, result: Result) -> tuple[Verdict, list[Problem]]:
+    missing = _missing(result)
+    provided = (*_DRIVER, *site.target.sonames) if site.sysroot else _DRIVER
+    if missing and all(any(fnmatchcase(name, each) for each in provided) for name in missing):
+        message = f"it needs {some_of(missing)}, which only the target itself has"
+        return "not run", [Problem(message, "check it there, or copy them with `board sysroot`")]
+    problems = list(load_problems(path, f"{result.stdout}\n{result.stderr}", site.machine))
+    if result.status and not problems:
+        cause = result.stderr.strip() or f"exit status {result.status}"
+        problems = [Problem(f"the loader failed: {cause}"), *explain(result.stderr)]
+    return "fail" if problems else "loads", problems
