@@ -105,6 +105,14 @@ compilers:
           omit: *system
           drop: [info/*, share/*]
         - *sysroot
+        # Every target has zlib, and cuDNN needs it to start under emulation.
+        - &zlib
+          source: conda
+          cpu: "{cpu}"
+          specs: [libzlib]
+          omit: [libgcc*, libgomp, _*_mutex]
+          drop: [info/*]
+          move: {lib: system}
       write:
         bin/clang++: |
           #!/bin/sh
@@ -127,6 +135,7 @@ compilers:
       packages:
         - {source: conda, specs: [gxx_impl_linux-aarch64 13.4.0.*], omit: *system, drop: *gcc-files}
         - *sysroot
+        - *zlib
       append: *older-libstdcxx
       cxx: "bin/{triple}-g++"
       strip: *libstdcxx
@@ -137,6 +146,7 @@ compilers:
       packages:
         - {source: conda, specs: ["gxx_impl_{conda} 14.*"], omit: *system, drop: *gcc-files}
         - *sysroot
+        - *zlib
       cxx: "bin/{triple}-g++"
     aarch64: *gcc-14
 
@@ -146,5 +156,6 @@ compilers:
       packages:
         - {source: conda, specs: ["gxx_impl_{conda} {own_gcc}.*"], omit: *system, drop: *gcc-files}
         - *sysroot
+        - *zlib
       cxx: "bin/{triple}-g++"
     aarch64: *own-gcc

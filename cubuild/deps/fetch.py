@@ -76,7 +76,7 @@ def fetched_compiler(folder: Path, recipe: Recipe, target: Target, settings: Set
         compiler,
         triple=f"{target.cpu}-linux-gnu",
         sysroot=folder / triple / "sysroot",
-        runtime_dirs=(*runtimes, *older),
+        runtime_dirs=(*runtimes, *older, folder / "system"),
     )
 
 

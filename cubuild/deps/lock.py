@@ -81,7 +81,7 @@ def drift(root: Path, how: str, remedy: str = "cubuild lock") -> InputError:
 def _text(sections: Mapping[str, Mapping[str, Any]]) -> str:
     ordered = {name: dict(sorted(sections[name].items())) for name in sorted(sections)}
     body = {"format": FORMAT, **ordered}
-    return _HEADING + yaml.safe_dump(body, sort_keys=False, width=10_000, allow_unicode=True)
+    return _HEADING + yaml.safe_dump(body, sort_keys=False, width=10_000)
 
 
 def _parse(content: bytes) -> Sections:

@@ -39,11 +39,11 @@ class Selector:
     def select(self, names: Sequence[str]) -> Selection:
         chosen = self._selection
         pending = [(name, True) for name in names]
-        for name, is_needed in pending:
+        for name, may_fetch in pending:
             library = self._catalogue[name]
             if name in (*OF_THE_TOOLKIT, *chosen.found, *chosen.recipes) or library.pkg_config:
                 continue
-            self._choose(library, is_needed)
+            self._choose(library, may_fetch, is_used=name in names)
             # Whoever installed a library has also seen to what it needs.
             pending += [(other, name in chosen.recipes) for other in self._companions(library)]
         return chosen
@@ -52,7 +52,7 @@ class Selector:
         names = (*library.needs, *library.implies, *(library.loads if self._target.native else ()))
         return [n for n in names if numbers(self._catalogue[n].since) <= numbers(self._cuda)]
 
-    def _choose(self, library: Library, is_needed: bool) -> None:
+    def _choose(self, library: Library, may_fetch: bool, is_used: bool) -> None:
         target, wanted = self._target, self._target.requirement(library.name)
         on_disk = target.packages in (None, "installed") and not wanted.archive
         places, unfit = [], []
@@ -64,14 +64,12 @@ class Selector:
                     self._selection.found[library.name] = found
                     return
                 unfit.append(found)
-        if not is_needed:
-            return
         is_final = named_place(library, target.cpu, self._environ) in places or (
             unfit and not target.native  # a sysroot's copy is the one that the target will load
         )
-        if recipe := not is_final and library_recipe(library.name, target, self._cpu):
+        if recipe := may_fetch and not is_final and library_recipe(library.name, target, self._cpu):
             self._selection.recipes[library.name] = recipe
-        else:
+        elif is_used:
             raise self._refusal(library, places, unfit)
 
     def _refusal(
