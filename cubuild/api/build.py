@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cubuild.api.planning import check_generated_code, plan_project
+from cubuild.api.targeting import find_target
 from cubuild.base.errors import Problem, UnavailableError
 from cubuild.base.files import shipped
 from cubuild.base.ledger import writing_outputs
@@ -13,14 +14,13 @@ from cubuild.deps.model import Toolchain
 from cubuild.deps.toolchain import resolve_toolchain
 from cubuild.engine.build import run_plan
 from cubuild.engine.snapshot import Snapshot
-from cubuild.engine.stamp import FileState
+from cubuild.engine.stamp import Basis
 from cubuild.engine.workspace import Workspace
 from cubuild.plan.fit import check_cubins, fit_plan
 from cubuild.plan.mex_hosts import with_mex_hosts
 from cubuild.plan.model import Plan
 from cubuild.project.load import load_project
 from cubuild.project.model import PROJECT_FILE, Project
-from cubuild.targets.resolve import resolve_target
 from cubuild.targets.rules import check_standards
 
 
@@ -31,8 +31,8 @@ class Built:
     toolchain: Toolchain
     folder: Path  # holds bin/ and lib/
     ran: tuple[str, ...]  # the steps that were stale
-    # Until one of these changes, building again does nothing. None if that cannot be promised.
-    depends_on: dict[str, FileState] | None = field(repr=False)
+    # Until a file in this changes, building again does nothing. None if that cannot be promised.
+    depends_on: Basis | None = field(repr=False)
 
     @property
     def artifacts(self) -> dict[str, Path]:
@@ -43,7 +43,7 @@ def build(folder: Path, target_name: str, settings: Settings) -> Built:
     snapshot = Snapshot(folder.resolve())
     snapshot.watch(PROJECT_FILE)
     project = load_project(folder)
-    target = resolve_target(target_name, project, settings.reporter)
+    target = find_target(target_name, project, settings, snapshot.depend_on)
     check_standards(project, target)
     if sys.platform != "linux":
         remedy = "use `cubuild bundle` and run make on the target, or build under WSL"
@@ -61,8 +61,7 @@ def build(folder: Path, target_name: str, settings: Settings) -> Built:
         build_dir = f"build/{target.name}{'-debug' if settings.debug else ''}"
         outcome = run_plan(Workspace(plan, toolchain, build_dir, snapshot, settings), ledger)
     _watch_cubuild_itself(snapshot)
-    depends_on = snapshot.states if outcome.settled else None
-    return Built(project, plan, toolchain, project.root / build_dir, outcome.ran, depends_on)
+    return Built(project, plan, toolchain, project.root / build_dir, outcome.ran, outcome.basis)
 
 
 def _watch_cubuild_itself(snapshot: Snapshot) -> None:

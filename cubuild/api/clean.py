@@ -16,7 +16,9 @@ def clean(folder: Path, target: str | None, settings: Settings) -> list[str]:
         load_project(folder)  # nothing was built, but this may be the wrong folder
         return []
     if target is not None:
-        name = resolve_target(target, load_project(folder), settings.reporter).name
+        project = load_project(folder)
+        is_own = target in (*project.file.targets, "board")  # these may need a board to resolve
+        name = target if is_own else resolve_target(target, project, settings.reporter).name
         with writing_outputs(folder, settings.reporter) as ledger:
             tops = product(("build", f"{STATE_FOLDER}/containers"), (name, f"{name}-debug"))
             return ledger.remove([path for top in tops for path in ledger.under("/".join(top))])

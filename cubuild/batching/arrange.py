@@ -2,18 +2,18 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from cubuild.batching.disk import Disk
 from cubuild.batching.grouping import Candidate, Group, cut, group
 from cubuild.batching.members import must_stay_members
-from cubuild.batching.model import ALONE, Arrangement, Batch, is_object, options_of
+from cubuild.batching.model import ALONE, Arrangement, Batch, Earlier, is_object, options_of
 from cubuild.batching.options import Options, read_options
 from cubuild.batching.units import Analysis, Unit
 from cubuild.plan.model import Arg, File, Plan, Step
 
 # Given each object's source and headers, where it was at the last build, if that should hold.
-Recall = Callable[[Mapping[File, Sequence[File]]], Mapping[File, str]]
+Recall = Callable[[Mapping[File, Sequence[File]]], Mapping[File, Earlier]]
 
 _C_SECONDS = 0.05
 
@@ -65,7 +65,7 @@ def _analyse(compiles: Sequence[Step], disk: Disk) -> dict[str, list[_Sources]]:
 
 
 def _candidates(
-    found: Sequence[_Sources], is_static: bool, earlier: Mapping[File, str]
+    found: Sequence[_Sources], is_static: bool, earlier: Mapping[File, Earlier]
 ) -> Iterator[Candidate]:
     members = must_stay_members([each.analysis for each in found]) if is_static else {}
     for each in found:
@@ -73,13 +73,12 @@ def _candidates(
             on_host = not each.analysis.is_cuda or not (
                 unit.obstacle or unit.needs_nvcc or each.options.for_host is None
             )
-            candidate = Candidate(
-                unit, each.options, on_host, earlier=earlier.get(unit.step.output, "")
-            )
             alone = unit.obstacle or _by_nature(unit) or members.get(unit, "")
-            if candidate.earlier == ALONE:
-                alone = alone or "it was edited, or its batch failed"
-            yield replace(candidate, alone=alone)
+            batch, is_edited = earlier.get(unit.step.output, ("", False))
+            # A batch for the host compiler costs little more than one of its files.
+            if batch == ALONE or (is_edited and not on_host):
+                alone = alone or "it was edited, or was alone at the last build"
+            yield Candidate(unit, each.options, on_host, alone, batch)
 
 
 def _by_nature(unit: Unit) -> str:

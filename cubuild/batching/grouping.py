@@ -12,9 +12,9 @@ from cubuild.cxx.facts import AMBIENT
 
 # Rough seconds, which only have to be right in proportion.
 _NVCC_START, _HOST_START, _UNKNOWN_HEADER = 1.0, 0.25, 2.0
-_NVCC_BYTES, _HOST_BYTES, _KERNEL, _FILE = 40_000, 40_000, 0.03, 0.01
+_NVCC_BYTES, _HOST_BYTES, _KERNEL, _FILE = 80_000, 60_000, 0.012, 0.005
 # The most work in one batch, in starts. This bounds its memory, and the cost of the next edit.
-_MOST_STARTS = {False: 4.0, True: 1.5}
+_MOST_STARTS = {False: 3.0, True: 1.2}
 # A source tries only the latest groups, so that time stays linear when every source clashes.
 _OPEN_GROUPS = 8
 
@@ -25,7 +25,7 @@ class Candidate:
     options: Options
     on_host: bool  # compiled by the host compiler
     alone: str = ""  # why it joins nothing
-    earlier: str = ""  # the batch that it was in at the last build, if it has not changed since
+    earlier: str = ""  # the batch that it was in at the last build, if that still counts
 
     @property
     def start(self) -> float:

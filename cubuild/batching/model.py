@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from cubuild.plan.model import Arg, File, Step
 
@@ -9,6 +10,13 @@ FOLDER = "obj/.batches"
 
 # In place of a batch's name.
 ALONE = "alone"
+
+
+class Earlier(NamedTuple):
+    """Where a source was at the last build."""
+
+    batch: str
+    is_edited: bool = False
 
 
 @dataclass(frozen=True)

@@ -40,20 +40,19 @@ def with_batches(plan: Plan, batches: Sequence[Batch], placing: Placing) -> Plan
     made = [_compile(batch, placing) for batch in batches]
     stand_in: dict[Arg, Step | None] = {s.output: None for batch in batches for s in batch.steps}
     stand_in |= {batch.anchor: step for batch, (step, _) in zip(batches, made, strict=True)}
-    rerouted = {step.output for step, _ in made if step.argv[0] != Var("NVCC")}
     steps = []
     for step in plan.steps:
         if step.output not in stand_in:
-            steps.append(step if step.source else _rejoined(step, stand_in, rerouted))
+            steps.append(step if step.source else _rejoined(step, stand_in))
         elif batch_step := stand_in[step.output]:
             steps.append(batch_step)
     texts = [text for _, text in made]
     if any(batch.host_options is not None for batch in batches):
         texts.append(Text(PRELUDE_FILE, "".join(f"#include <{name}>\n" for name in PRELUDE)))
-    return replace(plan, steps=tuple(steps), texts=(*plan.texts, *texts))
+    return replace(plan, steps=tuple(_without_host_code(steps)), texts=(*plan.texts, *texts))
 
 
-def _rejoined(step: Step, stand_in: Mapping[Arg, Step | None], rerouted: set[File]) -> Step:
+def _rejoined(step: Step, stand_in: Mapping[Arg, Step | None]) -> Step:
     def swapped(args: Sequence[_A]) -> Iterator[_A | File]:
         for arg in args:
             if arg not in stand_in:
@@ -62,11 +61,19 @@ def _rejoined(step: Step, stand_in: Mapping[Arg, Step | None], rerouted: set[Fil
                 yield batch.output
 
     argv, inputs = tuple(swapped(step.argv)), tuple(swapped(step.inputs))
-    # Editing host code then costs no device link.
-    if step.action == "device-link" and not rerouted.issuperset(inputs):
-        argv = tuple(arg for arg in argv if arg not in rerouted)
-        inputs = tuple(file for file in inputs if file not in rerouted)
     return replace(step, argv=argv, inputs=inputs)
+
+
+def _without_host_code(steps: Sequence[Step]) -> Iterator[Step]:
+    """A device link rests only on what nvcc compiled, so editing host code does not repeat it."""
+    members = {step.output: step.inputs for step in steps if step.action == "archive"}
+    on_host = {step.output for step in steps if step.argv[0] in (Var("CXX"), Var("CC"))}
+    for step in steps:
+        if step.action == "device-link":
+            objects = (member for file in step.inputs for member in members.get(file, (file,)))
+            device = tuple(file for file in objects if file not in on_host)
+            step = replace(step, inputs=device, after=step.inputs)
+        yield step
 
 
 def _compile(batch: Batch, placing: Placing) -> tuple[Step, Text]:

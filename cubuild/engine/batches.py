@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -11,7 +11,7 @@ import msgspec
 
 from cubuild.batching.arrange import arrange
 from cubuild.batching.disk import Disk
-from cubuild.batching.model import ALONE, FOLDER, Arrangement, Batch, is_object, options_of
+from cubuild.batching.model import ALONE, FOLDER, Arrangement, Batch, Earlier, is_object, options_of
 from cubuild.batching.rewrite import Placing, with_batches
 from cubuild.cxx.facts import Context, Facts, Outline
 from cubuild.engine.snapshot import digest_of
@@ -38,10 +38,11 @@ class Batcher:
         self._signatures: dict[File, str] = {}
         self._as_written: set[File] = set()
         self._by_output: dict[str, Batch] = {}
-        self.arrangement = self._arrange()
+        self.arrangement = Arrangement()
 
     def plan(self) -> Plan:
         """Call again after `dissolve`."""
+        self.arrangement = self._arrange()
         self._remember()
         self._by_output = {batch.output.path: batch for batch in self.arrangement.batches}
         return with_batches(self._space.plan, self.arrangement.batches, self.placing)
@@ -51,14 +52,17 @@ class Batcher:
         return self.arrangement.reasons.get(own.anchor if own else step.output)
 
     def dissolve(self, failed: Step, output: str) -> bool:
-        """Take apart the batches that may be to blame for a failure. False if there are none."""
-        blamed = [
-            batch
-            for batch in self.arrangement.batches
-            if batch.name in (failed.output.path if failed.members else output)
-        ]
-        self._drop(blamed, "its batch failed")
-        return bool(blamed)
+        """Take the sources that may be to blame out of their batches. False if none is in one."""
+        clue = failed.output.path if failed.members else output
+        steps = [s for batch in self.arrangement.batches if batch.name in clue for s in batch.steps]
+        errors = "\n".join(
+            line for line in output.splitlines() if "error" in line or "from" in line
+        )
+        named = [s for s in steps if failed.members and s.source and f"/{s.source.path}" in errors]
+        for step in named or steps:
+            signature = self._signatures[step.output]
+            self._space.state.placements[step.output.path] = Placement(signature, _AS_WRITTEN)
+        return bool(steps)
 
     def _arrange(self) -> Arrangement:
         space = self._space
@@ -70,14 +74,16 @@ class Batcher:
         if why:
             return Arrangement(reasons={s.output: why for s in space.plan.steps if is_object(s)})
         disk = _WatchedDisk(space)
-        self.arrangement = arrange(space.plan, disk, space.settings.jobs, self._recall)
+        found = arrange(space.plan, disk, space.settings.jobs, self._recall)
         space.state.facts = disk.encoded
-        batches = self.arrangement.batches
-        self._drop([b for b in batches if b.anchor in self._as_written], "its batch failed before")
-        return self.arrangement
+        return replace(
+            found,
+            batches=tuple(each for each in found.batches if each.anchor not in self._as_written),
+            reasons={**found.reasons, **dict.fromkeys(self._as_written, "it failed in a batch")},
+        )
 
-    def _recall(self, reads: Mapping[File, Sequence[File]]) -> dict[File, str]:
-        """Unchanged sources stay where they were. A few edited ones go alone; many start afresh."""
+    def _recall(self, reads: Mapping[File, Sequence[File]]) -> dict[File, Earlier]:
+        """Sources stay where they were, unless so many have changed that those start afresh."""
         space = self._space
         texts = {text.output: digest_of(text.content) for text in space.plan.texts}
         commands: dict[object, str] = {}
@@ -86,26 +92,16 @@ class Batcher:
                 commands[options] = digest_of(space.renderer.argv(options), space.tools)
             digests = (texts.get(f) or space.snapshot.digest(f.path) for f in reads[step.output])
             self._signatures[step.output] = digest_of(commands[options], *digests)
-        kept, edited = {}, []
+        kept, edited = {}, {}
         for file, signature in self._signatures.items():
-            before = space.state.placements.get(file.path)
-            if before and before.signature == signature:
-                kept[file] = before.batch
+            before = space.state.placements.get(file.path, Placement("", ALONE))
+            batch = ALONE if before.batch == _AS_WRITTEN else before.batch
+            if before.signature != signature:
+                edited[file] = Earlier(batch, is_edited=True)
             else:
-                edited.append(file)
-        self._as_written = {file for file, batch in kept.items() if batch == _AS_WRITTEN}
-        is_few = bool(kept) and len(edited) <= max(space.settings.jobs, 2)
-        return kept | dict.fromkeys([*self._as_written, *(edited if is_few else ())], ALONE)
-
-    def _drop(self, batches: Iterable[Batch], why: str) -> None:
-        files = {step.output: batch.seconds for batch in batches for step in batch.steps}
-        self._as_written.update(files)
-        self.arrangement = replace(
-            self.arrangement,
-            batches=tuple(each for each in self.arrangement.batches if each.anchor not in files),
-            reasons={**self.arrangement.reasons, **dict.fromkeys(files, why)},
-            seconds={**self.arrangement.seconds, **files},
-        )
+                kept[file] = Earlier(batch)
+                self._as_written.update([file] if before.batch == _AS_WRITTEN else [])
+        return kept | edited if kept and len(edited) <= max(space.settings.jobs, 2) else kept
 
     def _remember(self) -> None:
         places = dict.fromkeys(self._as_written, _AS_WRITTEN)

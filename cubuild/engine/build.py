@@ -9,12 +9,14 @@ from pathlib import Path
 from cubuild.base.errors import CubuildError, FailedError, InputError, Problem
 from cubuild.base.files import remove, staged, write_if_changed
 from cubuild.base.ledger import Ledger
+from cubuild.engine import ahead
 from cubuild.engine.batches import Batcher
 from cubuild.engine.command import StepFailedError
 from cubuild.engine.compiledb import DATABASE, write_database
 from cubuild.engine.runner import StepRunner
 from cubuild.engine.schedule import Job, run_jobs
 from cubuild.engine.spawn import ProcessGroup
+from cubuild.engine.stamp import Basis
 from cubuild.engine.workspace import Workspace
 from cubuild.plan.model import Copy, Plan
 from cubuild.plan.safety import LIVE_IN_QUOTES, cannot_take, first_of
@@ -23,7 +25,7 @@ from cubuild.plan.safety import LIVE_IN_QUOTES, cannot_take, first_of
 @dataclass(frozen=True)
 class Outcome:
     ran: tuple[str, ...]
-    settled: bool  # nothing changed under the build
+    basis: Basis | None  # None if a file changed under the build
 
 
 def run_plan(space: Workspace, ledger: Ledger) -> Outcome:
@@ -37,20 +39,25 @@ def run_plan(space: Workspace, ledger: Ledger) -> Outcome:
     environ = {**space.settings.environ, "TMPDIR": space.scratch}
     batcher = Batcher(space)
     plan = batcher.plan()
+    processes = ProcessGroup(str(space.root), environ)
+    runner = StepRunner(space, batcher, processes)
     try:
-        with ProcessGroup(space.root, environ) as processes:
-            runner = StepRunner(space, batcher, processes)
-            while failures := _run_steps(space, plan, batcher, runner, processes):
-                _dissolve_or_fail(space, batcher, failures)
-                plan = batcher.plan()
+        runner.compiler.drop_guesses(keep=(space.renderer.argv(step.argv) for step in plan.steps))
+        while failures := _run_steps(space, plan, batcher, runner, processes):
+            _dissolve_or_fail(space, batcher, failures)
+            plan = batcher.plan()
         runner.compiler.cache.trim()
         for product in plan.products:
             for copy in product.data:
                 _copy(space, copy)
-        return Outcome(tuple(runner.ran), settled=not runner.in_doubt)
     finally:
+        processes.close()
+        runner.compiler.drop_guesses()
         space.save(plan)
-        remove(space.root / space.scratch)
+        for folder in (space.scratch, ahead.FOLDER):
+            shutil.rmtree(space.root / folder, ignore_errors=True)
+    basis = None if runner.in_doubt else (space.snapshot.states, runner.worth_guessing())
+    return Outcome(tuple(runner.ran), basis)
 
 
 def _run_steps(
@@ -63,9 +70,14 @@ def _run_steps(
     steps = batcher.arrangement.longest_first(plan.steps)
     with space.reporter.progress("building", len(steps)) as progress:
         jobs = [
-            Job(path(s.output), tuple(map(path, s.inputs)), partial(runner.prepare, s, progress))
+            Job(
+                path(s.output),
+                tuple(map(path, (*s.inputs, *s.after))),
+                partial(runner.prepare, s, progress),
+            )
             for s in steps
         ]
+        jobs.append(Job("", (), lambda: space.prepare_audit))  # on a core that would be idle
         return run_jobs(jobs, space.settings.jobs, processes.stop)
 
 
@@ -77,7 +89,9 @@ def _dissolve_or_fail(space: Workspace, batcher: Batcher, failures: list[Excepti
             raise failure
         if isinstance(failure, StepFailedError):
             if batcher.dissolve(failure.step, failure.output):
-                space.reporter.detail(f"{failure.problems[0].message}; compiling its files alone")
+                space.reporter.detail(
+                    f"{failure.problems[0].message}; trying again without the files that it names"
+                )
                 continue
             space.reporter.output(failure.output)
         problems += failure.problems

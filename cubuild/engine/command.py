@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cubuild.base.causes import explain
 from cubuild.base.errors import FailedError, Problem
+from cubuild.engine.snapshot import digest_of
 from cubuild.plan.model import Plan, Step, cflags_of, libs_of
 from cubuild.targets.hints import missing_uses
 
@@ -17,6 +18,10 @@ class Command:
     inputs: list[str]
     output: str
     search: Sequence[str]  # where it looks for headers
+
+    @property
+    def signature(self) -> str:
+        return digest_of(self.argv, self.then, self.inputs)
 
     @property
     def label(self) -> str:

@@ -2,17 +2,21 @@
 
 import os
 import re
+import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 
 from cubuild.batching.renaming import SUFFIX
 from cubuild.batching.rewrite import Placing
+from cubuild.engine import ahead
 from cubuild.engine.cache import ObjectCache
 from cubuild.engine.command import Command
 from cubuild.engine.reads import Reads, parse_depfile
 from cubuild.engine.sccache import start_sccache
 from cubuild.engine.snapshot import digest_of
 from cubuild.engine.workspace import Workspace
+from cubuild.plan.model import Var
 
 # These put the project's own path into an object.
 _RECORDS_PATH = re.compile(r"(^|[=, ])(-g|-G|--?(lineinfo|generate-line-info|(device-)?debug))")
@@ -30,6 +34,7 @@ class Compiler:
         self._space, self._placing, self._execute = space, placing, execute
         self.cache = ObjectCache(space.settings.cache_dir, space.settings.cache_limit)
         self._sccache = start_sccache(space.settings.environ)
+        self._guesses = ahead.take_all()
 
     def restore(self, command: Command) -> Reads | None:
         space = self._space
@@ -44,41 +49,69 @@ class Compiler:
 
     def compile(self, command: Command) -> Reads | None:
         """None if a file changed meanwhile."""
-        assert command.step.depfile
         space = self._space
-        depfile = space.renderer.path(command.step.depfile)
-        started = time.time_ns()
-        listing = ["-MT", "out", "-MF", depfile]
-        if self._sccache:
-            self._execute(command, [*command.argv[:-4], command.argv[-3], "-M", *listing])
-            contents = map(space.snapshot.digest, self._listed(depfile))
-            said = self._execute(command, self._sccache.launch(command.argv, contents))
-        else:
-            said = self._execute(command, [*command.argv, "-MD", *listing])
+        reads, said = self._adopt_guess(command) or self._run(command)
         if command.then:
             said += self._execute(command, command.then)
         messages = self._as_if_alone(said)
         space.reporter.output(messages)
-        paths = [*command.inputs, *self._listed(depfile)]
-        reads = space.tracker.record(paths, command.search, started)
         timeless = reads and not any(space.snapshot.content(p).reads_clock for p in reads.own)
         if reads and timeless and (key := self._key(command)):
             system = space.state.system_sets[reads.system]
             self.cache.add(key, reads, system, (space.root / command.output).read_bytes(), messages)
         return reads
 
+    def can_guess(self, command: Command) -> bool:
+        """Whether it may run ahead, under another name for its output."""
+        leaves_batch = len(command.step.members) > 1 and command.step.argv[0] == Var("NVCC")
+        return not (self._sccache or leaves_batch or _has_side_files(self._options(command)))
+
+    def drop_guesses(self, keep: Iterable[Sequence[str]] = ()) -> None:
+        for argv in self._guesses.keys() - set(map(tuple, keep)):
+            guess = self._guesses.pop(argv)
+            guess.group.close()
+            guess.child.wait()
+
+    def _adopt_guess(self, command: Command) -> tuple[Reads, str] | None:
+        if not (guess := self._guesses.pop(tuple(command.argv), None)):
+            return None
+        with closing(guess.group):
+            status, stdout, stderr = guess.child.wait()
+        if status == 0 and (reads := self._record(command, guess.depfile, guess.child.started)):
+            shutil.move(self._space.root / guess.output, self._space.root / command.output)
+            return reads, stdout + stderr
+        return None
+
+    def _run(self, command: Command) -> tuple[Reads | None, str]:
+        assert command.step.depfile
+        depfile = self._space.renderer.path(command.step.depfile)
+        started = time.time_ns()
+        listing = ahead.listing_headers(depfile)
+        if self._sccache:
+            self._execute(command, [*command.argv[:-4], command.argv[-3], "-M", *listing])
+            contents = map(self._space.snapshot.digest, self._listed(depfile))
+            said = self._execute(command, self._sccache.launch(command.argv, contents))
+        else:
+            said = self._execute(command, [*command.argv, "-MD", *listing])
+        return self._record(command, depfile, started), said
+
+    def _record(self, command: Command, depfile: str, started: int) -> Reads | None:
+        paths = [*command.inputs, *self._listed(depfile)]
+        return self._space.tracker.record(paths, command.search, started)
+
     def _listed(self, depfile: str) -> list[str]:
         found = parse_depfile((self._space.root / depfile).read_bytes())
         return [path.removeprefix("./").removeprefix(self._placing.detour) for path in found]
 
-    def _key(self, command: Command) -> str | None:
-        space = self._space
+    def _options(self, command: Command) -> list[str]:
+        environ = self._space.settings.environ
         options = [word for word in command.argv if word.startswith(("-", "@"))]
-        options += (
-            space.settings.environ.get(f"NVCC_{end}PEND_FLAGS", "") for end in ("PRE", "AP")
-        )
-        options = [word for word in options if not word.startswith(("-I", "-D", "-gencode"))]
-        if any(map(_HAS_SIDE_FILES.search, options)):
+        options += (environ.get(name, "") for name in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"))
+        return [word for word in options if not word.startswith(("-I", "-D", "-gencode"))]
+
+    def _key(self, command: Command) -> str | None:
+        space, options = self._space, self._options(command)
+        if _has_side_files(options):
             return None
         place = os.fspath(space.root) if any(map(_RECORDS_PATH.search, options)) else ""
         contents = [space.snapshot.digest(path) for path in command.inputs]
@@ -94,3 +127,7 @@ class Compiler:
             messages.replace(self._placing.detour, ""),
             flags=re.MULTILINE,
         )
+
+
+def _has_side_files(options: Iterable[str]) -> bool:
+    return any(map(_HAS_SIDE_FILES.search, options))

@@ -9,11 +9,11 @@ from collections.abc import Callable
 from cubuild.base.files import remove
 from cubuild.base.process import Finished
 from cubuild.base.report import Progress
+from cubuild.engine import ahead
 from cubuild.engine.batches import Batcher
 from cubuild.engine.command import Command, StepFailedError
 from cubuild.engine.compiles import Compiler
 from cubuild.engine.reads import Reads
-from cubuild.engine.snapshot import digest_of
 from cubuild.engine.spawn import ProcessGroup
 from cubuild.engine.state import Record
 from cubuild.engine.workspace import Workspace
@@ -26,6 +26,7 @@ class StepRunner:
         self.compiler = Compiler(space, batcher.placing, self._said_by)
         records = space.state.records.values()
         self._last_reads = {path: each.reads for each in records for path in each.reads.own}
+        self._commands: dict[str, Command] = {}
         self.ran: list[str] = []
         self.in_doubt = False  # a file changed under a running command
 
@@ -35,10 +36,19 @@ class StepRunner:
         search = self._space.search_path(argv) if step.depfile else ()
         inputs, output = [*map(render.path, step.inputs)], render.path(step.output)
         command = Command(step, argv, render.argv(step.then), inputs, output, search)
+        self._commands[output] = command
         if reason := self._why(command):
             return functools.partial(self._run, command, reason, progress)
         progress.advance()
         return None
+
+    def worth_guessing(self) -> list[ahead.Compile]:
+        records = self._space.state.records
+        return [
+            (command.argv, list(records[output].reads.own))
+            for output, command in self._commands.items()
+            if output in records and command.step.depfile and self.compiler.can_guess(command)
+        ]
 
     def _why(self, command: Command) -> str | None:
         space = self._space
@@ -47,7 +57,7 @@ class StepRunner:
             return self._why_regrouped(command) or "it has not been built"
         if record.tools != space.tools:
             return "the toolchain or its environment changed"
-        if record.command != digest_of(command.argv, command.then):
+        if record.command != command.signature:
             return "its command changed"
         if record.output != space.snapshot.digest(command.output):
             return f"{command.output} is missing or was altered"
@@ -78,8 +88,9 @@ class StepRunner:
             reads = self.compiler.compile(command) if command.step.depfile else self._join(command)
         made = space.snapshot.made(command.output)
         if reads:
-            signature = digest_of(command.argv, command.then)
-            space.state.records[command.output] = Record(signature, space.tools, made, reads)
+            space.state.records[command.output] = Record(
+                command.signature, space.tools, made, reads
+            )
         else:
             self.in_doubt = True
         self.ran.append(label)
@@ -112,7 +123,7 @@ class StepRunner:
         return _messages(command, self._execute(command, argv))
 
     def _execute(self, command: Command, argv: list[str]) -> Finished:
-        done = self._processes.run(argv)
+        done = Finished(*self._processes.start(argv).wait())
         if done.status != 0:
             remove(self._space.root / command.output)
             raise StepFailedError(command, _messages(command, done), done.status, self._space.plan)

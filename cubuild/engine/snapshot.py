@@ -105,7 +105,7 @@ class Snapshot:
         return self.watch(path) == state_of(self.absolute(path))
 
     def absolute(self, path: str) -> str:
-        return path if path.startswith("/") else f"{self.root}/{path}"
+        return os.path.join(self.root, path)
 
     def _read(self, path: str, state: FileState) -> Content:
         if state is None or not os.path.isfile(self.absolute(path)):

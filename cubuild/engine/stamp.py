@@ -8,9 +8,13 @@ import os
 import sys
 from hashlib import blake2b
 
+from cubuild.engine import ahead
+
 FOLDER = "build/.cubuild/stamps"
 
 FileState = tuple[int, int, int, int] | None
+# What a build rested on, and the compiles that are worth starting ahead after an edit.
+Basis = tuple[dict[str, FileState], list[ahead.Compile]]
 
 # Every variable that the compilers, the linker or the choice of toolchain may read starts so.
 TOOL_VARIABLES = (
@@ -39,12 +43,17 @@ def replay(arguments: list[str]) -> bool:
     """If nothing has changed, print what the command would print and return True."""
     if not arguments or arguments[0] not in ("build", "cross"):
         return False
+    root = _folder(arguments)
     try:
-        with open(_location(_folder(arguments), arguments), "rb") as stream:
-            states, stderr, stdout = marshal.loads(stream.read())
+        with open(_location(root, arguments), "rb") as stream:
+            states, packed_compiles, stderr, stdout = marshal.loads(stream.read())
+        changed = {p for p, state in states.items() if state_of(os.path.join(root, p)) != state}
+        if changed:
+            # Saving a file often changes its folder too.
+            edited = {path for path in changed if not os.path.isdir(os.path.join(root, path))}
+            ahead.start(root, marshal.loads(packed_compiles), edited)
+            return False
     except (OSError, EOFError, ValueError, TypeError):
-        return False
-    if any(state_of(path) != state for path, state in states.items()):
         return False
     sys.stderr.write(stderr)
     sys.stdout.write(stdout)
@@ -52,11 +61,13 @@ def replay(arguments: list[str]) -> bool:
 
 
 def encode(
-    root: str, arguments: list[str], states: dict[str, FileState], stderr: str, stdout: str
+    root: str, arguments: list[str], basis: Basis, stderr: str, stdout: str
 ) -> tuple[str, bytes]:
     """Where the stamp for a command belongs, and its content."""
-    absolute = {os.path.join(root, path): state for path, state in states.items()}
-    return _location(root, arguments), marshal.dumps((absolute, stderr, stdout))
+    states, compiles = basis
+    return _location(root, arguments), marshal.dumps(
+        (states, marshal.dumps(compiles), stderr, stdout)
+    )
 
 
 def _folder(arguments: list[str]) -> str:
@@ -69,6 +80,7 @@ def _folder(arguments: list[str]) -> str:
 
 
 def _location(root: str, arguments: list[str]) -> str:
-    variables = sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES))
+    names = (n for n in os.environ if n.startswith(_VARIABLES) and not n.endswith("_PASSWORD"))
+    variables = [(name, os.environ[name]) for name in sorted(names)]
     identity = ascii((root, os.getcwd(), arguments, variables, sys.version, __file__))
     return os.path.join(root, FOLDER, blake2b(identity.encode(), digest_size=16).hexdigest())

@@ -1,5 +1,6 @@
 """One build folder during one run: its toolchain, its memory and its view of the disk."""
 
+import importlib
 import os
 import re
 import shutil
@@ -12,6 +13,7 @@ from cubuild.base import process
 from cubuild.base.errors import FailedError
 from cubuild.base.files import remove
 from cubuild.base.settings import Settings
+from cubuild.batching.model import FOLDER
 from cubuild.deps.model import Toolchain
 from cubuild.engine.reads import ReadTracker
 from cubuild.engine.snapshot import Snapshot, digest_of
@@ -51,6 +53,10 @@ class Workspace:
         for path in self.state.records.keys() - outputs:
             if path.startswith(f"{self.renderer.build_dir}/obj/"):
                 remove(self.root / path)
+        texts = {self.renderer.path(text.output) for text in plan.texts}
+        for file in (self.root / self.renderer.build_dir / FOLDER).glob("*"):
+            if (path := str(file.relative_to(self.root))) not in outputs and path not in texts:
+                remove(file)
         self.state.records = {path: r for path, r in self.state.records.items() if path in outputs}
         self.state.contents = self.snapshot.contents
         save_state(self._state_file, self.state)
@@ -63,6 +69,9 @@ class Workspace:
 
     def search_path(self, argv: Sequence[str]) -> list[str]:
         return [*_named_folders(argv), *self.builtin_search]
+
+    def prepare_audit(self) -> None:
+        importlib.import_module("cubuild.verify.audit")
 
     def audit(self, step: Step, draft: Path) -> None:
         if not any(product.output == step.output for product in self.plan.products):

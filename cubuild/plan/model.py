@@ -49,6 +49,7 @@ class Step:
     source: Source | None = None  # of a compile
     depfile: File | None = None  # of a compile; argv leaves out the options that write it
     members: tuple[Source, ...] = ()  # of a batch, in place of `source`
+    after: tuple[File, ...] = ()  # read too, but only `inputs` can change the result
     then: tuple[Arg, ...] = ()  # a second command, which alters the output
 
 

@@ -39,7 +39,7 @@ class Relocation:
 
     def inputs(self, step: Step) -> list[str]:
         named = self.needs.link_inputs.get(step.output, ())
-        return [*map(self.path, step.inputs), *map(self.layout.place, named)]
+        return [*map(self.path, step.after or step.inputs), *map(self.layout.place, named)]
 
     def public_headers(self, product: Product, steps: Sequence[Step]) -> Iterator[tuple[str, str]]:
         """A library's headers, each with the name by which its users include it."""

@@ -24,3 +24,14 @@ def test_its_bundle_passes_with_make_alone(name, tmp_path):
         archive.extractall(tmp_path / "out", filter="data")
     (top,) = (tmp_path / "out").iterdir()
     assert "smoke" in run("make", "-j", "check", cwd=top).stdout
+
+
+@each_example
+def test_batched_and_file_by_file_builds_print_the_same(name, tmp_path):
+    root = copy_example(name, tmp_path)
+    program, *arguments = load_project(root).file.tests["smoke"].run
+    printed = []
+    for option in ("-j1", "--no-batch"):
+        cubuild("build", option, cwd=root)
+        printed.append(run(f"./{program}", *arguments, cwd=root / "build/host/bin").stdout)
+    assert printed[0] == printed[1]

@@ -115,7 +115,7 @@ def test_a_failed_batch_shows_only_the_files_own_errors(tmp_path):
 def test_sources_that_only_fail_together_still_build(tmp_path):
     b = 'int u_int = 3;\nint main() { __builtin_printf("%d", u_int); }'  # a type in stdlib.h
     write(tmp_path, {**APP, "a.cpp": "#include <stdlib.h>\nint a;", "b.cpp": b})
-    assert "compiling its files alone" in cubuild("build", "-v", "-j1", cwd=tmp_path).stderr
+    assert "it failed in a batch" in cubuild("build", "-v", "-j1", cwd=tmp_path).stderr
     assert printed(tmp_path) == "3"
 
 

@@ -30,8 +30,8 @@ def project(tmp_path):
     return tmp_path
 
 
-def build(folder, **options):
-    return json.loads(cubuild("build", "--json", cwd=folder, **options).stdout)["ran"]
+def build(folder, *arguments, **options):
+    return json.loads(cubuild("build", "--json", *arguments, cwd=folder, **options).stdout)["ran"]
 
 
 def output(folder):
@@ -52,10 +52,22 @@ def test_a_header_edit_that_keeps_size_and_date_rebuilds_only_its_users(project)
     os.utime(header, ns=(before.st_atime_ns, before.st_mtime_ns))
     done = cubuild("build", "-v", cwd=project)
     assert "second/value.h changed" in done.stderr
-    assert "-c main.cpp" in done.stderr
     assert output(project) == "2"
+    build(project, "--no-batch")
     header.write_text("#define VALUE 3")
-    assert build(project) == ["compile main.cpp", "link bin/app"]
+    assert build(project, "--no-batch") == ["compile main.cpp", "link bin/app"]
+
+
+def test_a_compile_that_began_ahead_of_the_planning_is_not_repeated(project):
+    write(project, {"cxx": '#!/bin/sh\ncase "$*" in *-MD*) echo >>runs;; esac\nexec g++ "$@"'})
+    (project / "cxx").chmod(0o755)
+    for value in "23":
+        write(project, {"second/value.h": f"#define VALUE {value}", "runs": ""})
+        time.sleep(0.05)
+        build(project, "-j1", env={"CXX": project / "cxx"})
+        assert output(project) == value
+    assert (project / "runs").read_text() == "\n"
+    assert not (project / "build/.cubuild/ahead").exists()
 
 
 def test_touching_rebuilds_nothing(project):
