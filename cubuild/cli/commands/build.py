@@ -55,7 +55,7 @@ def _build_on_board(call: Call, target: str | None, access: Access) -> None:
         "deleted": remote.synced.deleted,
         "fetched": remote.fetched,
     }
-    call.result(data, _text(built.artifacts))
+    call.result(data, artifact_paths(built.artifacts))
 
 
 def build_and_report(call: Call, target: str) -> None:
@@ -65,10 +65,10 @@ def build_and_report(call: Call, target: str) -> None:
     built = build(call.folder, target, call.settings)
     if not built.ran:
         reporter.status(_UP_TO_DATE)
-    call.result(_data(built, built.ran), _text(built.artifacts))
+    call.result(_data(built, built.ran), artifact_paths(built.artifacts))
     if built.depends_on and isinstance(reporter, PlainReporter):
         stderr = "".join(f"{line}\n" for line in (*reporter.notes, _UP_TO_DATE))
-        stdout = call.format(_data(built, ()), _text(built.artifacts)) + "\n"
+        stdout = call.format(_data(built, ()), artifact_paths(built.artifacts)) + "\n"
         path, content = stamp.encode(
             str(call.folder), sys.argv[1:], built.depends_on, stderr, stdout
         )
@@ -86,7 +86,7 @@ def _data(built: "Built", ran: tuple[str, ...]) -> dict[str, object]:
     }
 
 
-def _text(artifacts: Mapping[str, Path]) -> str:
+def artifact_paths(artifacts: Mapping[str, Path]) -> str:
     here = Path.cwd()
     paths = artifacts.values()
     return "\n".join(str(p.relative_to(here) if p.is_relative_to(here) else p) for p in paths)

@@ -1,0 +1,125 @@
+"""Connects a program on a Machine to this process's input, output and exit status."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import NoReturn, TextIO
+
+import click
+
+from cubuild.base.causes import explain
+from cubuild.base.errors import InputError, Problem
+from cubuild.cli.options import Call
+from cubuild.machines.local import LocalMachine
+from cubuild.machines.model import TIMED_OUT, Command, Machine, Sink, check_command
+
+_TAIL = 1 << 16
+
+timeout_option = click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="End the program after this long, with exit status 124.",
+)
+env_option = click.option(
+    "--env", "-e", multiple=True, metavar="NAME=VALUE", help="Set a variable for the program."
+)
+
+
+def variables(pairs: Sequence[str]) -> dict[str, str]:
+    if bad := next((pair for pair in pairs if "=" not in pair), None):
+        raise InputError(Problem(f"--env {bad} gives no value", f"write --env {bad}=VALUE"))
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def attend(
+    call: Call,
+    machine: Machine,
+    argv: Sequence[str],
+    cwd: str | None = None,
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+) -> NoReturn:
+    command = Command(tuple(argv), cwd, env or {}, _input(), timeout)
+    check_command(command)
+    if call.as_json:
+        result = machine.run(argv, cwd=cwd, env=env, stdin=command.stdin, timeout=timeout)
+        call.result(vars(result), "")
+        sys.exit(result.status)
+    at_terminal = all(map(os.isatty, (0, 1, 2)))
+    if isinstance(machine, LocalMachine) and at_terminal and timeout is None:
+        os.chdir(cwd or ".")
+        os.execve(argv[0], list(argv), {**call.settings.environ, **command.env})
+    tail = bytearray()
+    stdout, stderr = (partial(_keep, stream, tail) for stream in (sys.stdout, sys.stderr))
+    execute = _on_terminal if at_terminal and not isinstance(machine, LocalMachine) else _plainly
+    status = execute(machine, command, stdout, stderr)
+    if status is None:
+        click.echo(f"error: the program was ended after {timeout:g} s", err=True)
+        sys.exit(TIMED_OUT)
+    for cause in explain(tail.decode(errors="replace"), status) if status else ():
+        click.echo(f"note: {cause}", err=True)
+    sys.exit(status)
+
+
+def pass_on(stream: TextIO, block: bytes) -> None:
+    stream.buffer.write(block)
+    stream.buffer.flush()
+
+
+def _keep(stream: TextIO, tail: bytearray, block: bytes) -> None:
+    pass_on(stream, block)
+    tail[:] = (tail + block)[-_TAIL:]
+
+
+def _input() -> Iterator[bytes]:
+    with suppress(OSError):  # closed
+        while block := os.read(0, 1 << 16):
+            yield block
+
+
+def _plainly(machine: Machine, command: Command, stdout: Sink, stderr: Sink) -> int | None:
+    return machine.execute(command, stdout, stderr)
+
+
+def _on_terminal(machine: Machine, command: Command, stdout: Sink, stderr: Sink) -> int | None:
+    """The program gets a terminal too, so that it shows each line at once and hears Ctrl-C."""
+    from cubuild.machines.ssh import SshMachine, Terminal
+
+    assert isinstance(machine, SshMachine)
+    terminal = Terminal(os.environ.get("TERM", "xterm"), shutil.get_terminal_size)
+    with _raw_keys():
+        return machine.execute(command, stdout, stderr, terminal)
+
+
+@contextmanager
+def _raw_keys() -> Iterator[None]:
+    if sys.platform == "win32":  # its console hands over whole lines
+        yield
+        return
+    import termios
+    import tty
+
+    before = termios.tcgetattr(0)
+    tty.setraw(0, termios.TCSADRAIN)
+    try:
+        yield
+    finally:
+        termios.tcsetattr(0, termios.TCSADRAIN, before)
+
+
+class CommandWithTail(click.Command):
+    """Hands over whatever follows `--` as `tail`, untouched."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        try:
+            rest = super().parse_args(ctx, args[:end])
+        except click.NoSuchOption as error:
+            message = f"{error.format_message()} A program's own options go after --."
+            raise click.UsageError(message, ctx) from None
+        ctx.params["tail"] = tuple(args[end + 1 :])
+        return rest

@@ -1,0 +1,52 @@
+from dataclasses import asdict
+
+import click
+
+from cubuild.api.staging import choose_program, staged
+from cubuild.api.targeting import board_target, has_board
+from cubuild.base.errors import InputError, Problem
+from cubuild.cli.attend import CommandWithTail, attend, env_option, timeout_option, variables
+from cubuild.cli.board_options import board_options, on_board_option
+from cubuild.cli.options import Call, common_options, target_option
+from cubuild.machines.access import Access
+from cubuild.project.load import load_project
+from cubuild.remote.jobs import start_job
+
+
+@click.command("run", cls=CommandWithTail)
+@click.argument("words", nargs=-1, metavar="[PROGRAM] [-- ARGUMENT...]")
+@target_option(default=None)
+@on_board_option
+@click.option("--detach", is_flag=True, help="Leave it running on the board; see `board ps`.")
+@timeout_option
+@env_option
+@board_options
+@common_options
+def command(
+    call: Call,
+    words: tuple[str, ...],
+    tail: tuple[str, ...],
+    target: str | None,
+    on_board: bool,
+    detach: bool,
+    timeout: float | None,
+    env: tuple[str, ...],
+    access: Access,
+) -> None:
+    """Build a program and start it in its bin/ folder, here or on the target's board."""
+    project, given = load_project(call.folder), variables(env)
+    name, arguments = choose_program(project, next(iter(words), None)), (*words[1:], *tail)
+    if on_board or detach or access.ssh:
+        target = board_target(project, target, access)
+    target = target or "host"
+    if detach and not (access.ssh or has_board(project, target)):
+        raise InputError(Problem("--detach is for a board", "here, end the command with &"))
+    if detach and timeout:
+        raise InputError(Problem("--detach takes no --timeout", "end it with `cubuild board kill`"))
+    with staged(call.folder, target, call.settings, access, on_board=on_board) as stage:
+        program, environ = stage.program(name), {**stage.env, **given}
+        if not detach:
+            attend(call, stage.machine, [program, *arguments], stage.bin, environ, timeout)
+        job = start_job(stage.machine, program, arguments, stage.bin, environ)
+        call.settings.reporter.status(f"started on {stage.machine.name}; see `cubuild board logs`")
+        call.result(asdict(job), str(job.id))
