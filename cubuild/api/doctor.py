@@ -8,6 +8,7 @@ from pathlib import Path
 from cubuild.api.targeting import UNNAMED, board_for, board_target, has_board, target_on
 from cubuild.base.errors import InputError, Problem
 from cubuild.base.settings import Settings
+from cubuild.deps.machine import build_cpu
 from cubuild.doctor.board import Board
 from cubuild.doctor.examine import Request, environment, examine
 from cubuild.doctor.report import PRECISIONS, Report
@@ -74,6 +75,7 @@ def _chosen(
             target, board = _ask_board(machine, project, name, settings)
             yield request(target, overrides), board
         return
+    build_cpu()  # refuses a system that cannot compile
     target = resolve_target(name, project, settings.reporter)
     if not target.native and (overrides or choice.gpu is not None):
         message = f"{target.name} is cross-built, so no GPU or installed path here counts for it"

@@ -194,7 +194,8 @@ _TABLE = (
         "missing-library",
         "`cannot open shared object file`",
         "a shared library that the program needs is not where the loader looks",
-        "install it, or add its folder to LD_LIBRARY_PATH; `cubuild env` prints that setting",
+        "install it, or name its folder in /etc/ld.so.conf.d and run `sudo ldconfig`, or in"
+        " LD_LIBRARY_PATH, as `cubuild env` does",
         (r"lib[\w+.-]{1,80}: cannot open shared object file",),
     ),
     Cause(

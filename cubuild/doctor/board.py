@@ -74,6 +74,8 @@ def group_check(facts: Mapping[str, str], identity: Identity) -> Check:
 
 def clock_check(facts: Mapping[str, str], now: float) -> Check:
     line = Line("board.clock", "Clock")
+    if not re.fullmatch(r"[0-9]{1,11}", facts["time"]):
+        return line.not_run("`date +%s` gave no time")
     theirs = int(facts["time"])
     if abs(theirs - now) <= _CLOCK_SLACK:
         return line.passed(f"within {abs(theirs - now):.0f} s of this machine's")

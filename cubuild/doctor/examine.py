@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from cubuild.base.errors import Problem, UnavailableError
 from cubuild.base.settings import Settings
 from cubuild.doctor.board import Board, board_checks
 from cubuild.doctor.containers import container_checks
@@ -26,6 +27,7 @@ from cubuild.machines.model import Command, Machine, Sink
 from cubuild.profiling.session import tracing
 from cubuild.targets.identify import Identity, identify
 from cubuild.targets.model import Target
+from cubuild.targets.tables import jetpacks
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,9 @@ def environment(request: Request, board: Board | None, settings: Settings) -> di
     """Raises what would stop every build, since no settings select a broken environment."""
     with _site(request, board, settings) as site:
         site.tools.require_ready(request.needed)
+        if request.gpu is not None and not (site.gpu and site.gpu.selector):
+            message = f"the driver on {site.machine.name} shows no GPU {request.gpu}"
+            raise UnavailableError(Problem(message, "`cubuild doctor` says why"))
         return _settings_for(site, request)
 
 
@@ -98,10 +103,12 @@ def examine(
             expected = bool(board or site.identity.chip) or request.gpu is not None
             sections.append(("GPU", list(gpu_checks(site.driver, site.gpu, expected))))
             toolchain += [driver_fit(tools, site.driver), gpu_fit(tools, site.gpu, target.sms)]
-        loader = machine if runs else None
+        jetpack = jetpacks().get(site.identity.jetpack or "")
+        tegra = bool(jetpack and jetpack.platform == "linux-aarch64")
+        libraries = library_checks(tools, target, request.needed, machine if runs else None, tegra)
         sections += [
             ("Toolchain" if runs else "Cross toolchain", toolchain),
-            ("Libraries", list(library_checks(tools, target, request.needed, loader))),
+            ("Libraries", list(libraries)),
             ("Proofs", list(proof_checks(site.workshop, tools, runner, settings.reporter))),
             ("Cross-compiling from this machine", crossed),
             ("Containers and emulation", list(container_checks(here, settings))),

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from cubuild.base.causes import CAUSES, explain
-from cubuild.base.errors import InputError, Problem
+from cubuild.base.errors import InputError, Problem, UnavailableError
 from cubuild.doctor.projects import SOURCES
 from cubuild.doctor.report import Check, Line, transcript
 from cubuild.machines.model import Machine
 
 # Starting the driver can take long where persistence mode is off.
 _PATIENCE = 60
+_NOT_EXECUTABLE = 126
 _NO_DEVICE = "100"  # CUDA_ERROR_NO_DEVICE
 _FACTS = r"""
 sed -n 's/^NVRM.* \([0-9][0-9]*\.[0-9][0-9.]*\) .*/module\t\1/p' /proc/driver/nvidia/version
@@ -58,6 +59,10 @@ def ask_driver(machine: Machine, folder: str, cxx: str, known_sms: Sequence[str]
         gpus = tuple(Gpu(id, sm) for id, sm in enumerate(known_sms))
         return replace(read_answer(facts), gpus=gpus, asked=False, log=transcript(build, built))
     done = machine.run([program], timeout=_PATIENCE)
+    if done.status == _NOT_EXECUTABLE:
+        message = f"{machine.name} cannot start a program in {folder}: {done.stderr.strip()}"
+        remedy = "set TMPDIR there to a folder that is not mounted noexec"
+        raise UnavailableError(*explain(done.stderr) or [Problem(message, remedy)])
     driver = replace(read_answer(facts + done.stdout, done.stderr), log=transcript([program], done))
     if done.status:
         what = f"gave no answer in {_PATIENCE} s" if done.timed_out else "crashed when it was asked"

@@ -27,6 +27,7 @@ from cubuild.doctor.tools import (
     Proof,
     Tools,
     compiler_at,
+    main_last,
 )
 from cubuild.machines.model import Machine
 from cubuild.plan.render import Renderer, bind
@@ -120,14 +121,20 @@ class LocalWorkshop:
         folders = (*found.library_dirs, *(system_library_dirs() if native else ()))
         headers = (folder / library.header for folder in includes)
         files = (
-            f for n in library.link for each in folders for f in sorted(each.glob(f"lib{n}.so*"))
+            f
+            for n in main_last(library)[-1:]
+            for each in folders
+            for f in sorted(each.glob(f"lib{n}.so*"))
         )
         header, file = (next(filter(Path.is_file, each), None) for each in (headers, files))
+        search = dict.fromkeys(
+            f for each in toolchain.libraries.values() for f in each.library_dirs
+        )
         return Installed(
             version=found.version,
             header=str(header or sysroot or library.header),
             file=str(file) if file else None,
-            library_path=tuple(map(str, toolchain.runtime_dirs)) if native else (),
+            library_path=tuple(str(f) for f in search if f.name != "stubs") if native else (),
             stand_in=bool(found.stand_in),
         )
 

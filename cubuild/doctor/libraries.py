@@ -30,9 +30,12 @@ def with_library_path(folders: Sequence[str], argv: Sequence[str]) -> list[str]:
 
 
 def library_checks(
-    tools: Tools, target: Target, needed: Collection[str], machine: Machine | None
+    tools: Tools, target: Target, needed: Collection[str], machine: Machine | None, tegra: bool
 ) -> Iterator[Check]:
-    """With no `machine`, the libraries are for another CPU and cannot be loaded here."""
+    """With no `machine`, the libraries are for another CPU and cannot be loaded here.
+
+    `tegra` says that the release needs Tegra builds, as JetPack does up to 6.
+    """
     if not tools.libraries:
         yield Line("library", "Libraries").not_run("it takes a toolkit and a host compiler")
     for name, found in tools.libraries.items():
@@ -42,20 +45,21 @@ def library_checks(
             yield _absent(line, found, name in needed)
         else:
             line = replace(line, version=found.version, path=found.file or found.header)
-            yield _installed(line, name, found, target, machine)
+            yield _installed(line, name, found, target, machine, tegra)
 
 
 def _absent(line: Line, absent: Absent, needed: bool) -> Check:
     if needed:
         return line.ends("warning" if absent.why == "unfetched" else "failed", *absent.problems)
-    line = replace(line, log="\n".join(map(str, absent.problems)))
-    return line.not_run("not here" + "; fetched on first use" * (absent.why == "unfetched"))
+    if absent.why == "unfetched":
+        return line.not_run("not here; fetched on first use")
+    return replace(line, log="\n".join(map(str, absent.problems))).not_run("not here")
 
 
 def _installed(
-    line: Line, name: str, found: Installed, target: Target, machine: Machine | None
+    line: Line, name: str, found: Installed, target: Target, machine: Machine | None, tegra: bool
 ) -> Check:
-    version = found.version if catalogue()[name].version else f"of CUDA {found.version}"
+    version = found.version if catalogue()[name].version else f"for CUDA {found.version}"
     evidence = f"{version} in {line.path}" + " (a link-time stand-in)" * found.stand_in
     line = replace(line, log=f"header: {found.header}\n")
     wanted = target.requirement(name).versions
@@ -64,9 +68,9 @@ def _installed(
         return line.failed(f"{evidence}, but the project requires {wanted}", remedy)
     if not (machine and found.file and ".so" in found.file):
         return line.passed(evidence)
-    if target.platform == "linux-aarch64" and _SERVER_ARM.search(found.file):
-        problem = CAUSES["no-kernel-image"].problem(f"{found.file} is for server Arm")
-        return line.ends("failed", problem)
+    if tegra and _SERVER_ARM.search(found.file):
+        problem = CAUSES["no-kernel-image"].problem(f"{found.file} looks like a server's")
+        return line.ends("warning", problem)
     done = machine.run(with_library_path(found.library_path, ["ldd", found.file]))
     line = replace(line, log=line.log + transcript(["ldd", found.file], done))
     if problems := load_problems(done.stdout + done.stderr):

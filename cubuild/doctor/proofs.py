@@ -70,7 +70,10 @@ def proof_checks(
             compiled = workshop.compile(proof)
             programs[proof] = compiled.program
             yield compile_check(line, proof, compiled)
-        yield from _runs(proof, programs.get(proof), tools, runner)
+        for check in _runs(proof, programs.get(proof), tools, runner):
+            yield check
+            if check.status == "failed":
+                programs[proof] = None
     yield _profiling(programs.get(KERNEL), tools, runner)
 
 
@@ -105,7 +108,7 @@ def _search_path(proof: Proof, tools: Tools) -> list[str]:
 def _profiling(program: str | None, tools: Tools, runner: Runner) -> Check:
     line = Line("profiling", "Profiling")
     if not program:
-        return line.not_run("the kernel was not compiled")
+        return line.not_run("it takes a kernel that compiles and runs")
     if isinstance(runner.gpu, str):
         return line.not_run(runner.gpu)
     if "cupti" not in tools.installed:

@@ -20,6 +20,7 @@ from cubuild.doctor.tools import (
     Proof,
     Tools,
     compiler_at,
+    main_last,
 )
 from cubuild.machines.model import Machine
 from cubuild.ship.bundle import bundle_files
@@ -40,7 +41,7 @@ class BoardWorkshop:
 
     def survey(self, libraries: Sequence[Library]) -> Tools:
         rows = (
-            (e.name, e.title, e.header, " ".join(e.link), e.root, "".join(e.version[:1]))
+            (e.name, e.title, e.header, " ".join(main_last(e)), e.root, "".join(e.version[:1]))
             for e in libraries
         )
         table = "".join("|".join(row) + "\n" for row in rows).encode()

@@ -92,6 +92,11 @@ class Workshop(Protocol):
     def compile(self, proof: Proof) -> Compiled: ...
 
 
+def main_last(library: Library) -> list[str]:
+    """Its names for -l. The shortest names the file that is shown: nvinfer, not nvinfer_plugin."""
+    return sorted(library.link, key=len, reverse=True)
+
+
 def _problems(parts: Iterable[object]) -> tuple[Problem, ...]:
     return tuple(each for part in parts if isinstance(part, Absent) for each in part.problems)
 

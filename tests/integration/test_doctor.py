@@ -41,11 +41,11 @@ def test_a_machine_that_only_builds_passes(tmp_path, host_toolchain, podman):  #
     assert not list((tmp_path / "t").iterdir())
 
 
-def test_the_proof_compiles_for_a_cross_target_and_no_lock_is_written(tmp_path):
-    resolve_toolchain(resolve_target("orin-jp6.2", None, Reporter()), [], Settings())
-    write(tmp_path, {"cubuild.yaml": PROJECT % ""})
+def test_the_proofs_compile_for_a_cross_target_and_no_lock_is_written(tmp_path):
+    resolve_toolchain(resolve_target("orin-jp6.2", None, Reporter()), ["cudnn"], Settings())
+    write(tmp_path, {"cubuild.yaml": PROJECT % "cudnn"})
     checks = doctor(tmp_path, "--target", "jetson")
-    assert checks["kernel.compile"]["status"] == "passed"
+    assert {"kernel.compile", "cudnn.compile"} <= having("passed", checks)
     assert "sm_87" in checks["kernel.compile"]["log"]
     assert "no `ssh`" in checks["kernel.fp32"]["evidence"]
     assert os.listdir(tmp_path) == ["cubuild.yaml"]
@@ -131,7 +131,7 @@ def test_env_selects_what_was_checked(tmp_path, host_toolchain):
         ("--timeout", "nan"),
         ("--precision", "fp64"),
         ("--gpu", "-1"),
-        ("--html", "."),
+        ("--html", "main.cu"),
         ("--target", "orinn"),
         ("--target", "jetson", "--cuda", "/usr"),
     ],
@@ -158,6 +158,9 @@ def test_the_real_tools_say_what_the_table_of_causes_expects(tmp_path, host_tool
     assert causes(*cxx, "a.o", "d.o", shutil.copy(tmp_path / "d.o", tmp_path / "e.o")) == [
         "two-device-links"
     ]
+    root = write(tmp_path / "root", {"lib/libboard.so": "GROUP ( /lib/libboard.so.1 )"})
+    (root / "lib/libboard.so.1").symlink_to("/lib/libboard.so.1.0")
+    assert causes("ld", f"--sysroot={root}", f"-L{root}/lib", "-lboard") == ["absolute-links"]
     os.utime(tmp_path / "a.cu", (4e9, 4e9))
     assert causes("make") == ["wrong-clock"]
     assert causes("sh", "-c", "kill -9 $$") == ["out-of-memory"]

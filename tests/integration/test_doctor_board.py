@@ -10,10 +10,11 @@ from cubuild.base.report import Reporter
 from cubuild.base.settings import Settings
 from cubuild.deps.toolchain import resolve_toolchain
 from cubuild.targets.resolve import resolve_target
-from tests.helpers import write
+from tests.helpers import run, write
 from tests.rigs.board import board as running  # noqa: F401
 from tests.rigs.doctor import doctor, having, make_driver, make_tensorrt_without_dla
 
+WHEEL = "opt/planted/site-packages/nvidia/cudnn"
 PROJECT = """
     name: p
     artifacts: {p: {kind: executable, sources: a.cu, uses: [%s]}}
@@ -24,7 +25,6 @@ PROJECT = """
 @pytest.fixture
 def board(running):  # noqa: F811
     running.reset()
-    write(running.root, {"etc/ld.so.preload": ""})
     shutil.rmtree(running.root / "opt/planted", ignore_errors=True)
     return running
 
@@ -36,7 +36,17 @@ def cross_cc():
 
 def plant_driver(board, cc, **behaviour):
     make_driver(board.root / "opt/planted", cc, sms="110", **behaviour)
-    write(board.root, {"etc/ld.so.preload": "/opt/planted/libcuda.so.1\n"})
+    known = f"-oUserKnownHostsFile={board.home}/.ssh/known_hosts"
+    ssh = (
+        "ssh",
+        "-F/dev/null",
+        "-oBatchMode=yes",
+        "-oIdentityAgent=none",
+        f"-i{board.folder}/user",
+    )
+    ldconfig = "/sbin/ldconfig -X -C /tmp/cache /opt/planted /usr/local/cuda/lib64"
+    run(*ssh, known, f"ssh://{board.ssh}", ldconfig, input="")
+    (board.root / "tmp/cache").replace(board.root / "etc/ld.so.cache")
 
 
 def test_a_sound_board_with_an_old_driver(board, cross_cc, tmp_path):
@@ -44,7 +54,8 @@ def test_a_sound_board_with_an_old_driver(board, cross_cc, tmp_path):
     board.add_tool("nvpmodel", "echo NV Power Mode: MAXN; echo 0")
     plant_driver(board, cross_cc, version=12060)
     write(tmp_path, {"cubuild.yaml": PROJECT % ("", board.ssh)})
-    checks = doctor(tmp_path, "-t", "mine", "--precision", "int8", env=board.env, status=1)
+    options = ("--precision", "int8", "--html", "page.html")
+    checks = doctor(tmp_path, "-t", "mine", *options, env=board.env, status=1)
     state = {f"board.{name}" for name in ("release", "groups", "clock", "memory", "power")}
     built = {"toolkit", "compiler", "fit.gpu", "library.cudart", "kernel.compile", "cross.compile"}
     assert state | built | {"driver", "gpu.0"} <= having("passed", checks)
@@ -55,6 +66,7 @@ def test_a_sound_board_with_an_old_driver(board, cross_cc, tmp_path):
     assert checks["board.release"]["version"] == "7.0"
     assert checks["toolkit"]["path"] == "/usr/local/cuda-13.0"
     assert "sm_110" in checks["kernel.compile"]["log"]
+    assert "export CUDA_PATH=/usr/local/cuda-13.0\n" in (tmp_path / "page.html").read_text("utf-8")
     assert not os.listdir(board.root / "tmp")
 
 
@@ -69,9 +81,10 @@ def test_a_neglected_board(board, cross_cc, tmp_path):
         board, cross_cc, init=999, complaint="NvRmMemInitNvmap failed with Permission denied\n"
     )
     make_tensorrt_without_dla(board.root / "opt/planted/trt", cross_cc)
-    write(tmp_path, {"cubuild.yaml": PROJECT % ("cudnn", board.ssh)})
+    write(board.root / WHEEL, {"include/cudnn.h": "", "lib/libcudnn.so.9": ""})
+    write(tmp_path, {"cubuild.yaml": PROJECT % ("cublas", board.ssh)})
     env = {**board.env, "CUBUILD_HOME": tmp_path / "home"}
-    options = ("--tensorrt", "/opt/planted/trt", "--cxx", "new++")
+    options = ("--tensorrt", "/opt/planted/trt", "--cudnn", f"/{WHEEL}", "--cxx", "new++")
     checks = doctor(tmp_path, "-t", "mine", *options, env=env, status=1)
     planted = {
         "board.groups": ("failed", "not-in-video"),
@@ -79,6 +92,7 @@ def test_a_neglected_board(board, cross_cc, tmp_path):
         "board.memory": ("warning", "out-of-memory"),
         "board.disk": ("failed", "disk-full"),
         "board.power": ("warning", "power-mode"),
+        "library.cudnn": ("warning", "no-kernel-image"),
         "driver": ("failed", "not-in-video"),
         "library.tensorrt": ("failed", "no-dla-compiler"),
     }
@@ -88,7 +102,7 @@ def test_a_neglected_board(board, cross_cc, tmp_path):
     named = {
         "board.release": "Jetson Orin, JetPack 6.2",
         "compiler": "takes g++ up to 15, and new++ is 99",
-        "library.cudnn": "There is no cudnn.h",
+        "library.cublas": "There is no cublas_v2.h",
     }
     for name, words in named.items():
         assert checks[name]["status"] == "failed"
@@ -101,9 +115,3 @@ def test_a_board_with_no_project_no_driver_and_a_wrong_toolkit_path(board, tmp_p
     checks = doctor(tmp_path, "--ssh", board.ssh, "--cuda", "/opt/none", env=env, status=1)
     assert having("failed", checks) == {"board.groups", "driver", "toolkit"}
     assert "There is no bin/nvcc in '/opt/none'" in checks["toolkit"]["evidence"]
-
-
-def test_env_gives_the_boards_own_settings(board, tmp_path):
-    said = board.cubuild("env", "--ssh", board.ssh, cwd=tmp_path).stdout
-    assert "export CUDA_PATH=/usr/local/cuda-13.0\n" in said
-    assert "export CXX=/usr/bin/g++\n" in said

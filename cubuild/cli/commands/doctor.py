@@ -21,6 +21,13 @@ def _seconds(context: click.Context, parameter: click.Parameter, value: float) -
     return value
 
 
+def _page(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+    """A slip of the hand must not replace a source file."""
+    if path and path.suffix.lower() not in (".html", ".htm"):
+        raise click.BadParameter("give a name that ends in .html")
+    return path
+
+
 @click.command("doctor")
 @environment_options
 @click.option(
@@ -41,6 +48,7 @@ def _seconds(context: click.Context, parameter: click.Parameter, value: float) -
 @click.option(
     "--html",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    callback=_page,
     help="Also write the report, with its logs, as one page.",
 )
 @common_options
@@ -48,6 +56,8 @@ def command(
     call: Call, choice: Choice, precision: tuple[str, ...], timeout: float, html: Path | None
 ) -> None:
     """Check this machine or a board, and prove that it builds and runs CUDA code."""
+    if html:
+        html.parent.mkdir(parents=True, exist_ok=True)  # fail before the work, not after it
     report = doctor(call.folder, choice, call.settings, precision or PRECISIONS, timeout)
 
     def paint(text: str, status: Status) -> str:
