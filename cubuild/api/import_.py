@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cubuild.base.errors import CubuildError, InputError, Problem
 from cubuild.base.files import staged
-from cubuild.base.ledger import writing_outputs
+from cubuild.base.ledger import STATE_FOLDER, writing_outputs
 from cubuild.base.settings import Settings
 from cubuild.generate.edits import PATCHES, Edits
 from cubuild.generate.memory import remembering
@@ -61,8 +61,8 @@ def _check_request(file: Path, is_zip: bool, force: bool, update: bool) -> None:
         remedy = "leave it out; a folder needs no update, since each build reads it anew"
         raise InputError(Problem("--update is for a newer zip of an imported project", remedy))
     if os.path.lexists(file) and not (force or update):
-        newer = "--update to keep it and unpack the zip" if is_zip else "just build, after MATLAB"
-        remedy = f"use --force to replace it, or {newer}{'' if is_zip else ' has regenerated'}"
+        newer = "--update unpacks a newer zip" if is_zip else "regenerated code needs no new import"
+        remedy = f"use --force to replace it; {newer}"
         raise InputError(Problem(f"{file} already exists", remedy))
 
 
@@ -114,5 +114,8 @@ def _remember_files(root: Path, settings: Settings) -> None:
 
 @contextmanager
 def _editing(root: Path, settings: Settings) -> Iterator[Edits]:
-    with writing_outputs(root, settings.reporter), remembering(root) as memory:
+    """Where nothing was ever built, there is no build to wait for and no build/ to leave behind."""
+    was_built = (root / STATE_FOLDER).is_dir()
+    lock = writing_outputs(root, settings.reporter) if was_built else nullcontext()
+    with lock, remembering(root) as memory:
         yield Edits(memory, settings.reporter)

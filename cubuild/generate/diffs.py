@@ -62,11 +62,12 @@ def same_text(first: bytes, second: bytes) -> bool:
 
 def compare(old: bytes, new: bytes) -> tuple[Hunk, ...]:
     """Generated code repeats itself, so the context grows until each hunk has only one place."""
-    before, after, text = _lines(old), _lines(new), _Text(old)
+    before, after = _lines(old), _lines(new)
+    sides = (_Text(old), b" -"), (_Text(new), b" +")
     changes = _changes(before, after)
     for context in _CONTEXTS:
         hunks = tuple(_hunk(group, before, after, context) for group in _groups(changes, context))
-        if all(len(text.places(hunk.marked(b" -"))) <= 1 for hunk in hunks):
+        if all(len(text.places(h.marked(marks))) <= 1 for h in hunks for text, marks in sides):
             break
     return hunks
 
@@ -194,7 +195,8 @@ class _Text:
             places = [at for at in places if at == 0]
         if not after:
             places = [at for at in places if at + len(lines) == len(self._keys)]
-        if expected in places:
+        # A line number settles it only where even the longest context could not.
+        if expected in places and max(before, after) >= _CONTEXTS[-1]:
             return expected
         # With less than its whole context, a hunk must not be placed by braces alone.
         telling = expected is not None or any(re.search(rb"\w", line) for line in lines)

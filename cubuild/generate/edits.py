@@ -78,8 +78,7 @@ class Edits:
         if not self._patch_text(path):
             place = self.memory.shelve(path, self.memory.kept(tracked.expected))
             self.reporter.warning(f"{path} is as generated again; the edited file is in {place}")
-        self.memory.write(path, original)
-        self.adopt(path, original)
+        self._reset(path)
 
     def save(self, path: str, content: bytes) -> None:
         """Make the patch lead from the generated file to `content`."""
@@ -108,11 +107,7 @@ class Edits:
             places = [self.memory.shelve(path, self.memory.read(path))]
         else:
             places = self._shelve_patch(path)
-        original = self.memory.kept(self.files[path].original)
-        self.memory.write(path, original)
-        if not self.adopt(path, original) and not original:
-            (self.memory.root / path).unlink()  # it was added by hand
-            del self.files[path]
+        self._reset(path)
         return places
 
     def track_added(self, path: str) -> None:
@@ -144,6 +139,13 @@ class Edits:
         watch(str(root / PATCHES))
         for path in (*(root / each for each in paths), *(root / PATCHES).rglob("*")):
             watch(str(path))
+
+    def _reset(self, path: str) -> None:
+        original = self.memory.kept(self.files[path].original)
+        self.memory.write(path, original)
+        if not self.adopt(path, original) and not original:
+            (self.memory.root / path).unlink()  # it was added by hand
+            del self.files[path]
 
     def _shelve_patch(self, path: str) -> list[str]:
         if not (text := self._patch_text(path)):

@@ -75,7 +75,8 @@ class _Generator:
             last = self._run(cause, inputs, last)
         patched = self._patched()
         for path in patched:
-            if path not in self._edits.files and self._is_added_by_patch(path):
+            is_known = path in self._edits.files and self._exists(path)
+            if not is_known and self._is_added_by_patch(path):
                 self._edits.adopt(path, self._memory.read(path) if self._exists(path) else b"")
         for path in self._tracked():
             self._edits.follow_patch(path)
@@ -165,11 +166,13 @@ class _Generator:
         for path in written:
             self._edits.adopt(path, self._memory.read(path))
         fresh = set(written)
+        for path in known - fresh:
+            if path in before.files or self._is_output(path):
+                del files[path]
         for path, (digest, _) in before.files.items():
             if path in known:
-                if path not in fresh:
-                    del files[path]
-            elif path not in fresh:
+                continue
+            if path not in fresh:
                 outputs.put_back(self._memory, before, path)
                 self._reporter.warning(f"'{self._name}' did not write {path}, which stays")
             elif not diffs.same_text(old := self._memory.kept(digest), self._memory.read(path)):

@@ -6,7 +6,12 @@ from dataclasses import dataclass
 
 from cubuild.importers.component import Component, makefiles_in
 from cubuild.importers.places import Disk
-from cubuild.importers.support import TYPES_HEADER, dropped_cufft_names, weights_folder
+from cubuild.importers.support import (
+    TYPES_HEADER,
+    dropped_cufft_names,
+    mended_sources,
+    weights_folder,
+)
 from cubuild.importers.weights import Weights, listed
 from cubuild.project.files import language_of
 from cubuild.targets.tables import known_libraries
@@ -62,6 +67,8 @@ def changed(component: Component, weights: Weights) -> Iterator[str]:
         yield "the static library is device-linked, so that plain g++ links it"
     if weights.names:
         yield "weights are found beside the program, from any working folder"
+    for name in map(posixpath.basename, mended_sources(component)):
+        yield f"{name} is compiled from a copy that declares a specialisation before its use"
     for name, path in component.reach.respelled.items():
         yield f'#include "{name}" is led to {posixpath.basename(path)}'
 

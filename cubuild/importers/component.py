@@ -110,7 +110,8 @@ class _Reader:
                 break
             sources += more
         mains = [path for path in sources if reach.files[path].has_main]
-        needed = [each for each in search if each == self._folder or each in reach.folders]
+        own = {self._folder, *(posixpath.dirname(p) for p in sources if "/MW" in p)}
+        needed = [each for each in search if each in own or each in reach.folders]
         return Component(
             name=name,
             folder=self._folder,
@@ -157,7 +158,7 @@ class _Reader:
             name = posixpath.basename(path)
             if found := self._places.files(written):
                 yield from filter(language_of, found)
-            elif name.startswith("MW_") or _IN_MATLAB.search(self._outside_project(path)):
+            elif _is_matlabs_own(path, makefile):
                 self._options.drop("MATLAB's own support files, which are absent", name)
             elif "*" in name:
                 self._options.drop("patterns that match nothing", name)
@@ -166,11 +167,6 @@ class _Reader:
                 remedy = f"copy it into {folder}; it was {written.replace(makefiles.WORKSPACE, '')}"
                 where = makefile.position("SRCS")
                 self._missing.append(Problem(f"the source {name} is missing", remedy, where))
-
-    def _outside_project(self, path: str) -> str:
-        """The user's own folders may be called anything."""
-        start = self._makefile.text("START_DIR").replace("\\", "/") if self._makefile else ""
-        return "" if start and path.startswith(start.partition("/codegen/")[0]) else path
 
     def _as_they_lie(self) -> Iterator[str]:
         for folder in (self._folder, *self._places.packed):
@@ -242,6 +238,15 @@ class _Reader:
                     Position(relative_to(self._root, wanted.file), wanted.line),
                 )
         return None
+
+
+def _is_matlabs_own(path: str, makefile: Makefile) -> bool:
+    """The user's own folders may be called anything, so they are ruled out first."""
+    matlab, start = (makefile.text(n).replace("\\", "/") for n in ("MATLAB_ROOT", "START_DIR"))
+    if posixpath.basename(path).startswith("MW_") or (matlab and path.startswith(f"{matlab}/")):
+        return True
+    in_project = start and path.startswith(start.partition("/codegen/")[0])
+    return not in_project and bool(_IN_MATLAB.search(path))
 
 
 def _stem(path: str) -> str:

@@ -1,12 +1,13 @@
 """Turns each artifact with `gpu_coder` into an ordinary one, anew for every build."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from cubuild.base.errors import InputError, Problem
+from cubuild.base.errors import InputError, Position, Problem
 from cubuild.base.report import Reporter
 from cubuild.importers.component import Component
 from cubuild.importers.options import option_name
@@ -44,7 +45,10 @@ class Expanded:
         result = dict(files)
         for name, support in self.support.items():
             own = (
-                Source(each.path, "cxx") if each.path in self.on_host[name] else each
+                Source(
+                    support.stand_ins.get(each.path, each.path),
+                    "cxx" if each.path in self.on_host[name] else each.language,
+                )
                 for each in files[name].sources
             )
             added = (Source(path, "c") for path in support.sources)
@@ -105,11 +109,22 @@ def _problems(
         where = project.locate("artifacts", name, "gpu_coder")
         yield from versions.problems(has, target.label, where)
         yield from component.missing
+        yield from _cpu_problems(project, component, target)
         if component.needs_matlab and project.file.artifacts[name].kind != "mex":
             yield component.needs_matlab
         if not component.sources and not component.missing:
             message = f"artifacts.{name}.gpu_coder: there are no generated sources in it"
             yield Problem(message, "name the folder that holds the .cu files", where)
+
+
+def _cpu_problems(project: Project, component: Component, target: Target) -> Iterator[Problem]:
+    for header, wanted in component.reach.outside.items():
+        if wanted.certain and target.cpu != "x86_64" and re.fullmatch(r"\w+intrin\.h", header):
+            yield Problem(
+                f"'{component.name}' includes {header}, which is for x86 and not {target.label}",
+                "it works on an x86-64 `host`; for Arm, generate it with the board as its hardware",
+                Position(relative_to(project.root, wanted.file), wanted.line),
+            )
 
 
 def _weights(

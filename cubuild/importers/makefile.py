@@ -97,7 +97,11 @@ class Makefile:
         if branches:
             raise self.damaged("a conditional is never closed")
         # What follows the cut could hold flags that change numbers.
-        if not has_rule and (not text.endswith("\n") or "TOOLCHAIN SPECIFICATIONS" in text):
+        if (
+            text
+            and not has_rule
+            and (not text.endswith("\n") or "TOOLCHAIN SPECIFICATIONS" in text)
+        ):
             raise self.damaged("it is cut off before its rules", text.count("\n") + 1)
 
     def _logical_lines(self, text: str) -> Iterator[tuple[int, str]]:

@@ -122,7 +122,9 @@ class Places:
             return found
         exact = relative and not inside and self._disk.find(self._folder, relative)
         named = [exact] if exact else []
-        named += [p for each in self._nearby if (p := self._disk.find(each, path.split("/")[-1]))]
+        # The example must not stand in for a main.cu of the user's that is missing.
+        nearby = [f for f in self._nearby if "/examples/" in path or not f.endswith("/examples")]
+        named += [p for each in nearby if (p := self._disk.find(each, path.split("/")[-1]))]
         if named:
             return max(named, key=lambda each: _common_suffix(each, path))
         return None if inside else self._above(path)

@@ -13,6 +13,7 @@ import jinja2
 from cubuild.base.files import remove, write_if_changed
 from cubuild.base.ledger import STATE_FOLDER
 from cubuild.importers.component import Component
+from cubuild.importers.mending import declared_in_time
 from cubuild.importers.places import relative_to
 from cubuild.importers.versions import Versions, library_names
 from cubuild.importers.weights import Weights
@@ -36,6 +37,7 @@ class Support:
     forced: tuple[str, ...]  # for the component's own C++ and CUDA sources
     forced_on_users: tuple[str, ...]
     sources: tuple[str, ...]  # all are C
+    stand_ins: Mapping[str, str]  # for each source that needs mending, the copy to compile
 
 
 def weights_folder(artifact: str) -> str:
@@ -53,7 +55,9 @@ def write_support(
     folder = f"{STATE_FOLDER}/support/{artifact}"
     headers = _headers(root, f"{folder}/include", component)
     rendered = _rendered(artifact, component, weights)
+    mended = mended_sources(component)
     texts = {**{f"include/{name}": text for name, text in headers.items()}, **rendered}
+    texts |= {_copy_of(path): os.fsdecode(content) for path, content in mended.items()}
     _replace_folder(root / folder, texts)
     for name in texts:
         watch(str(root / folder / name))
@@ -67,7 +71,19 @@ def write_support(
         forced=forced,
         forced_on_users=tuple(path for path in forced if in_headers and "cufft_names" in path),
         sources=tuple(f"{folder}/{name}" for name in rendered if name.endswith(".c")),
+        stand_ins={relative_to(root, path): f"{folder}/{_copy_of(path)}" for path in mended},
     )
+
+
+def mended_sources(component: Component) -> dict[str, bytes]:
+    """The copies find their headers through the include path, which has the originals' folder."""
+    paths = (path for path in component.sources if posixpath.basename(path).startswith("MW"))
+    texts = {path: declared_in_time(Path(path).read_bytes()) for path in paths}
+    return {path: text for path, text in texts.items() if text}
+
+
+def _copy_of(path: str) -> str:
+    return f"mended/{posixpath.basename(path)}"
 
 
 def _headers(root: Path, folder: str, component: Component) -> dict[str, str]:

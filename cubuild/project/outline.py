@@ -1,15 +1,12 @@
 """What one source or header defines and needs, judged from its text. Good enough for `init`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-_NOT_CODE = re.compile(
-    r"""//[^\n]*|/\*.*?(?:\*/|\Z)|\bR"(\w*)\(.*?(?:\)\1"|\Z)"""
-    r"""|"(?:\\.|[^"\\\n])*"?|'(?:\\.[^'\n]{0,8}|[^'\\\n])'""",
-    re.DOTALL,
-)
-_DIRECTIVE = re.compile(r"\s*#\s*(\w*)\s*(.*)")
+from cubuild.cxx.directives import Directive, split_directives
+
+_LITERAL = re.compile(r'"C?"')  # all that split_directives leaves of one
 _CALLED = re.compile(r"\b(?!__|operator\b|alignas\b|decltype\b)([A-Za-z_]\w*)\s*\(")
 _SCOPE = re.compile(r"\b(namespace|class|struct|union)\b|\bextern\s*$")
 _PRIVATE = re.compile(r"\b(static|inline|__forceinline__|__inline__)\b")
@@ -39,9 +36,12 @@ class Outline:
 
 
 def outline_of(text: bytes) -> Outline:
-    bare = _NOT_CODE.sub("  ", text.decode("utf-8-sig", "replace").replace("\r\n", "\n"))
-    bare = bare.replace("\\\n", " ")
-    lines = list(_live_lines(bare))
+    pieces = [
+        _LITERAL.sub("  ", each) if isinstance(each, str) else each
+        for each in split_directives(text)
+    ]
+    bare = "\n".join(p if isinstance(p, str) else f"#{p.name} {p.body}" for p in pieces)
+    lines = list(_live_code(pieces))
     code = "\n".join(line for line, _ in lines)
     statements = list(_statements(code))
     functions = tuple(each for head, body in statements if (each := _function(head, body)))
@@ -61,15 +61,15 @@ def outline_of(text: bytes) -> Outline:
     )
 
 
-def _live_lines(text: str) -> Iterator[tuple[str, bool]]:
-    """One branch of each #if, so that braces balance; with whether an #ifdef guards the line."""
+def _live_code(pieces: Sequence[Directive | str]) -> Iterator[tuple[str, bool]]:
+    """One branch of each #if, so that braces balance; with whether an #ifdef guards the code."""
     branches: list[str] = []  # "taken", "guarded", "waiting" for its #else, or "done"
-    for line in text.splitlines():
-        if not (directive := _DIRECTIVE.match(line)):
+    for piece in pieces:
+        if isinstance(piece, str):
             if "waiting" not in branches and "done" not in branches:
-                yield line, "guarded" in branches
+                yield piece, "guarded" in branches
             continue
-        name, condition = directive[1], directive[2].strip()
+        name, condition = piece.name, piece.body
         if name.startswith("if"):
             asks_if_defined = name == "ifdef" or condition.startswith("defined")
             off = condition == "0" or (asks_if_defined and re.search(r"\b_?WIN32\b", condition))

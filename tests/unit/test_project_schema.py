@@ -38,7 +38,7 @@ def test_the_schema_takes_what_users_type():
     assert artifact["anyOf"] == [{"required": ["sources"]}, {"required": ["gpu_coder"]}]
     assert artifact["additionalProperties"] is False
     assert all(each["description"] for each in artifact["properties"].values())
-    as_list, as_one = artifact["properties"]["sources"]["anyOf"]
+    as_list, as_one, _ = artifact["properties"]["sources"]["anyOf"]
     assert as_list["items"] == as_one
     standard = artifact["properties"]["std"]["anyOf"][0]
     assert "number" in standard["type"]

@@ -1,0 +1,68 @@
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cubuild.generate import diffs
+
+LINES = st.lists(st.sampled_from(["a", "b", "}", "", "-- x", "@@ -1 +1 @@", "\\"]), max_size=20)
+TEXTS = st.builds(lambda lines, end: ("\n".join(lines) + end).encode(), LINES, st.just("\n"))
+
+
+def numbered(*parts):
+    return "".join(f"{part}\n" for part in parts).encode()
+
+
+def crlf(text):
+    return text.replace(b"\n", b"\r\n")
+
+
+@given(TEXTS, TEXTS, st.booleans(), st.booleans())
+def test_a_patch_leads_from_old_to_new_once(old, new, file_has_crlf, patch_has_crlf):
+    if not (hunks := diffs.compare(old, new)):
+        assert old == new
+        return
+    patch = diffs.render(hunks)
+    assert diffs.parse(crlf(patch) if patch_has_crlf else patch) == hunks
+    saved = crlf if file_has_crlf else bytes
+    assert diffs.apply(hunks, saved(old)) == diffs.Applied(saved(new), (), ())
+    assert diffs.apply(hunks, saved(new)) == diffs.Applied(saved(new), hunks, ())
+    assert diffs.revert(hunks, new) == old
+
+
+@given(st.lists(st.sampled_from(["@@ -1,2 +1 @@", "@@ -0,0 +1 @@", " a", "-a", "+a", "\\", ""])))
+def test_any_patch_is_read_or_refused(lines):
+    with suppress(diffs.DamagedError):
+        hunks = diffs.parse("\n".join(lines).encode())
+        assert set(diffs.apply(hunks, b"a\na\n").content) <= set(b"a\n")
+
+
+def test_a_hunk_follows_its_code_and_survives_a_change_nearby():
+    hunks = diffs.compare(numbered(*"abcdefgh"), numbered(*"abcd", "sync", *"efgh"))
+    moved = diffs.apply(hunks, numbered(*"xyzaBcdefGh"))
+    assert moved.content == numbered(*"xyzaBcd", "sync", *"efGh")
+
+
+@pytest.mark.parametrize("regenerated", ["abcDefgh", "xbcdefgybcdefg", ""])
+def test_a_hunk_with_no_place_or_with_two_fails(regenerated):
+    hunks = diffs.compare(numbered(*"abcdefgh"), numbered(*"abcd", "sync", *"efgh"))
+    text = numbered(*regenerated)
+    assert diffs.apply(hunks, text) == diffs.Applied(text, (), hunks)
+
+
+def test_repeated_code_gets_the_context_that_tells_it_apart():
+    body = list("abcdefgh")
+    edited = [*body[:4], "sync", *body[4:]]
+    hunks = diffs.compare(
+        numbered("one", *body, "two", *body), numbered("one", *body, "two", *edited)
+    )
+    result = diffs.apply(hunks, numbered("new", *body, "one", *body, "two", *body))
+    assert result.content == numbered("new", *body, "one", *body, "two", *edited)
+
+
+def test_the_date_a_byte_order_mark_and_a_missing_last_newline_do_no_harm():
+    old = b"// source code generated on : Monday\nint a;"
+    hunks = diffs.parse(diffs.render(diffs.compare(old, old.replace(b"int a;", b"int b;"))))
+    later = b"\xef\xbb\xbf" + old.replace(b"Monday", b"Friday")
+    assert diffs.apply(hunks, later).content == later.replace(b"int a;", b"int b;")

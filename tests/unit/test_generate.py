@@ -1,0 +1,264 @@
+import json
+import shutil
+import sys
+
+import pytest
+
+from cubuild.api.clean import clean
+from cubuild.api.import_ import import_code
+from cubuild.api.patch import patch
+from cubuild.base.errors import FailedError, InputError
+from cubuild.base.settings import Settings
+from tests.helpers import cubuild, write
+from tests.rigs.gpu_coder import component, under
+from tests.rigs.planning import Planned
+
+GENERATOR = """
+import json, os, signal, sys
+open("runs", "a").write("x")
+os.mkdir("gen")
+model = json.load(open("model.json"))
+for name, text in model["files"].items():
+    open(f"gen/{name}", "w").write(text)
+if model["status"] == "kill":
+    os.kill(os.getppid(), signal.SIGKILL)
+sys.exit(model["status"])
+"""
+PROJECT = f"""
+name: p
+generate:
+  code: {{run: [{sys.executable}, -S, gen.py], inputs: [gen.py, model.json], outputs: gen}}
+artifacts: {{p: {{kind: static, sources: gen/*.cu}}}}
+"""
+CODE = "one\ntwo\nlaunch\nthree\nfour\nfive\nsix\nseven\n"
+
+
+def model(root, status=0, **files):
+    files = {f"{name}.cu": text for name, text in files.items()}
+    write(root, {"model.json": json.dumps({"files": files, "status": status})})
+
+
+def edit(path, old, new):
+    text = path.read_bytes()
+    assert old.encode() in text
+    path.write_bytes(text.replace(old.encode(), new.encode()))
+
+
+def save(root, *files, discard=False):
+    return patch(root, [root / each for each in files], discard, Settings())
+
+
+def runs(root):
+    return len((root / "runs").read_text())
+
+
+@pytest.fixture
+def root(tmp_path):
+    write(tmp_path, {"cubuild.yaml": PROJECT, "gen.py": GENERATOR})
+    model(tmp_path, a=CODE, b="b\n")
+    Planned(tmp_path)
+    return tmp_path
+
+
+def test_it_runs_when_and_only_when_its_inputs_or_command_change(root):
+    (root / "gen.py").touch()
+    clean(root, None, Settings())
+    planned = Planned(root, "host")
+    assert runs(root) == 1
+    assert {f"{root}/{path}" for path in ("model.json", "gen/a.cu", "patches")} <= planned.watched
+    model(root, a=CODE, c="c\n")
+    assert Planned(root).sources("p") == {"a.cu", "c.cu"}
+    edit(root / "cubuild.yaml", "-S, gen.py", "-S, gen.py, more")
+    Planned(root)
+    assert runs(root) == 3
+    shutil.rmtree(root / "gen")
+    assert Planned(root).sources("p") == {"a.cu", "c.cu"}
+
+
+def test_a_failed_run_leaves_the_last_good_output_and_is_tried_again(root):
+    model(root, 3, a="half", c="half")
+    for _ in range(2):
+        with pytest.raises(FailedError, match=r"cubuild\.yaml:4: .*status 3"):
+            Planned(root)
+    assert runs(root) == 3
+    assert {p.name: p.read_text() for p in root.glob("gen/*")} == {"a.cu": CODE, "b.cu": "b\n"}
+
+
+def test_a_killed_run_is_undone(root):
+    model(root, "kill", a="half")
+    cubuild("bundle", cwd=root, status=-9)
+    model(root, a=CODE, b="b\n")
+    assert "cut short" in Planned(root).said
+    assert (root / "gen/a.cu").read_text() == CODE
+
+
+def test_the_users_own_files_among_the_outputs_stay(root):
+    write(root, {"gen/notes.txt": "mine", "gen/timer.h": "timer\n"})
+    assert list(save(root).saved) == ["gen/timer.h"]
+    model(root, a=CODE)
+    Planned(root)
+    assert (root / "gen/notes.txt").read_text() == "mine"
+    shutil.rmtree(root / "gen")
+    Planned(root)
+    assert (root / "gen/timer.h").read_text() == "timer\n"
+
+
+def test_generators_run_after_those_that_they_read(tmp_path):
+    copy = f"[{sys.executable}, -c, 'import shutil, sys; shutil.copy(*sys.argv[1:])'"
+    project = f"""
+    name: p
+    generate:
+      last: {{run: {copy}, mid/a.cu, out/a.cu], inputs: mid/*.cu, outputs: out/a.cu}}
+      first: {{run: {copy}, a.txt, mid/a.cu], inputs: a.txt, outputs: mid/a.cu}}
+    artifacts: {{p: {{kind: static, sources: out/*.cu}}}}
+    """
+    for text in ("1", "2"):
+        Planned(write(tmp_path, {"cubuild.yaml": project, "a.txt": text}))
+        assert (tmp_path / "out/a.cu").read_text() == text
+
+
+@pytest.mark.parametrize("output", [".", "../x", "/x", "build/gen", "gen/*.cu", "gen.py"])
+def test_outputs_that_would_cost_other_files_are_refused(root, output):
+    edit(root / "cubuild.yaml", "outputs: gen", f"outputs: {output}")
+    with pytest.raises(InputError, match=r"generate\.code\.outputs"):
+        Planned(root)
+
+
+def test_an_unsaved_edit_is_built_and_stops_regeneration(root):
+    edit(root / "gen/a.cu", "launch\n", "launch\nsync\n")
+    Planned(root)
+    clean(root, None, Settings())
+    model(root, a=f"zero\n{CODE}")
+    with pytest.raises(FailedError, match=r"hand edit in gen/a\.cu\n.*cubuild patch"):
+        Planned(root)
+    assert save(root).saved == {"gen/a.cu": "patches/gen/a.cu.patch"}
+    Planned(root)
+    assert (root / "gen/a.cu").read_text().startswith("zero\none\ntwo\nlaunch\nsync\n")
+
+
+def test_patches_serve_in_a_fresh_checkout_and_can_be_removed(root):
+    edit(root / "gen/a.cu", "launch\n", "launch\nsync\n")
+    save(root)
+    for folder in ("gen", ".cubuild"):
+        shutil.rmtree(root / folder)
+    edit(root / "patches/gen/a.cu.patch", "\n", "\r\n")
+    Planned(root)
+    assert "launch\nsync\n" in (root / "gen/a.cu").read_text()
+    shutil.rmtree(root / "patches")
+    Planned(root)
+    assert ((root / "gen/a.cu").read_text(), runs(root)) == (CODE, 2)
+
+
+def test_an_edit_is_put_aside_when_the_records_are_gone(root):
+    edit(root / "gen/a.cu", "launch", "mine")
+    shutil.rmtree(root / ".cubuild")
+    edit(root / "gen.py", 'os.mkdir("gen")', "")
+    assert ".cubuild/saved/1/gen/a.cu" in Planned(root).said
+    assert "mine" in (root / ".cubuild/saved/1/gen/a.cu").read_text()
+
+
+@pytest.mark.parametrize("resolution", ["redo", "discard"])
+def test_a_conflict_stops_every_build_until_it_is_resolved(root, resolution):
+    edit(root / "gen/a.cu", "launch\n", "launch\nsync\n")
+    save(root)
+    model(root, a=CODE.replace("launch", "start"))
+    for attempt in (Planned, Planned, save):
+        with pytest.raises(FailedError, match=r"(?s)a\.cu\.patch: conflict.*\+sync"):
+            attempt(root)
+    if resolution == "redo":
+        edit(root / "gen/a.cu", "start\n", "start\nsync\n")
+    save(root, "gen/a.cu", discard=resolution == "discard")
+    Planned(root)
+    assert ("sync" in (root / "gen/a.cu").read_text()) == (resolution == "redo")
+    assert "+sync" in (root / ".cubuild/saved/1/patches/gen/a.cu.patch").read_text()
+    assert runs(root) == 2
+
+
+def test_a_patch_for_a_file_that_has_gone_and_a_damaged_patch_are_named(root):
+    edit(root / "gen/b.cu", "b", "mine")
+    save(root)
+    model(root, a=CODE)
+    with pytest.raises(FailedError, match=r"gen/b\.cu is no longer generated"):
+        Planned(root)
+    save(root, "gen/b.cu", discard=True)
+    write(root, {"patches/gen/a.cu.patch": "@@ -1,3 +1,3 @@\n one\n"})
+    with pytest.raises(InputError, match=r"a\.cu\.patch:1: the patch is damaged"):
+        Planned(root)
+
+
+class Matlab:
+    """Regenerates outside cubuild. With no `dates`, every run has the same banner."""
+
+    def __init__(self, root, dialect, dates):
+        self.root, self.source, self._dialect = root, root / "code/scale.cu", dialect
+        self._dates = iter(range(9)) if dates else None
+        self.generate()
+        import_code(root, root / "code", Settings())
+
+    def generate(self, old="", new=""):
+        date = self._dates and next(self._dates)
+        write(self.root, under("code", component(dialect=self._dialect, date=date)))
+        edit(self.source, old, new)
+
+    def add_sync(self):
+        edit(self.source, "(gpu);", "(gpu); sync();")
+
+
+@pytest.fixture(
+    params=[("linux", True), ("windows", True), ("linux", False), (None, True)], ids=str
+)
+def matlab(tmp_path, request):
+    return Matlab(tmp_path, *request.param)
+
+
+@pytest.mark.parametrize("step", [save, Planned])
+def test_an_edit_that_cubuild_has_seen_survives_matlab(matlab, step):
+    matlab.add_sync()
+    step(matlab.root)
+    for factor in ("3.0F", "4.0F"):
+        matlab.generate("2.0F", factor)
+        Planned(matlab.root)
+        assert all(word in matlab.source.read_text() for word in (factor, "sync()"))
+    assert not save(matlab.root).saved
+    assert "4.0F" not in (matlab.root / "patches/code/scale.cu.patch").read_text()
+
+
+def test_patch_straight_after_matlab_keeps_the_edit(matlab):
+    matlab.add_sync()
+    save(matlab.root)
+    matlab.generate()
+    assert not save(matlab.root).removed
+    assert "sync()" in matlab.source.read_text()
+
+
+def test_a_conflict_with_matlab(matlab):
+    edit(matlab.source, "2.0F", "9.0F")
+    save(matlab.root)
+    matlab.generate("2.0F", "3.0F")
+    with pytest.raises(FailedError, match=r"(?s)no longer fits code/scale\.cu.*9\.0F"):
+        Planned(matlab.root)
+
+
+def test_a_saved_edit_can_be_edited_further_and_taken_out(matlab):
+    edit(matlab.source, "2.0F", "9.0F")
+    save(matlab.root)
+    edit(matlab.source, "9.0F", "8.0F")
+    Planned(matlab.root)
+    assert "8.0F" in matlab.source.read_text()
+    assert save(matlab.root).saved
+    edit(matlab.source, "8.0F", "2.0F")
+    assert save(matlab.root).removed == ("code/scale.cu",)
+    assert not (matlab.root / "patches").exists()
+
+
+@pytest.mark.parametrize("committed_with_the_edit", [True, False])
+def test_imported_code_in_a_fresh_checkout(matlab, committed_with_the_edit):
+    matlab.add_sync()
+    save(matlab.root)
+    expected = matlab.source.read_text().count("sync()")
+    shutil.rmtree(matlab.root / ".cubuild")
+    if not committed_with_the_edit:
+        matlab.generate()
+    Planned(matlab.root)
+    assert matlab.source.read_text().count("sync()") == expected
+    assert not save(matlab.root).saved

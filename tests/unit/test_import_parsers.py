@@ -1,0 +1,93 @@
+import os
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cubuild.base.errors import InputError
+from cubuild.importers.conditions import Macros, live
+from cubuild.importers.makefile import Makefile
+from cubuild.importers.mending import declared_in_time
+from cubuild.importers.options import read_options
+from cubuild.importers.scanning import scan
+from cubuild.importers.support import c_string
+
+
+def makefile(text):
+    return Makefile(f"{text}\nall:\n".encode(), "x_rtw.mk")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("A = 1\nA += 2 # 3\nA ?= 4", ["1", "2"]),
+        ("A = 1\r\nA = $(A) \\\r\n  ${B}\r\nB = 2", ["1", "2"]),
+        ("\ufeffB = 1\nA := $(B)\nB = 2", ["1"]),
+        ("START_DIR = /a b\nA = $(START_DIR)/x /c\\ d", ["/a b/x", "/c d"]),
+        ('A = "C:\\a b\\x.cu" -DS=\\"v\\" -L"D:\\" e', ["C:\\a b\\x.cu", '-DS="v"', "-LD:\\", "e"]),
+        ("A = `a b` $(shell c $(D) e)", ["`a b`", "$(shell c  e)"]),
+        ("B = 1\nifeq ($(B),0)\nA = x\nelse ifdef B\nA = y\nelse\nA = z\nendif", ["y"]),
+        ('!IF "$(B)" != ""\nA = x\n!ELSE\nA = y\n!ENDIF', ["y"]),
+    ],
+)
+def test_variables(text, words):
+    assert makefile(text).words("A") == words
+
+
+@pytest.mark.parametrize("line", ["V{n} = $(V{m}) $(V{m})", "V50 = $(V50) $(V50) x"])
+def test_endless_expansion_is_refused(line):
+    text = "V0 = x\n" + "\n".join(line.format(n=m + 1, m=m) for m in range(50))
+    with pytest.raises(InputError, match="expand past"):
+        makefile(text).words("V50")
+
+
+PIECES = ["CPPFLAGS", "A", " = ", "+=", "$(", ")", "\n", "\\", '"', "'", "`", " ", "-D", "-I", ","]
+PIECES += ["-Xcompiler", "-Xptxas", "/O2", "ifeq", "else", "endif", "--fmad", "=", ";", "-f", "-"]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=30))
+def test_any_makefile_is_read_or_refused_and_gives_no_shell_text(pieces):
+    with suppress(InputError):
+        options = read_options(makefile("CPPFLAGS = " + "".join(pieces)))
+        assert not set("".join([*options.cuda, *options.host])) & set("$`\"'\\; ")
+
+
+def test_flags_of_msvc_that_change_numbers_are_translated():
+    options = read_options(
+        makefile('CPPFLAGS = -Xcompiler "/fp:strict /EHsc /DA=1" -use_fast_math')
+    )
+    assert (options.host, options.cuda) == (["-ffp-contract=off"], ["-use_fast_math"])
+    assert options.defines == {"A": "1"}
+
+
+@pytest.mark.parametrize(
+    ("test", "expected"),
+    [
+        ("V > 7 || (V == 7 && W >= 2)", [True]),
+        ("V * 1000 + 1 < 8000", []),
+        ("defined(OWN) && V == 8", [False]),
+        ("defined NEVER || defined(_WIN32)", []),
+        ("!defined(__CUDA_ARCH__)", [False]),
+        ("V ? 1 : 0", [False]),
+        ("((", [False]),
+    ],
+)
+def test_conditions(test, expected):
+    pieces = scan(f"#ifndef G\n#define G\n#if {test}\nx\n#endif\n#endif\n".encode()).pieces
+    found = live(pieces, Macros({"V": "8"}, {"OWN", "G"}))
+    assert [sure for piece, sure in found if piece == {"x"}] == expected
+
+
+def test_a_late_specialisation_is_declared_in_time():
+    use = b"namespace n { template <class T> int f() { return id<T>(); }\n"
+    rest = b"template int f<float>();\ntemplate <> int\nid<float>() { return 1; } }"
+    assert declared_in_time(use + rest) == use + b"template <> int id<float>(); " + rest
+    assert declared_in_time(use + rest.replace(b";\n", b";\n#if HALF\n")) is None
+
+
+@given(st.text(st.characters(codec="utf-8")))
+def test_names_stay_text_in_c(text):
+    inside = c_string(text)[1:-1]
+    assert not set(inside) & set('"?\n')
+    assert inside.encode().decode("unicode_escape").encode("latin-1") == os.fsencode(text)
