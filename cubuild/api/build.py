@@ -8,7 +8,7 @@ from cubuild.api.planning import check_generated_code, plan_project
 from cubuild.api.targeting import find_target
 from cubuild.base.errors import Problem, UnavailableError
 from cubuild.base.files import shipped
-from cubuild.base.ledger import writing_outputs
+from cubuild.base.ledger import STATE_FOLDER, writing_outputs
 from cubuild.base.settings import Settings
 from cubuild.deps.model import Toolchain
 from cubuild.deps.toolchain import resolve_toolchain
@@ -58,7 +58,8 @@ def build(folder: Path, target_name: str, settings: Settings) -> Built:
         check_generated_code(project, toolchain)
         check_cubins(project, plan, toolchain.target)
         check_standards(project, toolchain.target)
-        build_dir = f"build/{target.name}{'-debug' if settings.debug else ''}"
+        top = f"{STATE_FOLDER}/packages" if settings.reproducible else "build"
+        build_dir = f"{top}/{target.name}{'-debug' if settings.debug else ''}"
         outcome = run_plan(Workspace(plan, toolchain, build_dir, snapshot, settings), ledger)
     _watch_cubuild_itself(snapshot)
     return Built(project, plan, toolchain, project.root / build_dir, outcome.ran, outcome.basis)

@@ -20,7 +20,8 @@ def clean(folder: Path, target: str | None, settings: Settings) -> list[str]:
         is_own = target in (*project.file.targets, "board")  # these may need a board to resolve
         name = target if is_own else resolve_target(target, project, settings.reporter).name
         with writing_outputs(folder, settings.reporter) as ledger:
-            tops = product(("build", f"{STATE_FOLDER}/containers"), (name, f"{name}-debug"))
+            places = ("build", f"{STATE_FOLDER}/containers", f"{STATE_FOLDER}/packages")
+            tops = product(places, (name, f"{name}-debug"))
             return ledger.remove([path for top in tops for path in ledger.under("/".join(top))])
     with writing_outputs(folder, settings.reporter) as ledger:
         removed = ledger.remove([*ledger.under("build"), *ledger.under("dist")])

@@ -27,6 +27,7 @@ class Settings:
     offline: bool = False
     locked: bool = False
     batch: bool = True
+    reproducible: bool = False  # for a package: in a folder of its own, whatever was built before
 
     @property
     def home(self) -> Path:

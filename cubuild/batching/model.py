@@ -8,6 +8,9 @@ from cubuild.plan.model import Arg, File, Step
 
 FOLDER = "obj/.batches"
 
+# For what must not depend on this machine. Most boards have at least this many cores.
+FIXED_JOBS = 4
+
 # In place of a batch's name.
 ALONE = "alone"
 

@@ -11,7 +11,16 @@ import msgspec
 
 from cubuild.batching.arrange import arrange
 from cubuild.batching.disk import Disk
-from cubuild.batching.model import ALONE, FOLDER, Arrangement, Batch, Earlier, is_object, options_of
+from cubuild.batching.model import (
+    ALONE,
+    FIXED_JOBS,
+    FOLDER,
+    Arrangement,
+    Batch,
+    Earlier,
+    is_object,
+    options_of,
+)
 from cubuild.batching.rewrite import Placing, with_batches
 from cubuild.cxx.facts import Context, Facts, Outline
 from cubuild.engine.snapshot import digest_of
@@ -35,6 +44,9 @@ class Batcher:
         self.placing = Placing(
             folder, f"{back}/", lambda p: space.renderer.path(File("project", p))
         )
+        self._jobs = space.settings.jobs
+        if space.settings.reproducible:
+            self._jobs, space.state.placements = FIXED_JOBS, {}
         self._signatures: dict[File, str] = {}
         self._as_written: set[File] = set()
         self._by_output: dict[str, Batch] = {}
@@ -74,7 +86,7 @@ class Batcher:
         if why:
             return Arrangement(reasons={s.output: why for s in space.plan.steps if is_object(s)})
         disk = _WatchedDisk(space)
-        found = arrange(space.plan, disk, space.settings.jobs, self._recall)
+        found = arrange(space.plan, disk, self._jobs, self._recall)
         space.state.facts = disk.encoded
         return replace(
             found,
@@ -101,7 +113,7 @@ class Batcher:
             else:
                 kept[file] = Earlier(batch)
                 self._as_written.update([file] if before.batch == _AS_WRITTEN else [])
-        return kept | edited if kept and len(edited) <= max(space.settings.jobs, 2) else kept
+        return kept | edited if kept and len(edited) <= max(self._jobs, 2) else kept
 
     def _remember(self) -> None:
         places = dict.fromkeys(self._as_written, _AS_WRITTEN)

@@ -8,15 +8,13 @@ from pathlib import Path
 
 from cubuild.batching.arrange import arrange
 from cubuild.batching.disk import Disk
+from cubuild.batching.model import FIXED_JOBS
 from cubuild.batching.rewrite import PRELUDE_FILE, Placing, with_batches
 from cubuild.plan.model import File, Plan
 from cubuild.ship.makefile import Rules, make_rules
 from cubuild.ship.relocate import Relocation
 
 FOLDER = "generated/batches"
-
-# The receiver's cores are not known. Most boards have at least this many.
-_JOBS = 4
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Batched:
 
 def batched(plan: Plan, moved: Relocation, root: Path) -> Batched | None:
     """None if there is nothing to gain."""
-    arrangement = arrange(plan, _TravellingFiles(root, plan, moved), _JOBS)
+    arrangement = arrange(plan, _TravellingFiles(root, plan, moved), FIXED_JOBS)
     if not arrangement.batches:
         return None
     # make copies each batch's text to the top folder. The compiler then gives the sources their
