@@ -1,0 +1,245 @@
+"""Logins, host keys and broken links, against a real sshd."""
+
+import json
+import os
+import pty
+import select
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from tests.helpers import CUBUILD, run, write
+from tests.rigs.board import PASSWORD, board, free_port, make_key, wait_for
+from tests.rigs.relay import Relay
+
+__all__ = ["board"]
+
+STUBBORN = "trap '' TERM HUP; setsid sleep 600 & env -i sleep 600 & echo started; wait"
+
+
+@pytest.fixture(autouse=True)
+def fresh(board):
+    board.reset()
+
+
+def execute(board, *words, ssh=None, **options):
+    return board.cubuild("board", "exec", "--ssh", ssh or board.ssh, *words, **options)
+
+
+def configure(board, text):
+    write(board.home, {".ssh/config": text})
+
+
+def fingerprint(board, server):
+    return run("ssh-keygen", "-lf", board.folder / f"{server}-ed25519.pub").stdout.split()[1]
+
+
+@contextmanager
+def started(board, *arguments, **streams):
+    env = {**os.environ, **{name: str(value) for name, value in board.env.items()}}
+    streams = streams or dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    argv = [*CUBUILD, "board", *arguments]
+    with subprocess.Popen(argv, env=env, start_new_session=True, **streams) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def at_terminal(board, *arguments):
+    """Yields the process, and a function that waits for some text and then types."""
+    ours, theirs = pty.openpty()
+    screen = bytearray()
+
+    def answer(expected, typed=""):
+        while expected.encode() not in screen:
+            assert select.select([ours], [], [], 60)[0], screen
+            screen.extend(os.read(ours, 4096))
+        os.write(ours, typed.encode())
+        return screen.decode()
+
+    with started(board, *arguments, stdin=theirs, stdout=theirs, stderr=theirs) as process:
+        yield process, answer
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_text_stays_text_and_greetings_are_dropped(board):
+    words = ["$(touch x)", "`id`", "a'b\"c\\", "*", "", "one\ntwo", "!é"]
+    script = 'cat; printf "[%s]" "$V" "$@"; echo oops >&2; exit 42'
+    ssh = board.ssh.replace("nvidia", "chatty")
+    arguments = ("-e", "V=; touch x", "--", "sh", "-c", script, "sh", *words)
+    done = execute(board, *arguments, ssh=ssh, input="in", status=42)
+    assert done.stdout == "in" + "".join(f"[{word}]" for word in ("; touch x", *words))
+    assert done.stderr == "oops\n"
+    assert not (board.root / "home/chatty/x").exists()
+
+
+def test_signals_and_missing_programs_give_a_shells_status(board):
+    assert execute(board, "--", "sh", "-c", "kill -USR1 $$", status=138).stderr == ""
+    assert json.loads(execute(board, "--json", "uname -m", status=127).stdout)["status"] == 127
+
+
+def test_a_new_key_is_shown_before_any_login_and_needs_the_flag(board):
+    known = board.home / ".ssh/known_hosts"
+    known.write_text("other ssh-ed25519 AAAA")
+    before = len(board.log())
+    assert fingerprint(board, "board") in execute(board, "true", status=3).stderr
+    assert "nvidia" not in board.log()[before:] and known.read_text() == "other ssh-ed25519 AAAA"
+    assert fingerprint(board, "board") in execute(board, "--accept-host-key", "true").stderr
+    run("ssh-keygen", "-F", f"[127.0.0.1]:{board.port}", "-f", known)
+    assert execute(board, "true").stderr == ""
+
+
+def test_a_changed_or_revoked_key_is_always_refused(board):
+    known = board.home / ".ssh/known_hosts"
+    configure(board, "StrictHostKeyChecking no\n")
+    changed = board.known_host("jump", port=board.port)
+    for text, word in ((changed, "changed"), (f"@revoked {board.known_host('board')}", "revoked")):
+        known.write_text(text)
+        before = len(board.log())
+        error = execute(board, "--accept-host-key", "true", status=3).stderr
+        assert word in error and "known_hosts:1" in error and fingerprint(board, "board") in error
+        assert "nvidia" not in board.log()[before:] and known.read_text() == text
+
+
+def test_a_hashed_entry_for_another_kind_of_key_serves(board):
+    known = board.home / ".ssh/known_hosts"
+    known.write_text(board.known_host("board", "ecdsa"))
+    run("ssh-keygen", "-H", "-f", known)
+    assert execute(board, "uname", "--", "-m").stdout == "aarch64\n"
+
+
+def test_a_terminal_confirms_the_key_takes_the_password_and_gets_a_shell(board):
+    shutil.rmtree(board.home / ".ssh")
+    with at_terminal(board, "shell", "--ssh", board.ssh) as (process, answer):
+        assert fingerprint(board, "board") in answer("fingerprint)? ", "yes\n")
+        answer("Password for", f"{PASSWORD}\n")
+        answer("$ ", "test -t 0 && echo on-a-$((1 + 1))-terminal; exit 9\r")
+        assert PASSWORD not in answer("on-a-2-terminal")
+        assert process.wait(60) == 9
+
+
+def test_a_password_from_the_environment_goes_nowhere_else(board, tmp_path):
+    (board.home / ".ssh/id_ed25519").unlink()
+    assert "CUBUILD_SSH_PASSWORD" in execute(board, "true", status=3).stderr
+    wrong = execute(board, "true", env={"CUBUILD_SSH_PASSWORD": "wrong-one"}, status=3)
+    assert "refused the login" in wrong.stderr and "wrong-one" not in wrong.stderr
+    env = {"CUBUILD_SSH_PASSWORD": PASSWORD, "CUBUILD_HOME": tmp_path}
+    seen = execute(board, "-v", "--", "sh", "-c", "env; cat /proc/[0-9]*/cmdline; :", env=env)
+    info = board.cubuild("board", "info", "-v", "--json", "--ssh", board.ssh, env=env)
+    assert json.loads(info.stdout)["label"] == "Jetson Thor, JetPack 7.0"
+    assert PASSWORD not in seen.stdout + seen.stderr + info.stdout + info.stderr
+    assert not run("grep", "-rlsF", PASSWORD, tmp_path, board.folder, status=None).stdout
+
+
+def test_a_locked_key_works_through_the_agent_or_its_passphrase(board, tmp_path):
+    key, address = board.home / ".ssh/id_ed25519", tmp_path / "agent"
+    with subprocess.Popen(["ssh-agent", "-D", "-a", address], stdout=subprocess.DEVNULL) as agent:
+        try:
+            wait_for(address.exists)
+            run("ssh-add", key, env={"SSH_AUTH_SOCK": address})
+            run("ssh-keygen", "-p", "-a", "1", "-N", "open sesame", "-f", key)
+            assert "locked" in execute(board, "true", status=3).stderr
+            execute(board, "true", env={"SSH_AUTH_SOCK": address})
+            configure(board, f"IdentityAgent {address}\n")
+            execute(board, "true")
+        finally:
+            agent.terminate()
+    with at_terminal(board, "exec", "--ssh", board.ssh, "true") as (process, answer):
+        answer("Passphrase for", "open sesame\n")
+        assert process.wait(60) == 0
+
+
+@pytest.mark.parametrize("has_ssh", [True, False])
+def test_the_config_leads_through_a_jump_host_whose_key_is_checked(board, has_ssh):
+    (board.home / ".ssh/id_ed25519").unlink()
+    with (board.root / "etc/authorized_keys").open("a") as authorized:
+        authorized.write(make_key(board.home / ".ssh/lab key", "rsa"))
+    hosts = f"""
+        Host orin
+            Port {board.port}
+            ProxyJump gate
+        Host gate
+            Port {board.ports["jump"]}
+        Host *
+            HostName 127.0.0.1
+            User nvidia
+            IdentityFile "~/.ssh/lab key"
+    """
+    write(board.home, {".ssh/lab": hosts})
+    configure(board, f"Include {board.home}/.ssh/lab\n")
+    options = {"ssh": "orin", "env": {} if has_ssh else {"PATH": "/nowhere"}}
+    before = len(board.log("jump"))
+    assert fingerprint(board, "jump") in execute(board, "true", status=3, **options).stderr
+    assert "nvidia" not in board.log("jump")[before:]
+    done = execute(board, "--accept-host-key", "printenv", "SSH_CONNECTION", **options)
+    assert done.stdout.endswith(f" {board.port}\n")
+    assert "Accepted publickey" in board.log("jump")[before:]
+
+
+def test_the_boards_password_is_not_offered_to_a_jump_host(board):
+    (board.home / ".ssh/id_ed25519").unlink()
+    configure(board, f"Host orin\n ProxyJump nvidia@127.0.0.1:{board.ports['jump']}\n")
+    configure(board, f"{(board.home / '.ssh/config').read_text()} HostName 127.0.0.1\n")
+    arguments, ssh = ("--accept-host-key", "true"), f"nvidia@orin:{board.port}"
+    env = {"CUBUILD_SSH_PASSWORD": PASSWORD}
+    assert "JUMP_PASSWORD" in execute(board, *arguments, ssh=ssh, env=env, status=3).stderr
+    execute(board, *arguments, ssh=ssh, env={**env, "CUBUILD_SSH_JUMP_PASSWORD": PASSWORD})
+
+
+def test_a_proxy_command_is_used(board):
+    ssh = f"ssh -F none -i {board.folder}/user -o UserKnownHostsFile={board.home}/gate"
+    write(board.home, {"gate": board.known_host("jump")})
+    configure(board, f"ProxyCommand {ssh} -p {board.ports['jump']} -W %h:%p nvidia@127.0.0.1\n")
+    before = len(board.log("jump"))
+    assert execute(board, "echo", "through").stdout == "through\n"
+    assert "Accepted publickey" in board.log("jump")[before:]
+
+
+def test_a_dead_host_fails_within_seconds(board):
+    assert "refused" in execute(board, "true", ssh=f"127.0.0.1:{free_port()}", status=3).stderr
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        start = time.monotonic()
+        done = execute(board, "true", ssh=f"127.0.0.1:{mute.getsockname()[1]}", status=3)
+    assert "no answer in 5 s" in done.stderr and time.monotonic() - start < 20
+
+
+def test_a_timeout_leaves_no_process(board):
+    done = execute(board, "--timeout", "3", "--", "sh", "-c", STUBBORN, status=124)
+    assert done.stdout == "started\n"
+    assert not [line for line in board.processes() if "sleep 600" in line]
+    wait_for(lambda: not board.processes())
+
+
+@pytest.mark.parametrize("fault", ["Ctrl-C", "kill -9", "cut", "silence"])
+def test_no_process_outlives_the_command(board, fault):
+    configure(board, "ServerAliveInterval 2\n")
+    with Relay(board.port) as link:
+        write(board.home, {".ssh/known_hosts": board.known_host("board", port=link.port)})
+        ssh = f"nvidia@127.0.0.1:{link.port}"
+        with started(board, "exec", "--ssh", ssh, "--", "sh", "-c", STUBBORN) as process:
+            assert process.stdout.readline() == b"started\n"
+            assert any("sleep 600" in line for line in board.processes())
+            action, status, said = {
+                "Ctrl-C": (lambda: process.send_signal(signal.SIGINT), 130, b"interrupted"),
+                "kill -9": (process.kill, -9, b""),
+                "cut": (link.cut, 3, b"lost the connection"),
+                "silence": (link.go_silent, 3, b"no answer for 6 s"),
+            }[fault]
+            action()
+            assert process.wait(60) == status
+            assert said in process.stderr.read()
+        wait_for(lambda: not board.processes())
+        execute(board, "true", ssh=ssh)
+
+
+def test_a_quiet_command_outlasts_the_silence_limit(board):
+    configure(board, "ServerAliveInterval 2\n")
+    assert execute(board, "--", "sh", "-c", "sleep 8; echo done").stdout == "done\n"

@@ -1,0 +1,104 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cubuild.api.targeting import find_target, target_on
+from cubuild.base.errors import InputError, UnavailableError
+from cubuild.base.settings import Settings
+from cubuild.project.load import load_project
+from cubuild.remote.make import jobs_for
+from cubuild.targets.identify import Identity, parse_identity
+from tests.helpers import write
+
+KEYS = "cpu cores compatible model tegra_release l4t_package drive gpus cuda cxx MemTotal".split()
+
+
+def tegra(chip, more):
+    return parse_identity(f"cpu aarch64\ncompatible nvidia,p1 nvidia,{chip} \n{more}\n")
+
+
+def release(major, revision):
+    return f"tegra_release # R{major} (release), REVISION: {revision}, GCID: 1, BOARD: t186ref"
+
+
+def project_with(folder, spec):
+    text = f"name: p\nartifacts: {{a: {{kind: executable, sources: a.c}}}}\ntargets:\n  t: {spec}\n"
+    return load_project(write(folder, {"cubuild.yaml": text}))
+
+
+@pytest.fixture
+def settings(tmp_path):
+    return Settings(environ={"CUBUILD_HOME": str(tmp_path / "home")}, offline=True)
+
+
+@pytest.mark.parametrize(
+    ("chip", "facts", "label", "sm"),
+    [
+        ("tegra234", release(36, "4.3"), "Jetson Orin, JetPack 6.2", "87"),
+        ("tegra234", "l4t_package 36.3.0-20240506102626", "Jetson Orin, JetPack 6.0", "87"),
+        ("tegra234", "cuda 12.2.140", "Jetson Orin, JetPack 6.0", "87"),
+        ("tegra210", f"model Jetson Nano\n{release(32, '6.1')}", "Jetson Nano, JetPack 4.6", "53"),
+        ("tegra234", release(99, "1.0"), "aarch64, L4T 99.1.0", "87"),
+        ("tegra264", "drive 7.0.3.0-123\ncuda 12.8", "aarch64, DRIVE OS 7.0.3.0", "101"),
+    ],
+)
+def test_boards_are_recognised(chip, facts, label, sm):
+    identity = tegra(chip, facts)
+    assert (identity.label, identity.sms) == (label, (sm,))
+
+
+def test_a_complaint_of_nvidia_smi_is_no_gpu():
+    assert parse_identity("gpus 9.0 8.6 9.0 ").sms == ("86", "90")
+    assert parse_identity("gpus NVML library version: 580.95").sms == ()
+
+
+@given(st.dictionaries(st.sampled_from(KEYS), st.text("R36 .,(x)-REVISION:²", max_size=20)))
+def test_any_answer_can_be_read(facts):
+    assert parse_identity("\n".join(map(" ".join, facts.items()))).cores >= 1
+
+
+@pytest.mark.parametrize(
+    ("megabytes", "asked", "jobs"), [(30000, None, 8), (3500, None, 3), (300, 8, 1), (9000, 2, 2)]
+)
+def test_jobs_are_limited_by_free_memory(megabytes, asked, jobs):
+    identity = Identity("aarch64", cores=8, memory_kb=1 << 25, available_kb=megabytes << 10)
+    assert jobs_for(identity, asked) == jobs
+
+
+def test_a_target_with_only_ssh_is_learnt_and_remembered(tmp_path, settings):
+    project = project_with(tmp_path, "{ssh: b}")
+    with pytest.raises(UnavailableError, match="has not been asked yet"):
+        find_target("t", project, settings)
+    target = target_on(tegra("tegra194", release(35, "4.1")), "b", project, "t", settings)
+    assert (target.name, target.jetpack, target.cuda, target.sms) == ("t", "5.1.2", "11.4", ("72",))
+    assert find_target("t", project, settings) == target
+
+
+def test_drive_boards_and_servers_are_learnt(tmp_path, settings):
+    project = project_with(tmp_path, "{ssh: b}")
+    drive = target_on(tegra("tegra234", "drive 6.0.10\ncuda 11.4"), "b", project, "t", settings)
+    assert (drive.board, drive.jetpack) == ("drive-orin", None)
+    facts = parse_identity("cpu x86_64\ngpus 9.0\ncuda 12.6\nglibc glibc 2.36")
+    server = target_on(facts, "b", project, "t", settings)
+    assert (server.cpu, server.sms, server.cuda) == ("x86_64", ("90",), "12.6")
+    assert server.abi.glibc <= "2.36"
+
+
+@pytest.mark.parametrize(
+    ("spec", "complaint"),
+    [
+        ("board: orin, jetpack: 6.1", None),
+        ("board: orin, jetpack: 5.1", "is for JetPack 5.1"),
+        ("jetpack: 6.0", "is for JetPack 6.0"),
+        ("board: thor", "is for sm_110"),
+        ("cpu: x86_64, sm: 87", "is for x86_64"),
+    ],
+)
+def test_a_target_must_agree_with_its_board(tmp_path, settings, spec, complaint):
+    project = project_with(tmp_path, f"{{ssh: b, {spec}}}")
+    arguments = (tegra("tegra234", release(36, "4.3")), "b", project, "t", settings)
+    if not complaint:
+        assert target_on(*arguments).jetpack == "6.1"
+        return
+    with pytest.raises(InputError, match=f"yaml:4: .*{complaint}.*b is Jetson Orin, JetPack 6.2"):
+        target_on(*arguments)

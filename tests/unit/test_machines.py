@@ -1,0 +1,159 @@
+import io
+import os
+import signal
+import subprocess
+import sys
+import time
+import uuid
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cubuild.base.errors import InputError, UnavailableError
+from cubuild.base.settings import Settings
+from cubuild.machines import tarstream
+from cubuild.machines.known_hosts import entries_for, matches
+from cubuild.machines.local import LocalMachine
+from cubuild.machines.model import Command
+from cubuild.machines.ssh_config import Address, parse_address, route
+from cubuild.machines.wire import AfterMark, command_line
+from tests.helpers import write
+
+WORDS = st.text(st.sampled_from("ab '\"\\$`!;&|*?~#%\n\t(){}0-é"), max_size=12)
+
+
+@pytest.fixture
+def here():
+    with LocalMachine(Settings()) as machine:
+        yield machine
+
+
+def is_running(token):
+    return subprocess.run(["grep", "-rqsz", f"^{token}$", *_command_lines()]).returncode == 0
+
+
+def _command_lines():
+    return [f"/proc/{name}/cmdline" for name in os.listdir("/proc") if name.isdigit()]
+
+
+def test_run_passes_on_folder_variables_input_and_status(here, tmp_path):
+    script = 'pwd; echo "$X" >&2; cat; exit 7'
+    done = here.run(["sh", "-c", script], cwd=str(tmp_path), env={"X": "$y"}, stdin=b"in")
+    assert (done.status, done.stdout, done.stderr) == (7, f"{tmp_path}\nin", "$y\n")
+    assert here.run(["no-such-program"]).status == 127
+    assert here.run(["sh", "-c", "kill -SEGV $$"]).status == 139
+    with pytest.raises(InputError, match="cannot name"):
+        here.run(["true"], env={"A;B": ""})
+
+
+def test_a_timeout_ends_even_a_process_that_left_its_session(here):
+    token = f"99.{uuid.uuid4().int}"
+    done = here.run(["sh", "-c", f"echo up; setsid sleep {token} & sleep {token}"], timeout=0.2)
+    assert (done.timed_out, done.stdout) == (True, "up\n")
+    assert not is_running(token)
+
+
+def test_kill_9_of_cubuild_ends_the_command():
+    token = f"99.{uuid.uuid4().int}"
+    program = (
+        "import os; from cubuild.machines.local import *; LocalMachine(Settings()).run("
+        f"['sh', '-c', 'echo; exec sleep {token}'], stdout=lambda block: os.write(1, block))"
+    )
+    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as parent:
+        parent.stdout.readline()
+        parent.send_signal(signal.SIGKILL)
+    deadline = time.monotonic() + 20
+    while is_running(token):
+        assert time.monotonic() < deadline
+
+
+def test_put_and_get_keep_names_content_and_rights(here, tmp_path):
+    source = write(tmp_path / "in", {"a b/$(x)'é": b"\0\xff", "-rf": "", "key": "secret"})
+    (source / "-rf").chmod(0o755)
+    (source / "key").chmod(0o600)
+    with here.scratch() as folder:
+        here.put(source, f"{folder}/new/there")
+        here.get(f"{folder}/new/there", tmp_path / "out")
+    assert not os.path.exists(folder)
+    assert (tmp_path / "out/a b/$(x)'é").read_bytes() == b"\0\xff"
+    assert os.access(tmp_path / "out/-rf", os.X_OK)
+    assert not (tmp_path / "out/key").stat().st_mode & 0o077
+
+
+@pytest.mark.parametrize("name", ["../x", "/x", "a/../../x"])
+def test_an_archive_cannot_write_outside_its_folder(tmp_path, name):
+    archive = io.BytesIO(b"".join(tarstream.pack([tarstream.Member(name, b"")])))
+    with pytest.raises(UnavailableError, match="cannot store"):
+        tarstream.unpack(archive, tmp_path / "in")
+    assert not list(tmp_path.iterdir())
+
+
+@settings(max_examples=40)
+@given(st.lists(WORDS, max_size=3), WORDS)
+def test_words_pass_through_the_login_shell_unchanged(words, value):
+    argv = ("sh", "-c", 'printf "%s\\0" "$V" "$@"', "sh", *words)
+    line = command_line(Command(argv, env={"V": value}), "mark")
+    # Nothing that csh or fish would read inside the quotes.
+    assert not {"!", "\n"} & set(line) and "\\\\" not in line and "\\'" not in line
+    output = subprocess.run(["sh", "-c", line], capture_output=True, check=True).stdout
+    assert output.decode() == "mark" + "".join(f"{word}\0" for word in (value, *words))
+
+
+def test_a_command_too_long_for_ssh_is_refused():
+    with pytest.raises(InputError, match="longer than"):
+        command_line(Command(("echo", "x" * 200_000)), "mark")
+
+
+@given(st.integers(1, 20))
+def test_a_greeting_is_dropped_however_it_is_split(size):
+    kept, stream = bytearray(), b"Welcome\nMARKdata MARK"
+    sink = AfterMark("MARK", kept.extend)
+    for start in range(0, len(stream), size):
+        sink(stream[start : start + size])
+    assert kept == b"data MARK"
+
+
+@pytest.mark.parametrize(
+    ("text", "address"),
+    [
+        ("orin", Address("orin")),
+        ("nvidia@orin.local:2222", Address("orin.local", "nvidia", 2222)),
+        ("ssh://a.b@corp@10.0.0.1", Address("10.0.0.1", "a.b@corp")),
+        ("me@[fe80::1%usb0]:22", Address("fe80::1%usb0", "me", 22)),
+        ("me@fe80::1", Address("fe80::1", "me")),
+    ],
+)
+def test_addresses(text, address):
+    assert parse_address(text) == address
+
+
+@pytest.mark.parametrize("text", ["", "-oProxyCommand=x", "a b", "h:0", "h:x", "me:hunter2@h"])
+def test_what_is_no_address_is_refused_without_its_password(text):
+    with pytest.raises(InputError, match="not an ssh address") as error:
+        parse_address(text)
+    assert "hunter2" not in str(error.value)
+
+
+def test_the_config_is_read_without_ssh(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    config = "Include more/*\nHost *\n User all\nHost loop\n ProxyJump loop\n"
+    more = "Host orin\n HostName 10.0.0.2\n Port 22000\n ProxyJump one,me@two:23\n"
+    write(tmp_path / ".ssh", {"config": config, "more/orin": more})
+    hops = route("nvidia@orin", {"PATH": ""})
+    assert list(map(str, hops)) == ["all@one", "me@two port 23", "nvidia@10.0.0.2 port 22000"]
+    assert hops[-1].key_name == "[10.0.0.2]:22000"
+    assert hops[-1].known_hosts == (tmp_path / ".ssh/known_hosts",)
+    with pytest.raises(InputError, match="loop"):
+        route("loop", {"PATH": ""})
+
+
+def test_known_hosts_patterns(tmp_path):
+    assert matches("x,*.lab", "orin.lab") and matches("[h]:2?", "[h]:23")
+    assert not matches("*.lab,!orin.lab", "orin.lab") and not matches("|1|damaged", "h")
+    text = "#h k A\n@cert-authority h k B\r\n@revoked * k C\nh\tk  D comment\r\nh k\n"
+    entries = entries_for("h", (write(tmp_path, {"file": text}) / "file", tmp_path / "absent"))
+    assert [(e.key, e.revoked, e.position.line) for e in entries] == [
+        ("C", True, 3),
+        ("D", False, 4),
+    ]
