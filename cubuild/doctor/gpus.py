@@ -107,7 +107,8 @@ def choose_gpu(driver: Driver, wanted: int | None) -> Gpu | None:
         return None
     if (wanted or 0) >= len(driver.gpus):
         listed = "; ".join(f"{gpu.id} is {gpu}" for gpu in driver.gpus)
-        raise InputError(Problem(f"there is no GPU {wanted}", listed))
+        among = f" among CUDA_VISIBLE_DEVICES={driver.visible}" if driver.visible else ""
+        raise InputError(Problem(f"there is no GPU {wanted}{among}", listed))
     return driver.gpus[wanted or 0]
 
 
