@@ -21,6 +21,7 @@ from cubuild.plan.mex_hosts import with_mex_hosts
 from cubuild.plan.model import Plan
 from cubuild.project.load import load_project
 from cubuild.project.model import PROJECT_FILE, Project
+from cubuild.targets.model import Target
 from cubuild.targets.rules import check_standards
 
 
@@ -39,11 +40,12 @@ class Built:
         return {each.artifact: self.folder / each.output.path for each in self.plan.products}
 
 
-def build(folder: Path, target_name: str, settings: Settings) -> Built:
+def build(folder: Path, target: str | Target, settings: Settings) -> Built:
     snapshot = Snapshot(folder.resolve())
     snapshot.watch(PROJECT_FILE)
     project = load_project(folder)
-    target = find_target(target_name, project, settings, snapshot.depend_on)
+    if isinstance(target, str):
+        target = find_target(target, project, settings, snapshot.depend_on)
     check_standards(project, target)
     if sys.platform != "linux":
         remedy = "use `cubuild bundle` and run make on the target, or build under WSL"
