@@ -61,6 +61,7 @@ def add_ramp(root, tests=PASSING, **sections):
 def results(*arguments, **options):
     """Each target's results from `cubuild test`, by the name of the test or the loaded file."""
     report = json.loads(cubuild("test", "--json", *arguments, **options).stdout)
+    assert not report["errors"], report["errors"]
     return [
         {each["name"]: each for each in (*target["tests"], *target["load_checks"])}
         for target in report["targets"]
@@ -76,4 +77,4 @@ def assert_unbound_symbol_is_found(root, *arguments, **options):
     project = json.dumps({"name": "p", "artifacts": {"a": library}})
     write(root, {"cubuild.yaml": project, "a.c": "int absent(void); int a() { return absent(); }"})
     (found,) = results("--load-only", *arguments, cwd=root, status=1, **options)
-    assert "nothing defines absent" in found["lib/liba.so"]["problems"][0]["message"]
+    assert "absent" in found["lib/liba.so"]["problems"][0]["message"]

@@ -13,7 +13,7 @@ from cubuild.base.errors import CubuildError, InputError, Problem
 from cubuild.base.settings import Settings
 from cubuild.project.load import load_project
 from cubuild.project.model import Project
-from cubuild.smoke.cases import Case, check_outputs, choose_cases
+from cubuild.smoke.cases import check_outputs, choose_tests, load_cases
 from cubuild.smoke.loading import check_loading
 from cubuild.smoke.model import Options, Outcome, Suite
 from cubuild.smoke.run import run_cases
@@ -27,7 +27,7 @@ def run_tests(
     project = load_project(folder)
     if options.load_only and (options.patterns or options.sanitizer):
         raise InputError(Problem("--load-only runs no test", "leave out the names and --sanitize"))
-    cases = () if options.load_only else choose_cases(project, options.patterns)
+    tests = [] if options.load_only else choose_tests(project, options.patterns)
     names = list(dict.fromkeys(targets))
     if not names:
         wants_board = where.on_board or where.access.ssh
@@ -35,7 +35,7 @@ def run_tests(
     if where.access.ssh and len(names) > 1:
         remedy = "give each target its own `ssh:` in the project file"
         raise InputError(Problem("--ssh names one board, but there are several targets", remedy))
-    test = partial(_test_target, project, cases, where, options, settings)
+    test = partial(_test_target, project, tests, where, options, settings)
     if len(names) == 1 or where.container:  # a container keeps the project's lock throughout
         return tuple(map(test, names))
     futures = [_in_background(partial(test, name)) for name in names]
@@ -44,7 +44,7 @@ def run_tests(
 
 def _test_target(
     project: Project,
-    cases: Sequence[Case],
+    tests: Sequence[str],
     where: Placement,
     options: Options,
     settings: Settings,
@@ -55,7 +55,8 @@ def _test_target(
     try:
         with site_for(project, name, where, settings) as (site, ledger):
             suite = Suite(name, site.machine.name, site.emulated)
-            check_outputs(project, site.plan, cases)
+            cases = load_cases(project, tests)
+            check_outputs(site, cases)
             if ledger:
                 outputs = (site.local / "bin" / each for case in cases for each in case.references)
                 ledger.add(path.relative_to(project.root).as_posix() for path in outputs)

@@ -106,6 +106,7 @@ class Engine:
                 tag=name,
                 platform=_platform(base.cpu),
                 network_mode="none" if self._settings.offline else None,
+                nocache=True,  # Podman's overlooks a base that differs only in its settings
                 rm=True,
                 forcerm=True,
                 decode=True,

@@ -7,10 +7,10 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from cubuild.base.errors import InputError, Position, Problem, nearest
-from cubuild.plan.model import Plan
 from cubuild.project.model import Project
 from cubuild.project.test_spec import Test
 from cubuild.ship.checks import is_built
+from cubuild.smoke.model import Site
 
 if TYPE_CHECKING:
     from cubuild.smoke.compare import Reference
@@ -23,35 +23,42 @@ class Case:
     references: Mapping[str, "Reference"]  # by output
 
 
-def choose_cases(project: Project, patterns: Sequence[str]) -> tuple[Case, ...]:
+def choose_tests(project: Project, patterns: Sequence[str]) -> list[str]:
     """A pattern is a test's name, perhaps with wildcards. With none, every test is chosen."""
     tests = project.file.tests
     if not tests:
         remedy = "add some under `tests:`; --load-only checks a build without any"
         raise InputError(Problem("the project has no tests", remedy, project.locate("tests")))
-    problems = [
-        Problem(f"no test is named {pattern!r}", nearest(pattern, tests))
-        for pattern in patterns
-        if not any(fnmatchcase(name, pattern) for name in tests)
-    ]
-    names = [name for name in tests if any(fnmatchcase(name, p) for p in patterns or "*")]
+    if unknown := [each for each in patterns if not any(fnmatchcase(n, each) for n in tests)]:
+        raise InputError(*(Problem(f"no test is named {u!r}", nearest(u, tests)) for u in unknown))
+    return [name for name in tests if any(fnmatchcase(name, each) for each in patterns or "*")]
+
+
+def load_cases(project: Project, names: Sequence[str]) -> tuple[Case, ...]:
+    """Call it after the build, since a generator may write the references."""
+    problems: list[Problem] = []
     cases = tuple(_case(project, name, problems) for name in names)
     if problems:
         raise InputError(*problems)
     return cases
 
 
-def check_outputs(project: Project, plan: Plan, cases: Sequence[Case]) -> None:
-    """Outputs are deleted before each run, so none may be something that the build made."""
+def check_outputs(site: Site, cases: Sequence[Case]) -> None:
+    """Outputs are deleted before each run, so none may be a file that is still needed."""
+    project = site.project
+    comparisons = (
+        c for test in project.file.tests.values() for c in test.expect.comparisons.values()
+    )
+    references = {(project.root / each.reference).resolve() for each in comparisons}
     problems = [
         Problem(
-            f"tests.{case.name}: the output {output} is also a program or a data file",
-            "have the test write a file of another name",
+            f"tests.{case.name}: the output {output} is also a program, a data file or a reference",
+            "have the test write a file of another name, and keep references outside build/",
             project.locate("tests", case.name, "expect", "files", output),
         )
         for case in cases
         for output in case.references
-        if is_built(plan, output)
+        if is_built(site.plan, output) or (site.local / "bin" / output).resolve() in references
     ]
     if problems:
         raise InputError(*problems)

@@ -85,6 +85,13 @@ def test_an_example_cross_compiles_and_is_tested_in_an_x86_image(debian, tmp_pat
     }
 
 
+def test_a_cross_image_has_the_targets_tools_for_batches(debian, tmp_path):
+    root = copy_example("image-pipeline", tmp_path)
+    done = cubuild("cross", "-t", "thor-jp7.0", "--base-image", debian, "-v", cwd=root)
+    assert "batch_" in done.stderr
+    assert "A batch failed" not in done.stderr
+
+
 def test_an_example_builds_and_is_tested_in_an_emulated_aarch64_image(arm, tmp_path):
     root = add_ramp(copy_example("saxpy", tmp_path), targets={"b": {**THOR, "base_image": arm}})
     built = cross(root)

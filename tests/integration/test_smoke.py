@@ -120,6 +120,17 @@ def test_an_output_may_not_replace_what_was_built(tmp_path):
     assert "also a program" in cubuild("test", cwd=tmp_path, status=2).stderr
     assert (tmp_path / "build/host/bin/ramp").is_file()
 
+    add_ramp(tmp_path, {"t": against("build/host/bin/ramp.bin")})
+    write(tmp_path, {"build/host/bin/ramp.bin": "kept"})
+    assert "or a reference" in cubuild("test", cwd=tmp_path, status=2).stderr
+    assert (tmp_path / "build/host/bin/ramp.bin").read_text() == "kept"
+
+
+def test_a_generator_may_write_the_reference(tmp_path):
+    step = {"run": ["cp", "ramp.csv", "made.csv"], "inputs": "ramp.csv", "outputs": "made.csv"}
+    add_ramp(tmp_path, {"t": against("made.csv", dtype="single")}, generate={"reference": step})
+    assert "1 passed" in cubuild("test", cwd=tmp_path).stdout
+
 
 def test_a_cross_build_is_loaded_and_tested_under_qemu(tmp_path):
     root = add_ramp(copy_example("saxpy", tmp_path / "a b"))

@@ -15,17 +15,17 @@ from tests.smoke_projects import (
 THOR = {"board": "thor", "jetpack": "7.0"}
 
 
-def test_a_cross_built_example_is_tested_on_the_board(board, tmp_path):  # noqa: F811
+def test_an_example_is_built_and_tested_on_the_board(board, tmp_path):  # noqa: F811
+    root = add_ramp(copy_example("saxpy", tmp_path), targets={"b": {"ssh": board.ssh}})
+    (found,) = results("--on-board", cwd=root, env=board.env, status=3)
+    assert verdicts(found) == {"smoke": "not run", "values": "pass", "words": "pass"}
+
+
+def test_a_cross_build_is_deployed_and_tested(board, tmp_path):  # noqa: F811
     tests = {**PASSING, "hang": {"run": ["ramp", "hang"], "timeout": 1}}
-    root = copy_example("saxpy", tmp_path)
-    add_ramp(root, tests, targets={"b": {**THOR, "ssh": board.ssh}})
+    root = add_ramp(tmp_path, tests, targets={"b": {**THOR, "ssh": board.ssh}})
     (found,) = results("-t", "b", cwd=root, env=board.env, status=1)
-    assert verdicts(found) == {
-        "smoke": "not run",
-        "values": "pass",
-        "words": "pass",
-        "hang": "fail",
-    }
+    assert verdicts(found) == {"values": "pass", "words": "pass", "hang": "fail"}
     assert board.processes() == []
     assert not list(board.files.rglob("ramp.csv")), "references are compared here"
 

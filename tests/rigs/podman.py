@@ -92,7 +92,8 @@ class Registry(ThreadingHTTPServer):
 
     def publish(self, name, architecture, edition="1"):
         """Returns the image's full name and its digest."""
-        layer = _layer(architecture, {"amd64": _debian, "arm64": _arm}[architecture])
+        is_arm = architecture == "arm64"
+        layer = _layer(arm_root().name, _arm) if is_arm else _layer("debian", _debian)
         digest = f"sha256:{layer.name}"
         self.content[digest] = layer
         config = {"architecture": architecture, "os": "linux", "config": {"Env": [f"E={edition}"]}}

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from cubuild.base.errors import InputError, Problem, UnavailableError
 from cubuild.project.load import load_project
 from cubuild.smoke.capture import KEPT, Capture
-from cubuild.smoke.cases import choose_cases
+from cubuild.smoke.cases import load_cases
 from cubuild.smoke.junit import junit_xml
 from cubuild.smoke.model import Outcome, Suite, exit_status
 from cubuild.smoke.sanitizer import judge_log
@@ -17,7 +17,7 @@ PROJECT = "name: p\nartifacts: {a: {kind: executable, sources: a.c}}\ntests:\n  
 
 
 def cases(folder, keys):
-    return choose_cases(load_project(write(folder, {"cubuild.yaml": PROJECT % keys})), ())
+    return load_cases(load_project(write(folder, {"cubuild.yaml": PROJECT % keys})), ["t"])
 
 
 @pytest.mark.parametrize(

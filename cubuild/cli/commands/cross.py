@@ -1,9 +1,7 @@
-from pathlib import Path
-
 import click
 
 from cubuild.api.images import ImageChoice
-from cubuild.cli.commands.build import build_and_report
+from cubuild.cli.commands.build import artifact_paths, build_and_report
 from cubuild.cli.container_options import container_options
 from cubuild.cli.options import Call, common_options, target_option
 
@@ -30,6 +28,4 @@ def command(call: Call, target: str, container: ImageChoice | None) -> None:
         }
     if not built.ran:
         call.settings.reporter.status("nothing to do")
-    here, paths = Path.cwd(), built.artifacts.values()
-    text = "\n".join(str(p.relative_to(here) if p.is_relative_to(here) else p) for p in paths)
-    call.result(data, text)
+    call.result(data, artifact_paths(built.artifacts))

@@ -1,3 +1,4 @@
+import math
 import sys
 from pathlib import Path
 
@@ -66,6 +67,8 @@ def command(
         raise InputError(
             Problem(f"--junit was given {junit}, which is no XML file", "name a .xml file")
         )
+    if timeout and math.isnan(timeout):
+        raise click.BadParameter("nan is not a time", param_hint="--timeout")
     where = Placement(access, on_board, container, emulate)
     sanitizer = sanitize_tool or (TOOLS[0] if sanitize else None)
     options = Options(names, timeout, gpu, sanitizer, load_only)
