@@ -40,7 +40,7 @@ def bundle(folder: Path, target_name: str, output: Path | None, settings: Settin
         # With -o, a project that generates nothing is only read, and may be read-only.
         if not output or has_generated_code(project):
             ledger = held.enter_context(writing_outputs(project.root, settings.reporter))
-        plan = plan_project(project, settings, target=target)
+        plan = plan_project(project, settings, target=target, on_target=True)
         check_requirements(target, plan.libraries)
         content = with_checksums(bundle_files(project, plan, target, settings))
         if not output:

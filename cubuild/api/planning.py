@@ -21,12 +21,17 @@ from cubuild.targets.rules import check_standards
 
 
 def plan_project(
-    project: Project, settings: Settings, watch: Watch = ignore, *, target: Target | None = None
+    project: Project,
+    settings: Settings,
+    watch: Watch = ignore,
+    *,
+    target: Target | None = None,
+    on_target: bool = False,
 ) -> Plan:
     """Runs generators and applies patches first, so the caller must hold `writing_outputs`.
 
     `watch` hears of each path that the plan depends on, before it is looked at. The default
-    target is `host`.
+    target is `host`. `on_target` says that its own compilers will run the plan, through make.
     """
     if has_generated_code(project):
         _update_generated_code(project, settings, watch)
@@ -35,7 +40,7 @@ def plan_project(
     from cubuild.importers.expand import expand
 
     target = target or resolve_target(HOST, project, settings.reporter)
-    expanded = expand(project, target, settings.reporter, watch)
+    expanded = expand(project, target, not (target.native or on_target), settings.reporter, watch)
     check_standards(expanded.project, target)
     files = expanded.complete_files(collect_files(expanded.project, watch))
     return expanded.complete_plan(_plan(expanded.project, files, settings, watch))
@@ -91,4 +96,4 @@ def _update_generated_code(project: Project, settings: Settings, watch: Watch) -
             edits.watch(followed, watch)
             if problems := list(edits.conflicts(followed)):
                 raise FailedError(*problems)
-    watch(str(memory.file))
+    watch(str(memory.marker))

@@ -1,16 +1,19 @@
 """Hand edits to code that is regenerated outside cubuild, as MATLAB's is.
 
-Nobody says when that has happened, so a changed file is judged by the date in its banner and by
-whether the known edits are still in it.
+Nobody says when that has happened, so a changed file is judged by the date in its banner, by
+whether the files around it were written too, and by whether the known edits are still in it.
 """
 
 from collections.abc import Sequence
+from statistics import median_high
 
 from cubuild.generate import diffs
 from cubuild.generate.edits import Edits, patch_of
+from cubuild.generate.memory import Memory
 
 _BANNER_BYTES = 4096
-_ONE_RUN_NS = 10_000_000_000
+_ONE_RUN_NS = 2_000_000_000
+_COPY = ""  # the key for the date of cubuild's own records, which moves if the project is copied
 
 
 def follow(edits: Edits, paths: Sequence[str], makefile: str | None, saving: bool = False) -> None:
@@ -22,20 +25,31 @@ def follow(edits: Edits, paths: Sequence[str], makefile: str | None, saving: boo
     changed = [p for p in paths if p in files and memory.digest(p) != files[p].seen]
     stamps = {p: (_stamp(memory.kept(files[p].seen)), _stamp(memory.read(p))) for p in changed}
     redated = {path for path, (old, new) in stamps.items() if old and new and old != new}
-    written = (memory.root / makefile).stat().st_mtime_ns if makefile else 0
-    rewritten = memory.state.makefiles.get(makefile or "", written) != written
+    dates = _dates(memory, paths)
+    earlier = memory.state.dates.get(makefile or paths[0], {}) if paths else {}
+    is_copy = earlier.get(_COPY) != dates[_COPY]
+    written = {p for p in paths if not is_copy and earlier.get(p, dates[p]) != dates[p]}
+    # Nobody but a generator writes most files at once, and some of them with no change.
+    swept = 2 * len(written) > len(paths) and not written <= stamps.keys()
+    usual = median_high([dates[path] for path in written | redated] or [0])
     for path in paths:
         if path not in files:
             _adopt(edits, path)
-        elif path in redated or (path in stamps and redated and not stamps[path][1]):
+        elif path in redated or (path in stamps and (swept or (redated and not stamps[path][1]))):
+            before = memory.kept(files[path].original)
             _regenerated(edits, path)
-            if written and (memory.root / path).stat().st_mtime_ns > written + _ONE_RUN_NS:
-                _warn_of_unseen_edit(edits, path)
+            if saving or dates[path] > usual + _ONE_RUN_NS:
+                _warn_of_unseen_edit(edits, path, before)
         elif path in stamps:
-            _changed(edits, path, rewritten, saving)
+            _changed(edits, path, makefile in written, saving)
         edits.follow_patch(path)
-    if makefile:
-        memory.state.makefiles[makefile] = written
+    if paths:
+        memory.state.dates[makefile or paths[0]] = _dates(memory, paths)
+
+
+def _dates(memory: Memory, paths: Sequence[str]) -> dict[str, int]:
+    files = {_COPY: memory.marker, **{path: memory.root / path for path in paths}}
+    return {path: file.stat().st_mtime_ns for path, file in files.items()}
 
 
 def _stamp(content: bytes) -> bytes:
@@ -81,9 +95,11 @@ def _changed(edits: Edits, path: str, rewritten: bool, saving: bool) -> None:
             edits.note_seen(path)
 
 
-def _warn_of_unseen_edit(edits: Edits, path: str) -> None:
-    place = edits.memory.shelve(path, edits.memory.read(path))
-    edits.reporter.warning(
-        f"{path} changed after it was regenerated and before cubuild saw it, so a new edit in it "
-        f"cannot be told from generated code and will not be in a patch; a copy is in {place}"
-    )
+def _warn_of_unseen_edit(edits: Edits, path: str, earlier: bytes) -> None:
+    original = edits.memory.kept(edits.files[path].original)
+    if not diffs.same_text(*(diffs.STAMP.sub(b"", each) for each in (earlier, original))):
+        place = edits.memory.shelve(path, edits.memory.read(path))
+        edits.reporter.warning(
+            f"{path} was regenerated since cubuild last saw it, so an edit made after that cannot "
+            f"be told from generated code and gets into no patch; a copy is in {place}"
+        )

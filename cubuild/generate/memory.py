@@ -51,7 +51,7 @@ class State(Struct):
     files: dict[str, Tracked] = field(default_factory=dict)
     runs: dict[str, Run] = field(default_factory=dict)
     unfinished: Before | None = None
-    makefiles: dict[str, int] = field(default_factory=dict)  # when each was last written
+    dates: dict[str, dict[str, int]] = field(default_factory=dict)  # of each component's files
     digests: dict[str, tuple[tuple[int, int, int, int], str]] = field(default_factory=dict)
 
 
@@ -61,13 +61,14 @@ class Memory:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._folder = root / FOLDER
-        self.file = self._folder / "state.json"
-        write_if_changed(self._folder / ".gitignore", b"*\n")
+        self._file = self._folder / "state.json"
+        self.marker = self._folder / ".gitignore"  # lasts, unchanged, as long as the records do
+        write_if_changed(self.marker, b"*\n")
         self.state = self._load()
         self._shelf = ""
 
     def save(self) -> None:
-        write_if_changed(self.file, json.dumps(msgspec.to_builtins(self.state)).encode())
+        write_if_changed(self._file, json.dumps(msgspec.to_builtins(self.state)).encode())
 
     def digest(self, path: str) -> str:
         status = (self.root / path).stat()
@@ -133,14 +134,14 @@ class Memory:
 
     def _load(self) -> State:
         try:
-            return msgspec.convert(json.loads(self.file.read_bytes()), State)
+            return msgspec.convert(json.loads(self._file.read_bytes()), State)
         except FileNotFoundError:
             return State()
         except ValueError as error:
             raise self._damaged() from error
 
     def _damaged(self) -> InputError:
-        remedy = f"copy any hand edit that is not in patches/ yet, then delete {self.file}"
+        remedy = f"copy any hand edit that is not in patches/ yet, then delete {self._file}"
         return InputError(Problem(f"the records in {self._folder} are damaged", remedy))
 
 

@@ -14,7 +14,7 @@ from cubuild.importers.options import option_name
 from cubuild.importers.places import Disk, relative_to
 from cubuild.importers.project import absolute, components
 from cubuild.importers.scanning import scan
-from cubuild.importers.support import Support, weights_folder, write_support
+from cubuild.importers.support import THREADS_HEADER, Support, weights_folder, write_support
 from cubuild.importers.versions import Versions
 from cubuild.importers.weights import Weights, find_weights
 from cubuild.plan.model import Copy, File, Plan
@@ -63,7 +63,9 @@ class Expanded:
         return replace(plan, products=tuple(products))
 
 
-def expand(project: Project, target: Target, reporter: Reporter, watch: Watch) -> Expanded:
+def expand(
+    project: Project, target: Target, cross: bool, reporter: Reporter, watch: Watch
+) -> Expanded:
     disk = Disk(watch)
     found = components(project, disk)
     problems: dict[str, Problem] = {}  # two artifacts may share a component
@@ -75,7 +77,12 @@ def expand(project: Project, target: Target, reporter: Reporter, watch: Watch) -
     support, on_host, copies = {}, {}, {}
     for name, component in found.items():
         weights = _weights(project, name, component, disk, reporter)
-        support[name] = write_support(project.root, name, component, weights, watch)
+        if serial := cross and THREADS_HEADER in component.reach.outside:
+            remedy = "--on-board or a bundle gives them every core"
+            reporter.note(
+                f"a cross build runs the OpenMP loops of '{name}' on one thread; {remedy}"
+            )
+        support[name] = write_support(project.root, name, component, weights, serial, watch)
         sources = _sources(project, artifacts[name], component, disk, watch)
         expander = _Expander(project, artifacts[name], component, support[name], target)
         artifacts[name] = expander.artifact(sources, bool(weights.names))
@@ -228,8 +235,8 @@ class _Expander:
 
     def _flags(self) -> Flags:
         options, own = self.component.options, self.given.flags
-        has_threads = "omp.h" in self.component.reach.outside
-        host = [flag for flag in options.host if flag != "-fopenmp"] + ["-fopenmp"] * has_threads
+        host = [flag for flag in options.host if flag != "-fopenmp"]
+        host += ["-fopenmp"] * self.support.has_threads
         overridden = {option_name(flag) for flag in own.cuda}
         cuda = [flag for flag in options.cuda if option_name(flag) not in overridden]
         theirs = _forcing(self._relative(self.component.forced))

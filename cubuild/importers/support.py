@@ -20,6 +20,7 @@ from cubuild.importers.weights import Weights
 from cubuild.project.patterns import Watch
 
 TYPES_HEADER = "tmwtypes.h"
+THREADS_HEADER = "omp.h"
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _DROPPED_FROM_CUFFT = {
@@ -34,6 +35,7 @@ class Support:
     """Paths are relative to the project."""
 
     include: tuple[str, ...]
+    has_threads: bool
     forced: tuple[str, ...]  # for the component's own C++ and CUDA sources
     forced_on_users: tuple[str, ...]
     sources: tuple[str, ...]  # all are C
@@ -50,14 +52,17 @@ def dropped_cufft_names(component: Component) -> dict[str, str]:
 
 
 def write_support(
-    root: Path, artifact: str, component: Component, weights: Weights, watch: Watch
+    root: Path, artifact: str, component: Component, weights: Weights, serial: bool, watch: Watch
 ) -> Support:
+    """`serial` asks for OpenMP with one thread."""
     folder = f"{STATE_FOLDER}/support/{artifact}"
     headers = _headers(root, f"{folder}/include", component)
     rendered = _rendered(artifact, component, weights)
     mended = mended_sources(component)
     texts = {**{f"include/{name}": text for name, text in headers.items()}, **rendered}
     texts |= {_copy_of(path): os.fsdecode(content) for path, content in mended.items()}
+    if THREADS_HEADER in component.reach.outside:  # even unused: builds of both kinds share this
+        texts[f"serial/{THREADS_HEADER}"] = (_TEMPLATES / THREADS_HEADER).read_text("utf-8")
     _replace_folder(root / folder, texts)
     for name in texts:
         watch(str(root / folder / name))
@@ -67,7 +72,8 @@ def write_support(
         for path, each in component.reach.files.items()
     )
     return Support(
-        include=(f"{folder}/include",) if headers else (),
+        include=(*[f"{folder}/include"] * bool(headers), *[f"{folder}/serial"] * serial),
+        has_threads=THREADS_HEADER in component.reach.outside and not serial,
         forced=forced,
         forced_on_users=tuple(path for path in forced if in_headers and "cufft_names" in path),
         sources=tuple(f"{folder}/{name}" for name in rendered if name.endswith(".c")),

@@ -12,7 +12,8 @@ CUFFT = """
 #include <cufft.h>
 int code_of(cufftResult result) {
   switch (result) {
-    case CUFFT_INCOMPLETE_PARAMETER_LIST: case CUFFT_PARSE_ERROR: case CUFFT_LICENSE_ERROR: return 1;
+    case CUFFT_INCOMPLETE_PARAMETER_LIST: case CUFFT_PARSE_ERROR:
+    case CUFFT_LICENSE_ERROR: return 1;
     default: return 0;
   }
 }
@@ -21,6 +22,16 @@ THRUST = """
 #include <thrust/pair.h>
 #include "rtwtypes.h"
 thrust::pair<int64_T, creal32_T> limits() { return {MIN_int64_T, {MAX_uint16_T, 0}}; }
+"""
+OPENMP = """
+#include "omp.h"
+omp_nest_lock_t lock;
+void fill(int *values) {
+  omp_init_nest_lock(&lock);
+#pragma omp parallel for num_threads(omp_get_max_threads())
+  for (int i = 0; i < 9; i++) values[i] = i;
+  omp_destroy_nest_lock(&lock);
+}
 """
 LATE_SPECIALISATION = """
 struct Layer { template <class T> static int id(); template <class T> int describe(); };
@@ -50,7 +61,7 @@ def toolkit(host_toolchain):
 
 
 def test_windows_output_cross_compiles_untouched(tmp_path):
-    extra = {"fft.cu": CUFFT, "MWImpl.cu": LATE_SPECIALISATION}
+    extra = {"fft.cu": CUFFT, "MWImpl.cu": LATE_SPECIALISATION, "fill.cpp": OPENMP}
     files = component(dialect="windows", extra=extra, flags="--fmad=false", weights=True)
     root = imported(tmp_path, under("codegen/lib/scale", files))
     cubuild("cross", "--target", "jetson", cwd=root)
@@ -80,7 +91,10 @@ def test_two_static_libraries_link_with_plain_gxx(tmp_path, host_toolchain):
 
 
 def test_a_shared_library_finds_its_weights_after_make_install_and_a_move(tmp_path, toolkit):
-    root = imported(tmp_path / "p", under("code", component(kind="dll", weights=True)))
+    root = imported(
+        tmp_path / "p",
+        under("code", component(kind="dll", weights=True, extra={"fill.cpp": OPENMP})),
+    )
     bundle = made(root, tmp_path)
     run("make", "-j2", "install", f"PREFIX={tmp_path}/prefix", "SM=90", cwd=bundle, env=toolkit)
     moved = (tmp_path / "prefix").rename(tmp_path / "linux dir")

@@ -11,7 +11,7 @@ from cubuild.base.errors import FailedError, InputError
 from cubuild.base.settings import Settings
 from tests.helpers import cubuild, write
 from tests.rigs.gpu_coder import component, under
-from tests.rigs.planning import Planned
+from tests.rigs.planning import Listener, Planned
 
 GENERATOR = """
 import json, os, signal, sys
@@ -229,6 +229,29 @@ def test_patch_straight_after_matlab_keeps_the_edit(matlab):
     matlab.generate()
     assert not save(matlab.root).removed
     assert "sync()" in matlab.source.read_text()
+
+
+def test_what_matlab_changes_is_no_hand_edit(matlab):
+    for factor in ("3.0F", "4.0F"):
+        matlab.generate("2.0F", factor)
+        assert not Planned(matlab.root).said
+    assert not save(matlab.root).saved
+
+
+def test_an_edit_in_a_copied_project_is_one(matlab, tmp_path_factory):
+    copy = tmp_path_factory.mktemp("copy") / "p"
+    shutil.copytree(matlab.root, copy, copy_function=shutil.copy)
+    edit(copy / "code/scale.cu", "2.0F", "9.0F")
+    assert list(save(copy).saved) == ["code/scale.cu"]
+
+
+def test_an_edit_to_output_that_cubuild_never_saw_is_put_aside(matlab):
+    matlab.generate()
+    matlab.add_sync()
+    listener = Listener()
+    patch(matlab.root, [], False, Settings(reporter=listener))
+    assert "cannot be told from generated code" in listener.text
+    assert "sync()" in (matlab.root / ".cubuild/saved/1/code/scale.cu").read_text()
 
 
 def test_a_conflict_with_matlab(matlab):
