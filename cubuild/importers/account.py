@@ -65,7 +65,7 @@ def changed(component: Component, weights: Weights) -> Iterator[str]:
         yield "Thrust gets C++17 where the toolkit has it"
     if component.kind == "static" and "cuda" in map(language_of, component.sources):
         yield "the static library is device-linked, so that plain g++ links it"
-    if weights.names:
+    if weights.named:
         yield "weights are found beside the program, from any working folder"
     for name in map(posixpath.basename, mended_sources(component)):
         yield f"{name} is compiled from a copy that declares a specialisation before its use"

@@ -100,7 +100,7 @@ class _Drafter:
         place = component.folder if is_alone or not component.makefile else component.makefile
         origin: dict[str, str | Sequence[str]] = {
             "gpu_coder": quoted(self._path(place)),
-            "weights": [self._path(each) for each in folders if weights.names],
+            "weights": [self._path(each) for each in folders if weights.named],
         }
         self._artifact(name, {"kind": component.kind, **origin})
         if taken_over := [*account.kept_flags(component), *component.libraries]:

@@ -75,17 +75,18 @@ def expand(
         raise InputError(*problems.values())
     artifacts = dict(project.file.artifacts)
     support, on_host, copies = {}, {}, {}
+    every = {name: _weights(project, name, each, disk, reporter) for name, each in found.items()}
     for name, component in found.items():
-        weights = _weights(project, name, component, disk, reporter)
+        weights = every[name]
         if serial := cross and THREADS_HEADER in component.reach.outside:
             remedy = "--on-board or a bundle gives them every core"
             reporter.note(
                 f"a cross build runs the OpenMP loops of '{name}' on one thread; {remedy}"
             )
-        support[name] = write_support(project.root, name, component, weights, serial, watch)
+        support[name] = write_support(project.root, name, component, every, serial, watch)
         sources = _sources(project, artifacts[name], component, disk, watch)
         expander = _Expander(project, artifacts[name], component, support[name], target)
-        artifacts[name] = expander.artifact(sources, bool(weights.names))
+        artifacts[name] = expander.artifact(sources, bool(weights.named))
         plain = (path for path in sources if _is_plain_helper(component, path))
         on_host[name] = frozenset(relative_to(project.root, path) for path in plain)
         copies[name] = tuple(

@@ -52,9 +52,14 @@ def dropped_cufft_names(component: Component) -> dict[str, str]:
 
 
 def write_support(
-    root: Path, artifact: str, component: Component, weights: Weights, serial: bool, watch: Watch
+    root: Path,
+    artifact: str,
+    component: Component,
+    weights: Mapping[str, Weights],
+    serial: bool,
+    watch: Watch,
 ) -> Support:
-    """`serial` asks for OpenMP with one thread."""
+    """`weights` holds those of every component. `serial` asks for OpenMP with one thread."""
     folder = f"{STATE_FOLDER}/support/{artifact}"
     headers = _headers(root, f"{folder}/include", component)
     rendered = _rendered(artifact, component, weights)
@@ -103,7 +108,9 @@ def _headers(root: Path, folder: str, component: Component) -> dict[str, str]:
     return headers
 
 
-def _rendered(artifact: str, component: Component, weights: Weights) -> dict[str, str]:
+def _rendered(
+    artifact: str, component: Component, weights: Mapping[str, Weights]
+) -> dict[str, str]:
     versions = Versions(component)
     limits = [
         (table.header, table.macros[0], versions.majors(name)[-1], need)
@@ -116,9 +123,16 @@ def _rendered(artifact: str, component: Component, weights: Weights) -> dict[str
         contexts["versions.c"] = {"limits": limits}
     if cufft:
         contexts["cufft_names.h"] = {"names": cufft}
-    if weights.names:
+    if weights[artifact].named:
         contexts["weights.h"] = {}
-        contexts["weights.c"] = {"names": weights.names, "folder": weights_folder(artifact)}
+        contexts["weights.c"] = {
+            "folder": weights_folder(artifact),
+            "files": [
+                (weights_folder(owner), path)
+                for owner in dict.fromkeys((artifact, *weights))
+                for path in sorted(weights[owner].named.values())
+            ],
+        }
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         undefined=jinja2.StrictUndefined,

@@ -15,15 +15,15 @@ _SHOWN = 4
 
 @dataclass(frozen=True)
 class Weights:
-    found: Mapping[str, str]  # each file, by the name that the code uses
-    missing: Mapping[str, str]  # each name, with the path that the code gives
+    named: Mapping[str, str]  # each name that the code uses, with the path that it gives
+    found: Mapping[str, str]  # the file here for each name, and for the labels
 
     @property
-    def names(self) -> list[str]:
-        return sorted([*self.found, *self.missing])
+    def missing(self) -> list[str]:
+        return [name for name in self.named if name not in self.found]
 
     def lack(self, artifact: str) -> str:
-        return f"'{artifact}' names weights that are not in its folder: {listed([*self.missing])}"
+        return f"'{artifact}' names weights that are not in its folder: {listed(self.missing)}"
 
 
 def listed(names: Sequence[str], most: int = _SHOWN) -> str:
@@ -38,25 +38,23 @@ def find_weights(component: Component, folders: Sequence[str], disk: Disk) -> We
         return Weights({}, {})
     places = [each for top in (*folders, component.folder) for each in disk.walk(top, depth=4)]
     places += component.packed
-    found, missing = {}, {}
-    for name, path in named.items():
+    found = {}
+    for name in named:
         # A hardware support package turns the spaces in a layer's name into underscores.
         spellings = dict.fromkeys((name, name.replace(" ", "_")))
         files = (disk.find(place, spelling) for place in places for spelling in spellings)
         if file := next(filter(None, files), None):
             found[name] = file
-        else:
-            missing[name] = path
     for folder in dict.fromkeys(map(posixpath.dirname, list(found.values()))):
         for file in disk.files(folder):
             if _LABELS.fullmatch(name := posixpath.basename(file)):
                 found.setdefault(name, file)
-    return Weights(found, missing)
+    return Weights(named, found)
 
 
 def folder_left_behind(component: Component, weights: Weights, disk: Disk) -> str | None:
     """Where MATLAB wrote the missing weights, if the code was moved away from them."""
-    for path in list(weights.missing.values())[:1]:
+    for path in (weights.named[name] for name in weights.missing[:1]):
         tail = path[max(path.find("codegen/"), 0) :]
         for up in above(component.folder) if "/" in tail else ():
             if file := disk.find(up, tail):

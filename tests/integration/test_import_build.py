@@ -71,13 +71,15 @@ def test_windows_output_cross_compiles_untouched(tmp_path):
 
 def test_two_static_libraries_link_with_plain_gxx(tmp_path, host_toolchain):
     first = component("first", extra={"fft.cu": CUFFT, "sort.cu": THRUST}, weights=True)
-    second = component("second", "jetson")
+    second = component("second", "jetson", weights=True)
     del first["examples/main.cu"], second["examples/main.cu"]
     root = imported(tmp_path / "p", under("a", first) | under("b", second))
     cubuild("build", cwd=root)
     main = """
-    void first_initialize(); float first(float); float second(float);
-    int main(int count, char **) { first_initialize(); return count > 1 && first(second(1)); }
+    void first_initialize(); void second_initialize(); float first(float); float second(float);
+    int main(int count, char **) {
+      first_initialize(); second_initialize(); return count > 1 && first(second(1));
+    }
     """
     user = write(tmp_path / "user", {"main.cpp": main})
     runtime = host_toolchain.libraries["cudart"]
@@ -86,8 +88,8 @@ def test_two_static_libraries_link_with_plain_gxx(tmp_path, host_toolchain):
     run(*host_toolchain.cxx, "main.cpp", *archives, *libraries, "-o", "app", cwd=user)
     environ = {"LD_LIBRARY_PATH": ":".join(map(str, runtime.library_dirs))}
     assert "put it in first.weights beside the program" in run(user / "app", env=environ).stderr
-    shutil.copytree(root / "build/host/bin/first.weights", user / "first.weights")
-    assert run(user / "app", env=environ).stdout == "weights 1.5 2.5\n"
+    shutil.copytree(root / "build/host/bin", user, dirs_exist_ok=True)
+    assert run(user / "app", env=environ).stdout.startswith("weights 1.5 2.5\nweights 1.5 ")
 
 
 def test_a_shared_library_finds_its_weights_after_make_install_and_a_move(tmp_path, toolkit):
