@@ -6,6 +6,7 @@
 #   registries  families on conda-forge and PyPI. A library comes from the first that has it,
 #   nvidia      and otherwise from the first of these, in NVIDIA's repositories
 #   stand_in    the registries hold the server build, which serves at link time and no further
+#   tested      by platform and release, as in jetpacks.yaml
 
 - {for: [jetpack], cuda: [10.2], nvcc: jetson, nvidia: [jetpack-4]}
 - {for: [jetpack], cuda: [11.4], nvcc: jetson, nvidia: [jetpack-5]}
@@ -16,15 +17,16 @@
    nvidia: [jetpack-7]}
 
 - {for: [linux-x86_64, linux-sbsa], cuda: [13.0, 13.1, 13.2, 13.3], nvcc: wheels, compiler: gcc-14,
-   registries: [wheels-13], nvidia: &servers [redist, redist-cudnn, cuda-apt]}
+   registries: [wheels-13], nvidia: &servers [redist, redist-cudnn, cuda-apt],
+   tested: {linux-x86_64: {13.0: ran}, linux-sbsa: {13.0: ran}}}
 - {for: [linux-x86_64], cuda: [12.9, 12.8], nvcc: conda, compiler: gcc-14,
    registries: [conda-12, wheels-12], nvidia: *servers}
 - {for: [linux-x86_64], cuda: [12.6, 12.5, 12.4, 12.3, 12.2], nvcc: conda,
-   registries: [conda-12, wheels-12], nvidia: *servers}
+   registries: [conda-12, wheels-12], nvidia: *servers, tested: {linux-x86_64: {12.6: ran}}}
 - {for: [linux-sbsa], cuda: [12.9, 12.8], nvcc: conda, compiler: gcc-14, registries: [wheels-12],
-   nvidia: *servers}
+   nvidia: *servers, tested: {linux-sbsa: {12.9: ran}}}
 - {for: [linux-sbsa], cuda: [12.6], nvcc: conda, compiler: clang-18, registries: [wheels-12],
-   nvidia: *servers}
+   nvidia: *servers, tested: {linux-sbsa: {12.6: ran}}}
 - {for: [linux-x86_64, linux-sbsa], cuda: [12.5, 12.4, 12.3, 12.2, 12.1, 12.0, 11.8], nvcc: redist,
    nvidia: *servers}
 

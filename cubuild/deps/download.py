@@ -20,7 +20,7 @@ PAUSES = (0.5, 1.0, 2.0, 4.0)  # seconds before each further attempt
 _TIMEOUT = (15, 180)  # to connect; for the next bytes, which a caching mirror may be slow to have
 _BLOCK = 1 << 18
 _NETWORK_HELP = "check the network, HTTPS_PROXY and REQUESTS_CA_BUNDLE, then try again"
-_LARGEST_INDEX = 256 << 20
+LARGEST_INDEX = 256 << 20
 
 _T = TypeVar("_T")
 
@@ -66,8 +66,8 @@ def read_index(address: Address) -> bytes | None:
             content = bytearray()
             for block in response.iter_content(_BLOCK) if response.ok else ():
                 content += block
-                if len(content) > _LARGEST_INDEX:
-                    raise _failure(address, f"an index cannot exceed {_LARGEST_INDEX >> 20} MB")
+                if len(content) > LARGEST_INDEX:
+                    raise _failure(address, f"an index cannot exceed {LARGEST_INDEX >> 20} MB")
             return bytes(content) if response.ok else None
 
     if path := local_path(address.url):

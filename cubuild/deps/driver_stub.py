@@ -12,7 +12,7 @@ from cubuild.deps.store import making
 
 _DECLARED = re.compile(r"CUDAAPI\s+(cu\w+)\s*\(")
 _RENAMED = re.compile(r"#\s*define\s+cu\w+\s+(?:__CUDA_API_(PTDS|PTSZ)\()?(cu[A-Z]\w+)")
-_HEADERS = ("cuda.h", "cudaGL.h", "cudaEGL.h", "cudaProfiler.h")
+_HEADERS = ("cuda.h", "cudaGL.h", "cudaEGL.h", "cudaVDPAU.h", "cudaProfiler.h")
 
 
 def driver_functions(text: str) -> list[str]:

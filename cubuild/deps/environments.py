@@ -56,13 +56,14 @@ def environment_places(library: Library, cuda: str, settings: Settings) -> Itera
 
 
 def _pip_install(library: Library, cuda: str, packages: Path) -> _Install | None:
-    wheel = wheel_of(library.name, cuda)
-    pattern = f"{wheel.replace('-', '_')}-*.dist-info/RECORD" if wheel else None
-    for record in packages.glob(pattern) if pattern else ():
+    if not (wheel := wheel_of(library.name, cuda)):
+        return None
+    mark = f"cu{numbers(cuda)[0]}"
+    for record in packages.glob(f"{wheel.replace('-', '_')}-*.dist-info/RECORD"):
         lines = record.read_bytes().decode(errors="replace").splitlines()
         names = [row[0] for row in csv.reader(lines) if row]
         # A name without a suffix, such as nvidia-cublas, outlives a CUDA release.
-        is_ours = "-cu" in (wheel or "")[-5:] or any(f"/cu{numbers(cuda)[0]}/" in n for n in names)
+        is_ours = wheel.endswith(mark) or any(f"/{mark}/" in name for name in names)
         if is_ours and (install := _install(library, packages, names)):
             return install
     return None
@@ -98,8 +99,8 @@ def _view(
     links |= {f"lib/{file.name}": str(file) for file in shared_files(library, [lib])}
     view = settings.home / "toolchains" / f"installed-{library.name}-{digest(ascii(links))}"
     with making(view, settings.reporter, library.title) as root:
-        for name, file in links.items() if root else ():
-            assert root
-            (root / name).parent.mkdir(parents=True, exist_ok=True)
-            (root / name).symlink_to(file)
+        if root:
+            for name, file in links.items():
+                (root / name).parent.mkdir(parents=True, exist_ok=True)
+                (root / name).symlink_to(file)
     return Place((view / "include",), (view / "lib",))

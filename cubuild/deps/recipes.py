@@ -24,6 +24,7 @@ _TARGET_DIRS = {
     "linux-armhf": "armv7-linux-gnueabihf",
 }
 _CODE_NAMES = {"ubuntu18.04": "bionic", "ubuntu20.04": "focal"}
+_SERVER_BUILD = re.compile(r"(?i)sbsa|manylinux.*\.whl$")
 _RELEASED_APART = ("cudnn", "tensorrt", "tensorrt-lean")
 
 
@@ -145,7 +146,7 @@ def _group(family: str, name: str, values: Mapping[str, str]) -> dict[str, Any]:
 def _archive_group(wanted: Requirement, target: Target) -> Group:
     assert wanted.archive and wanted.sha256
     name = file_name(wanted.archive)
-    if target.platform == "linux-aarch64" and "sbsa" in name.lower():
+    if target.platform == "linux-aarch64" and _SERVER_BUILD.search(name):
         message = f"{name} is the server (SBSA) build, which has no code for {target.label}"
         raise InputError(Problem(message, "name the Tegra archive", wanted.position))
     return Group(source="url", specs=(name,), repository=wanted.archive, variant=wanted.sha256)

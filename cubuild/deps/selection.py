@@ -95,7 +95,7 @@ def from_folder(library: Library, folder: Path, recipe: Recipe, target: Target) 
         raise missing(library, places, f"check that {origin} holds its headers and libraries")
     found = find(library, places, target.cuda, static=False)
     check_version(library, found, target)
-    return replace(found, stand_in=recipe.stand_in)
+    return replace(found, stand_in=recipe.stand_in and bool(found.link))
 
 
 def check_version(library: Library, found: FoundLibrary, target: Target) -> None:

@@ -45,12 +45,14 @@ def resolve_toolchain(
     `root` is the project whose lock decides what is fetched, and gains what it lacked.
     """
     names = sorted({"cudart", *libraries})
-    answer = _recall(_file(target, names, settings, root, write_lock))
+    file = _file(target, names, settings, root, write_lock)
+    answer = _recall(file)
     if not answer:
         answer = _resolve(target, names, settings, root, write_lock)
-        # Named after the lock as it now stands, so a remembered answer always agrees with its lock.
-        content = msgspec.msgpack.encode(answer, enc_hook=os.fsencode)
-        write_if_changed(_file(target, names, settings, root, write_lock), content)
+        # An answer is named after the lock that it agrees with, which may have changed meanwhile.
+        now = _file(target, names, settings, root, write_lock)
+        if now == file or (root and _is_locked(answer.toolchain, root)):
+            write_if_changed(now, msgspec.msgpack.encode(answer, enc_hook=os.fsencode))
     mark_used(answer.folders)
     toolchain = answer.toolchain
     for note in toolchain.notes:
@@ -69,6 +71,13 @@ def _resolve(
     toolchain = replace(toolchain, target=replace(toolchain.target, requires=()))
     folders = folders_of(toolchain.watched, settings.home)
     return _Answer(toolchain, _stamps(toolchain.watched), folders)
+
+
+def _is_locked(toolchain: Toolchain, root: Path) -> bool:
+    from cubuild.deps.pinning import files_of, locked_targets
+
+    platforms = locked_targets(root).get(toolchain.target.name, {})
+    return {*toolchain.packages} <= {*files_of(platforms.get(f"linux-{platform.machine()}", {}))}
 
 
 def _file(

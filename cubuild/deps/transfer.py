@@ -18,6 +18,9 @@ _AGAIN = "make it anew with `cubuild cache export`, and copy it again"
 
 
 def export_files(pins: Sequence[Pin], locate: Locate, output: Path, settings: Settings) -> None:
+    if output.exists() and output.stat().st_size and not _is_export(output):
+        message = f"{output} exists, and is not an exported store"
+        raise InputError(Problem(message, "name another file, or remove that one"))
     store = Store(settings)
     store.fetch(pins, locate, "Fetching what the store lacks", unpacked=False)
     with staged(output) as temporary, tarfile.open(temporary, "w") as tar:
@@ -27,6 +30,14 @@ def export_files(pins: Sequence[Pin], locate: Locate, output: Path, settings: Se
             member.size = store.archive(pin.sha256).stat().st_size
             with store.archive(pin.sha256).open("rb") as content:
                 tar.addfile(member, content)
+
+
+def _is_export(file: Path) -> bool:
+    try:
+        with tarfile.open(file) as tar:
+            return bool((first := tar.next()) and _MEMBER.fullmatch(first.name))
+    except (tarfile.TarError, EOFError):
+        return False
 
 
 def import_files(file: Path, settings: Settings) -> list[int]:

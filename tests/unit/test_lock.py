@@ -177,6 +177,8 @@ def test_the_store_travels_and_is_checked_on_arrival(place, tmp_path):
     assert "nothing to export" in place.run("cache", "export", "store.tar", status=2)
     place.run("lock")
     place.run("cache", "export", "store.tar", "--target", "board")
+    place.run("cache", "export", "store.tar")
+    assert "is not an exported store" in place.run("cache", "export", "cubuild.yaml", status=2)
     sent, whole = stored(place), (place.root / "store.tar").read_bytes()
     place.home = tmp_path / "air-gapped"
     for content, words in (

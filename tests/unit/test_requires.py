@@ -109,9 +109,9 @@ def test_tegra_gets_the_server_build_only_as_a_shared_stand_in(target):
     assert group("tensorrt", orin).repository == "common r36.4"
     assert group("cublas", target("board: orin, packages: nvidia")).specs[0] == "libcublas-12-6"
     assert not library_recipe("cublas", target("cpu: arm64, sm: 87, cuda: 12.6"), "x86_64")
-    archive = f"{{cudnn: {{file: cudnn-linux-sbsa.tar.xz, sha256: {HASH}}}}}"
-    with pytest.raises(InputError, match="SBSA"):
-        group("cudnn", target("board: orin", archive))
+    for name in ("cudnn-linux-sbsa.tar.xz", "nvidia_cudnn-9-py3-none-manylinux2014_aarch64.whl"):
+        with pytest.raises(InputError, match="SBSA"):
+            group("cudnn", target("board: orin", f"{{cudnn: {{file: {name}, sha256: {HASH}}}}}"))
 
 
 def test_other_machines(target, tmp_path):

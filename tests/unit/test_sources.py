@@ -23,6 +23,9 @@ from tests.rigs.mirror import SOURCES, add_deb, add_redist, mirrors, put, servin
 
 SUITE = "common r36.4"
 CUDNN = Request("jetson-apt", ("libcudnn9", "libcudnn9-dev"), "aarch64", repository=SUITE)
+each_client = pytest.mark.parametrize(
+    "asked", [CUDNN, Request("conda", ("a",), "x86_64")], ids=["apt", "conda"]
+)
 
 
 @pytest.fixture
@@ -137,12 +140,14 @@ def test_a_mirror_that_is_no_address_is_refused_without_being_shown(tmp_path, ad
     assert "cret" not in str(caught.value)
 
 
-def test_a_proxy_is_used(server, tmp_path, monkeypatch):
+@each_client
+def test_a_proxy_is_used(server, tmp_path, monkeypatch, asked):
+    add_conda_package(server.folder)
     with serving(tmp_path / "empty") as origin:
         for name in ("no_proxy", "NO_PROXY"):
             monkeypatch.delenv(name, raising=False)
         monkeypatch.setenv("http_proxy", server.url)
-        assert fetch(CUDNN, settings(tmp_path, origin.url)).is_dir()
+        assert fetch(asked, settings(tmp_path, origin.url)).is_dir()
         assert not origin.seen and server.seen[0][0].startswith(origin.url)
 
 
@@ -159,7 +164,7 @@ def add_conda_package(folder):
 
 
 @pytest.mark.parametrize("variable", ["REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"])
-@pytest.mark.parametrize("asked", [CUDNN, Request("conda", ("a",), "x86_64")], ids=["apt", "conda"])
+@each_client
 def test_a_private_mirror_needs_its_ca_and_its_login_is_kept_nowhere(
     server, tmp_path, asked, variable
 ):

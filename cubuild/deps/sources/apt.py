@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
+from cubuild.deps.download import LARGEST_INDEX
 from cubuild.deps.sources.mirrors import Site
 from cubuild.deps.sources.model import Address, Pin, Request
 from cubuild.deps.sources.refusals import bad_index, checked_pin, no_such_version
@@ -63,10 +64,14 @@ class Apt:
 def parse_index(index: str, content: bytes) -> list[_Entry]:
     from debian.deb822 import Deb822
 
+    file = io.BytesIO(content)
     try:
-        plain = gzip.decompress(content) if index.endswith(".gz") else content
+        with gzip.open(file) if index.endswith(".gz") else file as stream:
+            plain = stream.read(LARGEST_INDEX + 1)
     except (OSError, EOFError, zlib.error) as error:
         raise bad_index(index, "it is damaged, or no package list") from error
+    if len(plain) > LARGEST_INDEX:
+        raise bad_index(index, f"it exceeds {LARGEST_INDEX >> 20} MB")
     text = io.StringIO(plain.decode(errors="replace"))
     paragraphs = Deb822.iter_paragraphs(text, _FIELDS, use_apt_pkg=False)
     return [{field: each.get(field, "") for field in _FIELDS} for each in paragraphs]

@@ -1,0 +1,49 @@
+# The Debian packages that a .deb depends on, for the shared libraries that its binaries need.
+
+# A glob pattern for the soname, and its package. The first that fits wins.
+# {major} is the soname's first number, {cuda_major} the CUDA release's, and {dashed} that as 12-6.
+packages:
+  ld-linux*: libc6
+  libc.so.6: libc6
+  libm.so.6: libc6
+  libmvec.so.1: libc6
+  libdl.so.2: libc6
+  librt.so.1: libc6
+  libpthread.so.0: libc6
+  libutil.so.1: libc6
+  libresolv.so.2: libc6
+  libanl.so.1: libc6
+  libstdc++.so.6: libstdc++6
+  libgcc_s.so.1: libgcc-s1 | libgcc1
+  libgomp.so.1: libgomp1
+  libatomic.so.1: libatomic1
+  libz.so.1: zlib1g
+  libcudart.so.*: "cuda-cudart-{dashed}"
+  libcublas*.so.10: libcublas10
+  libcublas*: "libcublas-{dashed}"
+  libcufft*: "libcufft-{dashed}"
+  libcurand.so.*: "libcurand-{dashed}"
+  libcusolver*: "libcusolver-{dashed}"
+  libcusparse.so.*: "libcusparse-{dashed}"
+  libnpp*: "libnpp-{dashed}"
+  libnvrtc*: "cuda-nvrtc-{dashed}"
+  libnvJitLink.so.*: "libnvjitlink-{dashed}"
+  libnvToolsExt.so.*: "cuda-nvtx-{dashed}"
+  libcupti.so.*: "cuda-cupti-{dashed}"
+  libcudnn*.so.[78]: "libcudnn{major}"
+  libcudnn*: "libcudnn{major}-cuda-{cuda_major}"
+  libnvinfer.so.*: "libnvinfer{major}"
+  libnvinfer_plugin.so.*: "libnvinfer-plugin{major}"
+  libnvinfer_lean.so.*: "libnvinfer-lean{major}"
+  libnvonnxparser.so.*: "libnvonnxparsers{major}"
+
+# Only a Jetson has one name for its driver's package.
+driver: {soname: libcuda.so.1, jetson: nvidia-l4t-cuda}
+# Its version is the L4T release.
+jetson: nvidia-l4t-core
+
+# The first gcc whose libstdc++ has each symbol version. Older ones need no mention.
+libstdcxx:
+  GLIBCXX: {3.4.21: 5, 3.4.22: 6, 3.4.23: 7, 3.4.24: 7.2, 3.4.25: 8, 3.4.26: 9, 3.4.27: 9.2,
+            3.4.28: 9.3, 3.4.29: 11, 3.4.30: 12, 3.4.31: 13, 3.4.32: 13.2, 3.4.33: 14, 3.4.34: 15}
+  CXXABI: {1.3.9: 5, 1.3.10: 6, 1.3.11: 7, 1.3.12: 9, 1.3.13: 11, 1.3.14: 13, 1.3.15: 14}
