@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
+from cubuild.base.epoch import source_date
 from cubuild.batching.arrange import arrange
 from cubuild.batching.disk import Disk
 from cubuild.batching.model import (
@@ -27,6 +28,7 @@ from cubuild.engine.snapshot import digest_of
 from cubuild.engine.state import Placement
 from cubuild.engine.workspace import Workspace
 from cubuild.plan.model import File, Plan, Step
+from cubuild.plan.reproducible import Surroundings, reproducible
 
 # The analysis sees neither the options in these nor the folders.
 _HIDDEN_INPUTS = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "CPATH", "CPLUS_INCLUDE_PATH")
@@ -57,7 +59,8 @@ class Batcher:
         self.arrangement = self._arrange()
         self._remember()
         self._by_output = {batch.output.path: batch for batch in self.arrangement.batches}
-        return with_batches(self._space.plan, self.arrangement.batches, self.placing)
+        plan = with_batches(self._space.plan, self.arrangement.batches, self.placing)
+        return self._reproducible(plan) if self._space.settings.reproducible else plan
 
     def why_alone(self, step: Step) -> str | None:
         own = self._by_output.get(step.output.path)
@@ -75,6 +78,11 @@ class Batcher:
             signature = self._signatures[step.output]
             self._space.state.placements[step.output.path] = Placement(signature, _AS_WRITTEN)
         return bool(steps)
+
+    def _reproducible(self, plan: Plan) -> Plan:
+        toolchain, settings = self._space.toolchain, self._space.settings
+        homes, epoch = (settings.home, settings.home.resolve()), source_date(settings.environ)
+        return reproducible(plan, Surroundings(toolchain, homes, epoch, self.placing.detour))
 
     def _arrange(self) -> Arrangement:
         space = self._space

@@ -19,6 +19,7 @@ from cubuild.engine.spawn import ProcessGroup
 from cubuild.engine.stamp import Basis
 from cubuild.engine.workspace import Workspace
 from cubuild.plan.model import Copy, Plan
+from cubuild.plan.reproducible import HOME_LINK
 from cubuild.plan.safety import LIVE_IN_QUOTES, cannot_take, first_of
 
 
@@ -35,6 +36,9 @@ def run_plan(space: Workspace, ledger: Ledger) -> Outcome:
     (space.root / space.scratch).mkdir(parents=True)
     write_database(space, ledger)
     _link_libraries(space)
+    if space.settings.reproducible:
+        remove(space.root / HOME_LINK)
+        (space.root / HOME_LINK).symlink_to(space.settings.home)
     # A relative name, because nvcc would hand the project's own path to a shell unquoted.
     environ = {**space.settings.environ, "TMPDIR": space.scratch}
     batcher = Batcher(space)
@@ -54,6 +58,7 @@ def run_plan(space: Workspace, ledger: Ledger) -> Outcome:
         processes.close()
         runner.compiler.drop_guesses()
         space.save(plan)
+        remove(space.root / HOME_LINK)
         for folder in (space.scratch, ahead.FOLDER):
             shutil.rmtree(space.root / folder, ignore_errors=True)
     basis = None if runner.in_doubt else (space.snapshot.states, runner.worth_guessing())

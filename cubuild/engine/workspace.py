@@ -19,7 +19,7 @@ from cubuild.engine.reads import ReadTracker
 from cubuild.engine.snapshot import Snapshot, digest_of
 from cubuild.engine.stamp import TOOL_VARIABLES
 from cubuild.engine.state import load_state, save_state
-from cubuild.plan.model import Plan, Step, Var
+from cubuild.plan.model import Plan, Step
 from cubuild.plan.render import Renderer, bind
 
 _SEARCH_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include")
@@ -38,7 +38,7 @@ class Workspace:
         self.root = Path(snapshot.root)
         self.plan, self.toolchain, self.snapshot = plan, toolchain, snapshot
         self.settings, self.reporter = settings, settings.reporter
-        self.renderer = Renderer(bind(toolchain) | _binutils(toolchain), build_dir)
+        self.renderer = Renderer(bind(toolchain), build_dir)
         self.scratch = f"{build_dir}/obj/.tmp"
         self._state_file = self.root / build_dir / "obj/.state"
         self.state = load_state(self._state_file)
@@ -111,11 +111,6 @@ class Workspace:
             folders = tuple(line[1:] for line in "".join(lists).splitlines())
             self.state.search_paths = {self.tools: folders}
         return self.state.search_paths[self.tools]
-
-
-def _binutils(toolchain: Toolchain) -> dict[Var, tuple[str, ...]]:
-    objcopy = toolchain.objcopy[0]
-    return {Var("OBJCOPY"): (objcopy,), Var("NM"): ("nm".join(objcopy.rsplit("objcopy", 1)),)}
 
 
 def _named_folders(argv: Sequence[str]) -> Iterator[str]:

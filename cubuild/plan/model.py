@@ -82,6 +82,7 @@ class Plan:
     texts: tuple[Text, ...]
     products: tuple[Product, ...]
     libraries: tuple[str, ...]  # outside libraries, "cudart" among them
+    project: str = ""  # its name
 
 
 def cflags_of(library: str) -> Var:

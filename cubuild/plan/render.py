@@ -27,6 +27,8 @@ def bind(toolchain: Toolchain) -> dict[Var, tuple[str, ...]]:
         Var("CXX"): toolchain.cxx,
         Var("CC"): toolchain.cc,
         Var("AR"): toolchain.ar,
+        Var("OBJCOPY"): toolchain.objcopy,
+        Var("NM"): ("nm".join(toolchain.objcopy[0].rsplit("objcopy", 1)),),
         Var("GENCODE"): gencode(toolchain.target.sms, toolchain.ptx),
         Var("LOWEST_GENCODE"): lowest_gencode(toolchain.target.sms),
         Var("ONLY_GENCODE"): gencode(toolchain.target.sms, ptx=False),

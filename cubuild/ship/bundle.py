@@ -1,15 +1,11 @@
 """The files of a source bundle, for an archive or for a board."""
 
-import hashlib
-import re
 import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import jinja2
 
-from cubuild.base.errors import InputError, Problem
-from cubuild.base.files import sha256_of
 from cubuild.base.settings import Settings
 from cubuild.plan.fit import check_cubins, fit_plan
 from cubuild.plan.mex import hosts_of
@@ -19,6 +15,7 @@ from cubuild.project.model import Project
 from cubuild.ship.batches import FOLDER as BATCHES
 from cubuild.ship.batches import Batched, batched
 from cubuild.ship.checks import make_checks
+from cubuild.ship.checksums import CHECKSUMS, check_names, digests_of, listing
 from cubuild.ship.makefile import make_rules
 from cubuild.ship.model import FileSet
 from cubuild.ship.needs import find_needs
@@ -28,12 +25,9 @@ from cubuild.targets.libraries import catalogue
 from cubuild.targets.model import Target
 from cubuild.targets.resolve import tegra_sms
 
-CHECKSUMS = "SHA256SUMS"
-
 _TEMPLATES = Path(__file__).parent / "templates"
 _RENDERED = ("Makefile", "README.md", "scripts/configure.sh", "scripts/check.sh")
 _COPIED = ("scripts/stale.sh", "scripts/stale.awk", "scripts/files.sh")
-_UNLISTABLE = re.compile(r"[\x00-\x1f\\\ud800-\udfff]")
 
 
 def bundle_files(project: Project, plan: Plan, target: Target, settings: Settings) -> FileSet:
@@ -43,7 +37,7 @@ def bundle_files(project: Project, plan: Plan, target: Target, settings: Setting
     needs = find_needs(project, plan, settings.reporter)
     moved = relocate(plan, needs, str(project.root))
     local = {moved.layout.place(path): file for path, file in needs.files.items()}
-    _check_names(local)
+    check_names(local)
     rules = make_rules(plan, moved)
     context = {**_context(project, plan, moved), "target": target, "debug": settings.debug}
     batches = batched(plan, moved, project.root) if settings.batch else None
@@ -65,16 +59,9 @@ def bundle_files(project: Project, plan: Plan, target: Target, settings: Setting
 
 def with_checksums(content: FileSet) -> FileSet:
     """Adds a list that `sha256sum -c` accepts."""
-    return FileSet({**content.files, CHECKSUMS: _checksums(content.files)}, content.folders)
-
-
-def _checksums(files: Mapping[str, Path | bytes]) -> bytes:
-    lines = (
-        f"{hashlib.sha256(file).hexdigest() if isinstance(file, bytes) else sha256_of(file)}"
-        f"  {name}\n"
-        for name, file in sorted(files.items())
+    return FileSet(
+        {**content.files, CHECKSUMS: listing(digests_of(content.files))}, content.folders
     )
-    return "".join(lines).encode()
 
 
 def _code(moved: Relocation) -> dict[str, Path]:
@@ -93,17 +80,7 @@ def _batch_files(batches: Batched, analysed: Mapping[str, Path | bytes]) -> dict
         "scripts/batches.sh": (_TEMPLATES / "batches.sh").read_text("utf-8"),
     }
     files = {name: text.encode() for name, text in texts.items()}
-    return {**files, f"{BATCHES}/analysed": _checksums(analysed)}
-
-
-def _check_names(files: Mapping[str, Path]) -> None:
-    problems = [
-        Problem(f"a bundle cannot take the {bad[0]!r} in the name {str(file)!r}", "rename it")
-        for name, file in files.items()
-        if (bad := _UNLISTABLE.search(name))
-    ]
-    if problems:
-        raise InputError(*problems)
+    return {**files, f"{BATCHES}/analysed": listing(digests_of(analysed))}
 
 
 def _context(project: Project, plan: Plan, moved: Relocation) -> dict[str, object]:
