@@ -47,7 +47,7 @@ def make_plan(
         products.append(Product(name, artifact.kind, part.product, gets.include, data))
     check_data(project, products)
     libraries = dict.fromkeys(name for each in inherited.values() for name in each.libraries)
-    return Plan(tuple(steps), tuple(texts), tuple(products), tuple(libraries))
+    return Plan(tuple(steps), tuple(texts), tuple(products), tuple(libraries), project.file.name)
 
 
 def _with_own_rdc(artifact: Artifact, gets: Inherited, files: ArtifactFiles) -> Inherited:

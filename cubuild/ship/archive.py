@@ -7,17 +7,17 @@ import stat
 import tarfile
 import time
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO
+from typing import IO
 
+from cubuild.base.epoch import EARLIEST, source_date
 from cubuild.base.errors import InputError, Problem
 from cubuild.base.files import staged
 from cubuild.ship.model import FileSet
 
-# The range of dates that zip can hold: 1980 to 2107.
-_EARLIEST, _LATEST = 315_532_800, 4_354_819_198
+archive_time = source_date
 
 
 @dataclass(frozen=True)
@@ -25,15 +25,8 @@ class _Entry:
     name: str
     mode: int
     size: int = 0
-    content: BinaryIO | None = None  # None for a folder
-
-
-def archive_time(environ: Mapping[str, str]) -> int:
-    text = environ.get("SOURCE_DATE_EPOCH", "").strip() or str(_EARLIEST)
-    if not (text.isascii() and text.isdigit() and len(text) < 20 and int(text) <= _LATEST):
-        remedy = "set it to a whole number of seconds since 1970, or unset it"
-        raise InputError(Problem(f"SOURCE_DATE_EPOCH is {text!r}, which is not a time", remedy))
-    return int(text)
+    content: IO[bytes] | None = None  # None for a folder or a link
+    link: str = ""
 
 
 def check_archive_name(destination: Path) -> None:
@@ -53,41 +46,54 @@ def write_archive(content: FileSet, top: str, destination: Path, mtime: int) -> 
         if any(map(destination.samefile, inputs)):
             message = f"{destination} is one of the files that go into the archive"
             raise InputError(Problem(message, "write the archive somewhere else"))
-    write: Callable[[BinaryIO, Iterator[_Entry], int], None]
-    write = _write_zip if destination.name.lower().endswith(".zip") else _write_tar
     with staged(destination) as temporary, temporary.open("wb") as stream:
-        write(stream, _entries(content, top), mtime)
+        if destination.name.lower().endswith(".zip"):
+            _write_zip(stream, _entries(content, top, {}), mtime)
+        else:
+            write_tar(stream, content, top, mtime, {})
 
 
-def _entries(content: FileSet, top: str) -> Iterator[_Entry]:
-    folders = {PurePosixPath(top, name) for name in content.folders}
-    folders |= {PurePosixPath(top, name).parent for name in content.files}
+def open_content(file: Path | bytes) -> IO[bytes]:
+    return io.BytesIO(file) if isinstance(file, bytes) else file.open("rb")
+
+
+def _entries(content: FileSet, top: str, links: Mapping[str, str]) -> Iterator[_Entry]:
+    folders = {PurePosixPath(name) for name in content.folders}
+    folders |= {PurePosixPath(name).parent for name in (*content.files, *links)}
+    yield _Entry(top, 0o755)
     for folder in sorted({str(each) for f in folders for each in (f, *f.parents)} - {"."}):
-        yield _Entry(folder, 0o755)
+        yield _Entry(f"{top}/{folder}", 0o755)
     for name, file in sorted(content.files.items()):
-        with io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as stream:
+        with open_content(file) as stream:
             size = stream.seek(0, io.SEEK_END)
             stream.seek(0)
             # Judged by content, because Windows and some checkouts have no such permission.
             runs = stream.read(4).startswith((b"#!", b"\x7fELF"))
             stream.seek(0)
             yield _Entry(f"{top}/{name}", 0o755 if runs else 0o644, size, stream)
+    for name, link in sorted(links.items()):
+        yield _Entry(f"{top}/{name}", 0o777, link=link)
 
 
-def _write_tar(stream: BinaryIO, entries: Iterator[_Entry], mtime: int) -> None:
+def write_tar(
+    stream: IO[bytes], content: FileSet, top: str, mtime: int, links: Mapping[str, str]
+) -> None:
+    """Compressed with gzip. `links` gives each symbolic link's text."""
     with (
         gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed,
         tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT, encoding="utf-8") as tar,
     ):
-        for entry in entries:
+        for entry in _entries(content, top, links):
             info = tarfile.TarInfo(entry.name)
             info.type = tarfile.REGTYPE if entry.content else tarfile.DIRTYPE
+            if entry.link:
+                info.type, info.linkname = tarfile.SYMTYPE, entry.link
             info.mode, info.size, info.mtime = entry.mode, entry.size, mtime
             tar.addfile(info, entry.content)
 
 
-def _write_zip(stream: BinaryIO, entries: Iterator[_Entry], mtime: int) -> None:
-    date = time.gmtime(max(mtime, _EARLIEST))[:6]
+def _write_zip(stream: IO[bytes], entries: Iterator[_Entry], mtime: int) -> None:
+    date = time.gmtime(max(mtime, EARLIEST))[:6]
     with zipfile.ZipFile(stream, "w") as archive:
         for entry in entries:
             info = zipfile.ZipInfo(entry.name if entry.content else f"{entry.name}/", date)

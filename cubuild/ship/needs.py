@@ -49,6 +49,13 @@ def find_needs(project: Project, plan: Plan, reporter: Reporter) -> Needs:
     return finder.needs
 
 
+def may_hold_secrets(copy: Copy, reporter: Reporter) -> bool:
+    """If so, the user is told that it is left out."""
+    if found := _STRAY.search(copy.output.path):
+        reporter.warning(f"{copy.source.path} is left out: it may hold secrets")
+    return bool(found)
+
+
 def compile_groups(plan: Plan) -> Mapping[tuple[str, tuple[Arg, ...]], Sequence[Step]]:
     """Compiles by artifact and by all that comes before their `-c SOURCE -o OBJECT`."""
     groups: dict[tuple[str, tuple[Arg, ...]], list[Step]] = {}
@@ -71,8 +78,7 @@ class _Finder:
 
     def add_data(self, artifact: str, data: Iterable[Copy]) -> None:
         for copy in data:
-            if _STRAY.search(copy.output.path):
-                self._reporter.warning(f"{copy.source.path} is left out: it may hold secrets")
+            if may_hold_secrets(copy, self._reporter):
                 continue
             file = self._carry(self._written(copy.source.path))
             other = self.needs.copies.setdefault(copy.output.path, file.path)

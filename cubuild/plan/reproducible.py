@@ -1,0 +1,134 @@
+"""Rewrites a plan so that its outputs tell nothing of where, or when, they were built."""
+
+import hashlib
+import os
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cubuild.base.ledger import STATE_FOLDER
+from cubuild.deps.model import Toolchain
+from cubuild.plan.model import Arg, File, Plan, Step, Text, Var
+from cubuild.plan.render import bind
+from cubuild.targets.tables import numbers
+
+# While the plan runs, this must be a link to CUBUILD_HOME. nvcc's device tools have no option
+# that rewrites the paths which they record, so they are given paths that never change.
+HOME_LINK = f"{STATE_FOLDER}/home"
+
+# Compilers record the working folder under the name in PWD, if that name leads to it.
+_WORKING_FOLDER = "/proc/self/cwd"
+_HEADER = File("build", "obj/.reproducible.h")
+_RECORDS_DEVICE_LINES = re.compile(r"-G|--device-debug|-lineinfo|--generate-line-info")
+
+# nvcc names a file's private symbols after its first public one or, if it has none, after the
+# time and the process. __TIMESTAMP__ is a file's own date, whatever SOURCE_DATE_EPOCH says.
+_HEADER_TEXT = """\
+#pragma GCC system_header
+#undef __TIMESTAMP__
+#define __TIMESTAMP__ "{timestamp}"
+#ifdef CUBUILD_UNIT
+__attribute__((visibility("hidden"))) char CUBUILD_UNIT = 0;
+#endif
+"""
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    toolchain: Toolchain
+    homes: tuple[Path, ...]  # CUBUILD_HOME as it is spelt, then as it resolves
+    epoch: int
+    detour: str  # what stands before the name of a file that a batch includes
+
+
+def reproducible(plan: Plan, around: Surroundings) -> Plan:
+    """A pure function of a plan that is already batched. It also adds host debug information."""
+    header = Text(_HEADER, _HEADER_TEXT.format(timestamp=time.asctime(time.gmtime(around.epoch))))
+    rewriter = _Rewriter(plan.project, around)
+    return replace(plan, steps=tuple(map(rewriter.step, plan.steps)), texts=(*plan.texts, header))
+
+
+class _Rewriter:
+    def __init__(self, project: str, around: Surroundings) -> None:
+        self._project, self._around = project, around
+        self._values = bind(around.toolchain)
+        self._host_options = ("-gno-record-gcc-switches", *_prefix_maps(around))
+        variables = (f"PWD={_WORKING_FOLDER}", f"SOURCE_DATE_EPOCH={around.epoch}")
+        self._launcher = ("/usr/bin/env", *variables)
+
+    def step(self, step: Step) -> Step:
+        if step.action == "compile":
+            argv = (*self._launcher, *self._compile(step), *step.argv[-4:])
+            return replace(step, argv=argv, inputs=(*step.inputs, _HEADER))
+        if step.action == "device-link":
+            return replace(step, argv=(*self._launcher, *self._through_link(step.argv)))
+        if step.action == "link":
+            linker, *rest = step.argv
+            return replace(step, argv=(*self._launcher, linker, "-Wl,--build-id=sha1", *rest))
+        return step
+
+    def _compile(self, step: Step) -> tuple[Arg, ...]:
+        compiler, *options = step.argv[:-4]
+        # -g comes first, so that the user's own -g1 or -g0 wins.
+        added: tuple[Arg, ...] = (*(() if "-g" in options else ("-g",)), "-include", _HEADER)
+        if compiler != Var("NVCC"):
+            return (compiler, *added, *options, *self._host_options)
+        names = (self._project, step.artifact, step.output.path)
+        unit = hashlib.sha256(ascii(names).encode()).hexdigest()[:16]
+        argv = (
+            compiler,
+            *added,
+            *options,
+            "--objdir-as-tempdir",  # temporary names hold the process id
+            f"-Xcudafe=--orig_src_path_name=/{unit}",  # its hash enters symbol names
+            f"-DCUBUILD_UNIT=cubuild_unit_{unit}",
+            *map(_for_host_compiler, self._host_options),
+        )
+        if any(isinstance(o, str) and _RECORDS_DEVICE_LINES.fullmatch(o) for o in options):
+            return (*self._through_link(argv), *map(_for_host_compiler, self._keep_link()))
+        return argv
+
+    def _through_link(self, argv: tuple[Arg, ...]) -> Iterator[Arg]:
+        home = f"{self._around.homes[0]}/"
+        for arg in argv:
+            if isinstance(arg, Var):
+                for word in self._values[arg]:
+                    yield re.sub(rf"^(-[IL])?{re.escape(home)}", rf"\1{HOME_LINK}/", word)
+            else:
+                yield arg
+
+    def _keep_link(self) -> tuple[str, ...]:
+        """A fetched g++ would resolve the link in the names of its own headers."""
+        compiler = Path(self._around.toolchain.cxx[0])
+        is_fetched = compiler.is_relative_to(self._around.homes[0] / "toolchains")
+        if not is_fetched or "clang" in compiler.name:
+            return ()
+        return ("-no-canonical-prefixes", "-fno-canonical-system-headers")
+
+
+def _prefix_maps(around: Surroundings) -> Iterator[str]:
+    """Of those that fit a path, the last counts."""
+    toolchain = around.toolchain
+    folders = {home: HOME_LINK for home in around.homes}
+    own = [(toolchain.target.sdk, "/sdk"), (toolchain.cuda_root, "/cuda")]
+    if os.path.isabs(compiler := toolchain.target.compiler or ""):
+        own.append((Path(compiler).parent.parent, "/compiler"))
+    own.append((toolchain.sysroot, "/sysroot"))
+    for folder, name in own:
+        if folder and not any(folder.is_relative_to(home) for home in around.homes):
+            folders[folder] = name
+    # Before gcc 8 there is no way to rewrite __FILE__.
+    is_old = numbers(toolchain.nvcc_version) < (11,) or numbers(toolchain.target.gcc or "8") < (8,)
+    option = "-fdebug-prefix-map" if is_old else "-ffile-prefix-map"
+    for folder in sorted(folders, key=lambda each: len(each.parts)):
+        yield f"{option}={folder}/={folders[folder]}/"
+    yield f"-fdebug-prefix-map={_WORKING_FOLDER}=."
+    yield f"-fdebug-prefix-map={around.detour}="
+
+
+def _for_host_compiler(option: str) -> str:
+    """nvcc splits the value at commas, and hands the quotes on to its shell."""
+    escaped = option.replace(",", "\\,")
+    return f'-Xcompiler="{escaped}"'
