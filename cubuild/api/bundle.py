@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cubuild.api.planning import has_generated_code, plan_project
+from cubuild.base.epoch import source_date
 from cubuild.base.files import sha256_of
 from cubuild.base.ledger import writing_outputs
 from cubuild.base.settings import Settings
 from cubuild.project.load import load_project
-from cubuild.ship.archive import archive_time, check_archive_name, write_archive
+from cubuild.ship.archive import check_archive_name, write_archive
 from cubuild.ship.bundle import bundle_files, with_checksums
 from cubuild.targets.requirements import check_requirements
 from cubuild.targets.resolve import HOST, resolve_target
@@ -27,7 +28,7 @@ class Bundle:
 
 def bundle(folder: Path, target_name: str, output: Path | None, settings: Settings) -> Bundle:
     """Needs no toolkit, GPU or network. With no `output`, the archive goes to dist/."""
-    mtime = archive_time(settings.environ)
+    mtime = source_date(settings.environ)
     if output:
         check_archive_name(output)
     project = load_project(folder)

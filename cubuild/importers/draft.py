@@ -14,7 +14,7 @@ from cubuild.importers.discover import find_components, find_example
 from cubuild.importers.places import Disk, relative_to
 from cubuild.importers.versions import Versions
 from cubuild.importers.weights import find_weights, folder_left_behind
-from cubuild.project.patterns import ignore
+from cubuild.project.patterns import Tree, ignore
 from cubuild.project.writing import entry, quoted, safe_name, unused_name
 from cubuild.targets.tables import known_libraries
 
@@ -42,6 +42,9 @@ def draft_project(root: Path, top: str, weights: Sequence[str], shown: str) -> D
         raise InputError(*for_matlab)
     if missing := [problem for each in usable for problem in each.missing]:
         raise InputError(*missing, *(limit for each in usable for limit in _limits(each)))
+    if misplaced := [each for each in usable if Tree(root).is_output(each.folder)]:
+        message = f"{relative_to(root, misplaced[0].folder)} lies where cubuild writes its outputs"
+        raise InputError(Problem(message, "move it, or give another project folder with -C"))
     drafter = _Drafter(root, weights, disk)
     drafter.warnings += [f"left out: {problem}" for problem in for_matlab]
     names = list(_names(usable, drafter.taken))

@@ -23,6 +23,7 @@ from cubuild.project.fields import (
     about,
 )
 from cubuild.project.generator_spec import Generator
+from cubuild.project.package_spec import PackageSpec
 from cubuild.project.target_spec import Requires, TargetSpec
 from cubuild.project.test_spec import Test
 
@@ -118,6 +119,9 @@ class ProjectFile(Struct, frozen=True, kw_only=True):
         dict[Name, TargetSpec], about("Machines to build for, besides the built-in ones.")
     ] = field(default_factory=dict)
     tests: Annotated[dict[Name, Test], about("Smoke tests.")] = field(default_factory=dict)
+    package: Annotated[PackageSpec, about("What `cubuild package` ships, and says of it.")] = (
+        PackageSpec()
+    )
 
 
 Key = tuple[str | int, ...]

@@ -257,6 +257,7 @@ def damaged(change):
         ({"a.cu": "int main() {}"}, "no GPU Coder output"),
         (under(FOLDER, component(listed=["$(START_DIR)/lost.cu"])), "source lost.cu is missing"),
         (under(FOLDER, component(listed=["$(START_DIR)/main.cu"])), "source main.cu is missing"),
+        (under("build/scale", component()), "where cubuild writes"),
         (damaged(lambda text: b""), "lists no sources"),
         (damaged(lambda text: text[: text.index(b"SYSTEM_LIBS") + 4]), "cut off"),
         (damaged(lambda text: b"\0\xff" + text), "not plain text"),
