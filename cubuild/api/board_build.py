@@ -60,7 +60,7 @@ def build_there(
         target = target_on(identity, board.name, project, name, settings)
         target = replace(target, cuda=identity.cuda or target.cuda)  # it may have been upgraded
         check_standards(project, target)
-        plan = plan_project(project, settings, target=target)
+        plan = plan_project(project, settings, target=target, on_target=True)
         plan = fit_plan(project, plan, target, settings.reporter, cross=False)
         check_requirements(target, plan.libraries)
         there = replace(settings, jobs=jobs_for(identity, jobs))

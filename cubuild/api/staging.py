@@ -66,10 +66,12 @@ def staged(
     *,
     on_board: bool = False,
     machine: Machine | None = None,
+    jobs: int | None = None,
 ) -> Iterator[Staged]:
     """Builds, deploys, and checks the programs against the machine.
 
     That is the target's board if it has one, or else this machine, or a `machine` that is open.
+    `jobs` limits a build on the board.
     """
     project, access = load_project(folder), access or Access()
     name = UNNAMED if access.ssh and target_name == HOST else target_name
@@ -79,7 +81,7 @@ def staged(
         return
     with nullcontext(machine) if machine else board_for(project, name, settings, access) as there:
         if on_board:
-            built = build_there(there, project, name, settings)
+            built = build_there(there, project, name, settings, jobs)
             place, local = built.remote.folder, project.root / built.remote.build_dir
             yield Staged(there, place, {}, project, built.plan, built.target, local, built.identity)
         else:
@@ -105,11 +107,8 @@ def _deployed(
     from cubuild.api.build import build
 
     identity = identify(machine)
-    if is_board:
-        checked = target_on(identity, machine.name, project, name, settings)
-        if name == UNNAMED and name not in project.file.targets:
-            name = _builtin_name(checked, machine)
-    built = build(project.root, name, settings)
+    checked = target_on(identity, machine.name, project, name, settings) if is_board else name
+    built = build(project.root, checked, settings)
     target, folder = built.toolchain.target, built.folder
     actual = replace(target, label=machine.name, sms=identity.sms)
     # A discrete GPU's driver may be newer than the toolkit beside it.
@@ -120,10 +119,3 @@ def _deployed(
     return Staged(
         machine, place, {}, project, built.plan, target, folder, identity, built.toolchain
     )
-
-
-def _builtin_name(target: Target, machine: Machine) -> str:
-    if not target.jetpack:
-        remedy = f"use --on-board, or add a target with `ssh: {machine.name}` to cubuild.yaml"
-        raise InputError(Problem(f"no built-in target describes {machine.name}", remedy))
-    return f"{target.board}-jp{target.jetpack}"

@@ -13,6 +13,12 @@ on_board_option = click.option(
 )
 
 
+def asked_jobs() -> int | None:
+    """-j if it was given. Its default suits this machine, and not a board."""
+    jobs: int | None = click.get_current_context().params["jobs"]
+    return jobs
+
+
 def board_options(command: Callable[..., None]) -> Callable[..., None]:
     """Hands them over as `access`."""
 

@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TypeVar
@@ -22,7 +23,19 @@ _M = TypeVar("_M", bound="Machine")
 
 TIMED_OUT = 124
 
-_PUT = 'mkdir -p -- "$1" && cd -- "$1" && exec tar -xof -'
+# All arrives in a draft first, so a transfer that breaks harms nothing. Folders keep their rights.
+_PUT = r"""
+mkdir -p -- "$1" && cd -- "$1" && draft=$(mktemp -d "$PWD/.cubuild.XXXXXX") || exit
+trap 'rm -rf "$draft"' EXIT
+trap 'exit 1' TERM HUP PIPE
+mkdir "$draft/new" && tar -xof - -C "$draft" 2>"$draft/said" && [ -e "$draft/whole" ] ||
+    { grep -v 'time stamp' "$draft/said" >&2; exit 1; }
+if [ -d "$draft/new/$2" ] && [ -e "./$2" ]; then
+    cp -Rfl "$draft/new/$2/." "./$2" 2>/dev/null || cp -Rf "$draft/new/$2/." "./$2"
+else
+    mv -fT "$draft/new/$2" "./$2"
+fi
+"""
 _GET = 'cd -- "$1" && exec tar -chf - "./$2"'
 
 
@@ -105,8 +118,9 @@ class Machine(ABC):
     def put(self, local: Path, remote: str) -> None:
         """Copy a file or a folder so that it becomes `remote`. Links are followed."""
         folder, name = _split(remote)
-        stream = tarstream.pack(tarstream.tree(local, name))
-        self.script(_PUT, folder, doing=f"write {remote}", stdin=stream)
+        members = chain(tarstream.tree(local, f"new/{name}"), [tarstream.Member("whole", b"")])
+        stream = tarstream.pack(members)
+        self.script(_PUT, folder, name, doing=f"write {remote}", stdin=stream)
 
     def get(self, remote: str, local: Path) -> None:
         """Copy a file or a folder so that it becomes `local`. Links are followed."""

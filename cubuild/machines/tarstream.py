@@ -23,17 +23,18 @@ class Member:
     executable: bool = False
     mtime: int | None = None  # by default the local file's
     observe: Callable[[bytes], object] | None = None  # sees the content as it is sent
+    private: bool = False
 
 
 def tree(local: Path, name: str) -> Iterator[Member]:
     """A file, or a folder and all that it holds."""
     mode = local.stat().st_mode
     if stat.S_ISDIR(mode):
-        yield Member(name, None, mtime=int(local.stat().st_mtime))
+        yield Member(name, None, mtime=int(local.stat().st_mtime), private=not mode & 0o077)
         for child in sorted(local.iterdir()):
             yield from tree(child, f"{name}/{child.name}")
     elif stat.S_ISREG(mode):
-        yield Member(name, local, executable=bool(mode & stat.S_IXUSR))
+        yield Member(name, local, bool(mode & stat.S_IXUSR), private=not mode & 0o077)
     else:
         raise InputError(Problem(f"{local} is neither a file nor a folder", "leave it out"))
 
@@ -53,6 +54,7 @@ def pack(members: Iterable[Member]) -> Iterator[bytes]:
 def _pieces(member: Member) -> Iterator[bytes]:
     info = tarfile.TarInfo(member.name)
     info.mode = 0o755 if member.executable or member.content is None else 0o644
+    info.mode &= 0o700 if member.private else 0o777
     info.mtime = member.mtime or 1
     if member.content is None:
         info.type = tarfile.DIRTYPE
@@ -61,9 +63,7 @@ def _pieces(member: Member) -> Iterator[bytes]:
     content = member.content
     with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as stream:
         if isinstance(content, Path):
-            status = os.fstat(stream.fileno())
-            info.mtime = member.mtime or int(status.st_mtime)
-            info.mode &= status.st_mode | 0o711  # a private file stays private
+            info.mtime = member.mtime or int(os.fstat(stream.fileno()).st_mtime)
         left = info.size = stream.seek(0, os.SEEK_END)
         stream.seek(0)
         yield info.tobuf(tarfile.GNU_FORMAT, "utf-8")

@@ -27,13 +27,16 @@ class LocalNames:
         self._local: dict[str, str] = {}
         for name, file in content.files.items():
             if isinstance(file, Path):
-                there, here = PurePosixPath(name).parent, file.parent
-                while len(there.parts) > 1 and there.name == here.name and here != root:
-                    there, here = there.parent, here.parent
-                shown = here.relative_to(root) if here.is_relative_to(root) else here
-                self._local[f"{there}/"] = f"{shown}{os.sep}" if shown.parts else ""
+                self._learn(PurePosixPath(name), Path(os.path.abspath(file)), root)
+        # The longest first, so that a folder such as "my src" is taken whole.
         prefixes = "|".join(map(re.escape, sorted(self._local, key=len, reverse=True))) or "(?!)"
         self._pattern = re.compile(rf"(?<![\w./-])(-I|)(?:{re.escape(folder)}/)?({prefixes})")
+
+    def _learn(self, there: PurePosixPath, here: Path, root: Path) -> None:
+        while len(there.parts) > 1 and there.name == here.name and here != root:
+            there, here = there.parent, here.parent
+            shown = here.relative_to(root) if here.is_relative_to(root) else here
+            self._local[f"{there}/"] = f"{shown}{os.sep}" if shown.parts else ""
 
     def __call__(self, line: str) -> str:
         if _QUOTED_SOURCE.match(line):

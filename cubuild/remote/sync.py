@@ -37,7 +37,7 @@ pwd -P
 journal() {{ for file in .cubuild/sent .cubuild/claim.*; do cat "$file"; echo; done 2>/dev/null; }}
 journal
 journal | cut -s -f 2 | sort -u | tr '\n' '\0' |
-    xargs -0 -r stat --printf '%Y %s\t%n\tstat\n' -- 2>/dev/null
+    xargs -0 -r stat -c "$(printf '%%Y %%s\t%%n\tstat')" -- 2>/dev/null
 exit 0
 """
 # Children come before their folder, which stays if it holds anything else.
@@ -48,7 +48,7 @@ done; exit 0' sh
 """
 # The stream starts with a claim on the names that follow, and ends with their digests.
 _RECEIVE = rf"""{ENTER}
-rm -f .cubuild/done && tar -xof - --warning=no-timestamp || exit
+rm -f .cubuild/done && tar -xof - || exit
 cd .cubuild || exit
 if [ "$2" = whole ]; then mv done sent; else cat done >>sent; fi && rm -f done claim.*
 """
@@ -127,7 +127,8 @@ def _members(
             continue
         # What counts is what was sent: the file may have been saved again since it was hashed.
         tally = _Tally(progress)
-        yield Member(name, file, _is_executable(file), _DATE, tally.add)
+        private = isinstance(file, Path) and not file.stat().st_mode & 0o077
+        yield Member(name, file, _is_executable(file), _DATE, tally.add, private)
         done[name] = _entry(tally.digest.hexdigest(), file, tally.size)
     yield Member(".cubuild/done", _journal(done))
 

@@ -1,5 +1,6 @@
 """Copies and deletes the user's own files on a machine, with the habits of scp and rm."""
 
+import os
 import posixpath
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,7 +26,8 @@ def put(machine: Machine, sources: Sequence[Path], destination: str) -> list[str
     """Returns the paths that were written."""
     place = from_home(destination)
     into = len(sources) > 1 or place.endswith("/") or _kinds(machine, [place])[0] in _FOLDERS
-    paths = [posixpath.join(place, each.absolute().name) if into else place for each in sources]
+    names = [os.path.basename(os.path.abspath(source)) for source in sources]
+    paths = [posixpath.join(place, name) if into else place for name in names]
     _refuse_clashes(paths)
     for source, path in zip(sources, paths, strict=True):
         machine.put(source, path)

@@ -3,13 +3,12 @@
 import json
 import os
 import signal
-import subprocess
 import sys
 from pathlib import PurePosixPath
 
 import pytest
 
-from tests.helpers import CUBUILD, copy_example, run, write
+from tests.helpers import copy_example, run, write
 from tests.rigs.arm_root import arm_root
 from tests.rigs.board import board, wait_for
 from tests.rigs.relay import Relay
@@ -149,8 +148,7 @@ def test_a_retry_succeeds_after_a_cut_transfer_and_after_ctrl_c(board, link, tmp
     )
 
     board.add_tool("gcc", 'case "$*" in *answer.c*) sleep 600;; esac; exec /usr/bin/gcc "$@"')
-    env = {**os.environ, **{name: str(value) for name, value in board.env.items()}}
-    with subprocess.Popen([*CUBUILD, "build", "--on-board"], cwd=project, env=env) as process:
+    with board.start("build", "--on-board", cwd=project) as process:
         wait_for(lambda: any("sleep 600" in line for line in board.processes()), 200)
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
@@ -178,7 +176,8 @@ def test_cross_builds_and_board_builds_notice_each_other(board, tmp_path):
 
 def test_a_board_build_needs_no_local_tool_and_none_of_the_engine(board, tmp_path):
     program = (
-        "import sys; sys.modules.update(dict.fromkeys(['cubuild.engine.spawn', 'SCons']));"
+        "import os, signal, sys; del os.posix_spawn, os.killpg, signal.SIGKILL;"
+        "sys.modules.update(dict.fromkeys(['cubuild.engine.build', 'SCons']));"
         "from cubuild.__main__ import main; main()"
     )
     env = {**board.env, "PATH": "/nowhere"}

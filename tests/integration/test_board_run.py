@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.helpers import cubuild, run, write
+from tests.helpers import copy_example, cubuild, run, write
 from tests.rigs.board import board, wait_for
 
 __all__ = ["board"]
@@ -32,15 +32,14 @@ PROJECT = """
     name: demo
     artifacts:
       twice: {{kind: shared, sources: lib/*.c}}
-      demo:
-        {{kind: executable, sources: main.c, uses: twice, data: data, flags: {{link: [{link}]}}}}
+      demo: {{kind: executable, sources: main.c, uses: twice, data: data}}
     targets:
       jetson: {{ssh: "{ssh}"{more}}}
 """
 
 
-def demo(folder, board, link="", more=""):
-    text = PROJECT.format(ssh=board.ssh, link=link, more=more)
+def demo(folder, board, more=""):
+    text = PROJECT.format(ssh=board.ssh, more=more)
     return write(folder, {"cubuild.yaml": text, **FILES})
 
 
@@ -85,11 +84,14 @@ def test_a_detached_job_stays_until_it_is_killed(board, project):
 
 
 def test_a_program_is_checked_against_the_board_before_it_starts(board, tmp_path):
-    # JetPack 7 comes with libcudart.so.13, which this board's loader does not know of.
-    project = demo(tmp_path, board, link='"-Wl,--no-as-needed", "-l:libcudart.so.13"')
-    done = board.cubuild("run", "-t", "jetson", cwd=project, status=1)
-    assert "bin/demo would not start" in done.stderr and "libcudart.so.13" in done.stderr
-    assert done.stdout == ""
+    project, cache = copy_example("saxpy", tmp_path), board.root / "etc/ld.so.cache"
+    aside = cache.rename(cache.with_suffix(".aside"))  # as if CUDA had not been installed
+    done = board.cubuild("run", "--ssh", board.ssh, cwd=project, status=1)
+    aside.rename(cache)
+    assert "bin/saxpy would not start" in done.stderr and "libcudart.so.13" in done.stderr
+    assert "CUDA error" not in done.stdout + done.stderr
+    done = board.cubuild("run", "--ssh", board.ssh, cwd=project, status=1)
+    assert "CUDA error: CUDA driver version is insufficient" in done.stdout + done.stderr
 
 
 def test_files_are_put_fetched_and_deleted(board, tmp_path):

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.helpers import CUBUILD, run, write
+from tests.helpers import run, write
 from tests.rigs.board import PASSWORD, board, free_port, make_key, wait_for
 from tests.rigs.relay import Relay
 
@@ -40,18 +40,6 @@ def fingerprint(board, server):
 
 
 @contextmanager
-def started(board, *arguments, **streams):
-    env = {**os.environ, **{name: str(value) for name, value in board.env.items()}}
-    streams = streams or dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    argv = [*CUBUILD, "board", *arguments]
-    with subprocess.Popen(argv, env=env, start_new_session=True, **streams) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-@contextmanager
 def at_terminal(board, *arguments):
     """Yields the process, and a function that waits for some text and then types."""
     ours, theirs = pty.openpty()
@@ -64,7 +52,7 @@ def at_terminal(board, *arguments):
         os.write(ours, typed.encode())
         return screen.decode()
 
-    with started(board, *arguments, stdin=theirs, stdout=theirs, stderr=theirs) as process:
+    with board.start("board", *arguments, stdin=theirs, stdout=theirs, stderr=theirs) as process:
         yield process, answer
     os.close(ours)
     os.close(theirs)
@@ -224,7 +212,7 @@ def test_no_process_outlives_the_command(board, fault):
     with Relay(board.port) as link:
         write(board.home, {".ssh/known_hosts": board.known_host("board", port=link.port)})
         ssh = f"nvidia@127.0.0.1:{link.port}"
-        with started(board, "exec", "--ssh", ssh, "--", "sh", "-c", STUBBORN) as process:
+        with board.start("board", "exec", "--ssh", ssh, "--", "sh", "-c", STUBBORN) as process:
             assert process.stdout.readline() == b"started\n"
             assert any("sleep 600" in line for line in board.processes())
             action, status, said = {

@@ -10,7 +10,7 @@ from cubuild.base.files import exclusive, staged
 from cubuild.base.report import Reporter
 from tests.helpers import ROOT, run
 
-_FOLDER = ROOT / ".test_cache/arm-root-1"
+_FOLDER = ROOT / ".test_cache/arm-root-2"
 _PACKAGES = "bash,coreutils,dash,findutils,g++,grep,libc-bin,make,mawk,sed,tar,util-linux"
 _WHEELS = ("cuda-nvcc", "nvvm", "cuda-crt", "cuda-runtime", "cuda-cccl")
 _PLATFORMS = ("manylinux2014_aarch64", "manylinux_2_27_aarch64", "manylinux_2_28_aarch64")
@@ -25,20 +25,25 @@ def arm_root() -> Path:
     with exclusive(_FOLDER.with_suffix(".lock"), Reporter(), "the aarch64 root"):
         if not _FOLDER.is_dir():
             with staged(_FOLDER) as root:
-                _extract_debian(root)
+                extract_debian(root, f"{_PACKAGES},base-files")
                 _add_cuda(root / "usr/local")
+                _finish_install(root)
     return _FOLDER
 
 
-def _extract_debian(root):
-    options = ["--variant=extract", "--arch=arm64", f"--include={_PACKAGES},base-files"]
+def extract_debian(root, packages):
+    options = ["--variant=extract", "--arch=arm64", f"--include={packages}"]
     run(*as_root("mmdebstrap", *options, "bookworm", root, "http://deb.debian.org/debian"))
     run(*as_root("rm", "-rf", root / "dev", root / "usr/share/doc", root / "usr/share/locale"))
     run(*as_root("chown", "-hR", f"{os.getuid()}:{os.getgid()}", root))
-    # What the packages' install scripts would have done.
+
+
+def _finish_install(root):
+    """What the packages' install scripts would have done."""
     for link, program in {"awk": "mawk", "cc": "gcc", "c++": "g++"}.items():
         (root / "usr/bin" / link).symlink_to(program)
-    run("qemu-aarch64-static", root / "sbin/ldconfig", "-r", root, status=None)
+    (root / "etc/ld.so.conf.d/cuda.conf").write_text("/usr/local/cuda/lib64\n")
+    run(*as_root("qemu-aarch64-static", root / "sbin/ldconfig", "-r", root))
 
 
 def _add_cuda(local):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import cubuild, run, write
+from tests.helpers import CUBUILD, cubuild, run, write
 from tests.rigs.arm_root import arm_root, as_root
 
 PASSWORD = "s3cret pa$$word"
@@ -99,6 +99,19 @@ class Board:
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)
         return cubuild(*arguments, env={**self.env, **(env or {})}, **options)
+
+    @contextmanager
+    def start(self, *arguments, **options):
+        """cubuild in the background, with no controlling terminal. It hears SIGINT."""
+        env = {**os.environ, **{name: str(value) for name, value in self.env.items()}}
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        argv = ["env", "--default-signal=INT", *CUBUILD, *arguments]
+        options = {**streams, "env": env, "start_new_session": True, **options}
+        with subprocess.Popen(argv, **options) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
 
     def processes(self):
         """The command lines of all that runs on this board, sshd apart."""

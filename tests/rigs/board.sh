@@ -47,4 +47,7 @@ mount --bind "$folder/shadow" /etc/shadow
 for config in "$folder"/*.sshd; do
     /usr/sbin/sshd -D -f "$config" -E "${config%.sshd}.log" </dev/null &
 done
-read -r _ || :
+# As process 1, this shell must reap orphans, which it does while it waits.
+exec 3<&0
+read -r _ <&3 &
+wait $! || :

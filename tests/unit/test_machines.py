@@ -81,6 +81,20 @@ def test_put_and_get_keep_names_content_and_rights(here, tmp_path):
     assert not (tmp_path / "out/key").stat().st_mode & 0o077
 
 
+def test_put_merges_folders_and_harms_nothing_when_it_fails(here, tmp_path):
+    there = write(tmp_path / "there", {"a": "old", "theirs": "kept"})
+    there.chmod(0o700)
+    source = write(tmp_path / "in", {"a": "new", "large": bytes(1 << 20)})
+    os.mkfifo(source / "pipe")
+    with pytest.raises(InputError, match="neither a file nor a folder"):
+        here.put(source, str(there))
+    assert (there / "a").read_text() == "old"
+    (source / "pipe").unlink()
+    here.put(source, f"{there}/.")
+    assert [(there / name).read_text() for name in ("a", "theirs")] == ["new", "kept"]
+    assert not there.stat().st_mode & 0o077 and not list(tmp_path.glob("**/.cubuild*"))
+
+
 @pytest.mark.parametrize("name", ["../x", "/x", "a/../../x"])
 def test_an_archive_cannot_write_outside_its_folder(tmp_path, name):
     archive = io.BytesIO(b"".join(tarstream.pack([tarstream.Member(name, b"")])))

@@ -98,9 +98,13 @@ def test_the_journal_does_not_grow_for_ever(send, there):
 
 
 def test_messages_get_local_names():
-    files = {"src/project/a b/x.cu": Path("/p/a b/x.cu"), "src/external/y.h": Path("/opt/inc/y.h")}
+    files = {
+        "src/project/my src/x.cu": Path("/p/my src/x.cu"),
+        "src/external/y.h": Path("/opt/inc/y.h"),
+        "src/common/z.h": Path("/p/my src/../../common/z.h"),
+    }
     names = LocalNames(FileSet(files), Path("/p"), "/home/u/w")
-    assert names("src/project/a b/x.cu(3): error") == "a b/x.cu(3): error"
+    assert names("src/project/my src/x.cu(3): error") == "my src/x.cu(3): error"
     assert names("from /home/u/w/src/external/y.h:1") == "from /opt/inc/y.h:1"
     for untouched in ("/usr/src/project/z.h:1", '    3 | #include "src/project/x.h"'):
         assert names(untouched) == untouched

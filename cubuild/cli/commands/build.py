@@ -7,7 +7,7 @@ import click
 
 from cubuild.base.errors import InputError, Problem
 from cubuild.base.files import write_if_changed
-from cubuild.cli.board_options import board_options, on_board_option
+from cubuild.cli.board_options import asked_jobs, board_options, on_board_option
 from cubuild.cli.console import PlainReporter
 from cubuild.cli.options import Call, common_options, target_option
 from cubuild.engine import stamp
@@ -37,8 +37,7 @@ def command(call: Call, target: str | None, on_board: bool, access: Access) -> N
 def _build_on_board(call: Call, target: str | None, access: Access) -> None:
     from cubuild.api.board_build import build_on_board
 
-    jobs = click.get_current_context().params["jobs"]  # the default is the board's, not ours
-    built = build_on_board(call.folder, target, call.settings, access, jobs)
+    built = build_on_board(call.folder, target, call.settings, access, asked_jobs())
     remote = built.remote
     if not (remote.ran or remote.fetched or remote.synced.sent):
         call.settings.reporter.status(_UP_TO_DATE)

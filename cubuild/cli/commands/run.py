@@ -6,7 +6,7 @@ from cubuild.api.staging import choose_program, staged
 from cubuild.api.targeting import board_target, has_board
 from cubuild.base.errors import InputError, Problem
 from cubuild.cli.attend import CommandWithTail, attend, env_option, timeout_option, variables
-from cubuild.cli.board_options import board_options, on_board_option
+from cubuild.cli.board_options import asked_jobs, board_options, on_board_option
 from cubuild.cli.options import Call, common_options, target_option
 from cubuild.machines.access import Access
 from cubuild.project.load import load_project
@@ -43,7 +43,8 @@ def command(
         raise InputError(Problem("--detach is for a board", "here, end the command with &"))
     if detach and timeout:
         raise InputError(Problem("--detach takes no --timeout", "end it with `cubuild board kill`"))
-    with staged(call.folder, target, call.settings, access, on_board=on_board) as stage:
+    jobs = asked_jobs()
+    with staged(call.folder, target, call.settings, access, on_board=on_board, jobs=jobs) as stage:
         program, environ = stage.program(name), {**stage.env, **given}
         if not detach:
             attend(call, stage.machine, [program, *arguments], stage.bin, environ, timeout)
