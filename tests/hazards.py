@@ -71,6 +71,43 @@ HAZARDS = {
         '#include "h.h"\ndouble b() { return next(); }',
         {"h.h": "#pragma once\nstatic inline int next() { static int n; return ++n; }"},
     ),
+    "static inline variable in a header": (
+        '#include "h.h"\ndouble a() { return ++count; }',
+        '#include "h.h"\ndouble b() { return ++count; }',
+        {"h.h": "#pragma once\nstatic inline int count = 0;"},
+    ),
+    "static local made by a macro": (
+        '#include "h.h"\ndouble a() { return next(); }',
+        '#include "h.h"\ndouble b() { return next(); }',
+        {"h.h": "#pragma once\n#define N static int n;\nstatic int next() { N return ++n; }"},
+    ),
+    "static object that reads like a function": (
+        '#include "h.h"\ndouble a() { return ++c.n; }',
+        '#include "h.h"\ndouble b() { return ++c.n; }',
+        {
+            "h.h": "#pragma once\nenum class Mode { fast };\n"
+            "struct C { int n = 0; C(Mode) {} };\nstatic C c(Mode::fast);"
+        },
+    ),
+    "class that only one file completes": (
+        '#include "h.h"\nstruct Base {};\nstruct Impl : Base {};\n' + A,
+        '#include "h.h"\ndouble b() { Impl* p = 0; return f(p); }',
+        {
+            "h.h": "#pragma once\nstruct Base; struct Impl;\n"
+            "inline double f(void*) { return 1; }\ninline double f(Base*) { return 2; }"
+        },
+    ),
+    "constructor function": (
+        "int n;\nint bump() { return ++n; }\nint x = bump();\n" + A,
+        "extern int n;\nstatic int seen;\n[[gnu::constructor]] static void look() { seen = n; }\n"
+        "double b() { return seen; }",
+        {},
+    ),
+    "header that only nvcc's device pass reads": (
+        "#include <stdio.h>\n" + A,
+        "double b() {\n#ifdef BUFSIZ\nreturn 1;\n#endif\nreturn 2; }",
+        {},
+    ),
     "static made by a macro": (
         '#include "h.h"\ndouble a() { return ++count; }',
         '#include "h.h"\ndouble b() { return ++count; }',

@@ -1,12 +1,13 @@
 """Decides, from the sources' text, which compiles of a plan become batches."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from cubuild.batching.disk import Disk
 from cubuild.batching.grouping import Candidate, Group, cut, group
-from cubuild.batching.members import must_stay_members
+from cubuild.batching.members import Symbols, must_stay_members
 from cubuild.batching.model import ALONE, Arrangement, Batch, Earlier, is_object, options_of
 from cubuild.batching.options import Options, read_options
 from cubuild.batching.units import Analysis, Unit
@@ -16,6 +17,7 @@ from cubuild.plan.model import Arg, File, Plan, Step
 Recall = Callable[[Mapping[File, Sequence[File]]], Mapping[File, Earlier]]
 
 _C_SECONDS = 0.05
+_CUDA_CALL = re.compile(r"cu(da|dnn|blas|fft|rand|solver|sparse)?[A-Z]")
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,16 @@ def arrange(plan: Plan, disk: Disk, jobs: int, recall: Recall = lambda _: {}) ->
     }
     earlier = recall({file: [t.file for t in unit.headers] for file, unit in units.items()})
     static = {product.artifact for product in plan.products if product.kind == "static"}
+    analyses = {name: [each.analysis for each in found] for name, found in artifacts.items()}
+    symbols = Symbols(analyses) if static else None
+    bound = _bound_by_links(plan, static)
     position = {step.output: index for index, step in enumerate(compiles)}
     groups = []
     for name, found in artifacts.items():
-        candidates = _candidates(found, name in static, earlier)
+        apart = must_stay_members(analyses[name], symbols) if symbols and name in static else {}
+        if name in bound:
+            apart = {unit: bound[name] for each in analyses[name] for unit in each.units}
+        candidates = _candidates(found, name in static, apart, earlier)
         groups += group(sorted(candidates, key=lambda c: position[c.unit.step.output]))
 
     batches, reasons, seconds = [], {}, {}
@@ -64,27 +72,52 @@ def _analyse(compiles: Sequence[Step], disk: Disk) -> dict[str, list[_Sources]]:
     return artifacts
 
 
+def _bound_by_links(plan: Plan, static: set[str]) -> dict[str, str]:
+    """The artifacts whose files must stay apart because of how they are linked."""
+    kinds = {product.artifact: product.kind for product in plan.products}
+    makers = {step.output: step.artifact for step in plan.steps}
+    reasons: dict[str, str] = {}
+    for step in (each for each in plan.steps if each.action == "link"):
+        linked = {makers[file] for file in step.inputs if file in makers}
+        if any(isinstance(word, str) and re.search(r"-wrap\b", word) for word in step.argv):
+            reasons |= dict.fromkeys(linked, "--wrap acts only on calls between objects")
+        elif kinds[step.artifact] != "executable":
+            why = f"{step.artifact} would export its batch-mates' symbols too"
+            reasons |= dict.fromkeys(linked & static, why)
+    return reasons
+
+
 def _candidates(
-    found: Sequence[_Sources], is_static: bool, earlier: Mapping[File, Earlier]
+    found: Sequence[_Sources],
+    is_static: bool,
+    apart: Mapping[Unit, str],
+    earlier: Mapping[File, Earlier],
 ) -> Iterator[Candidate]:
-    members = must_stay_members([each.analysis for each in found]) if is_static else {}
     for each in found:
         for unit in each.analysis.units:
             on_host = not each.analysis.is_cuda or not (
                 unit.obstacle or unit.needs_nvcc or each.options.for_host is None
             )
-            alone = unit.obstacle or _by_nature(unit) or members.get(unit, "")
+            alone = unit.obstacle or _by_nature(unit) or apart.get(unit, "")
             batch, is_edited = earlier.get(unit.step.output, ("", False))
             # A batch for the host compiler costs little more than one of its files.
             if batch == ALONE or (is_edited and not on_host):
                 alone = alone or "it was edited, or was alone at the last build"
-            yield Candidate(unit, each.options, on_host, alone, batch)
+            # A program that uses only plain C++ members may be linked without the CUDA runtime.
+            is_plain = is_static and not each.analysis.is_cuda and not _calls_cuda(unit)
+            yield Candidate(unit, each.options, on_host, alone, "plain" * is_plain, batch)
+
+
+def _calls_cuda(unit: Unit) -> bool:
+    return any(_CUDA_CALL.match(name) for each in unit.text.statements for name in each.calls)
 
 
 def _by_nature(unit: Unit) -> str:
     assert unit.step.source
     if unit.step.source.language == "c":
         return "C compiles quickly enough"
+    if unit.unknown_header:
+        return f"nothing is known about <{unit.unknown_header}>"
     return "a batch cannot #include its name" if {'"', "\\", "\n"} & set(unit.text.path) else ""
 
 

@@ -1,7 +1,7 @@
 """What one stretch of text does to each name, worked out once however many sources include it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from cubuild.batching import system
@@ -14,6 +14,7 @@ from cubuild.cxx.facts import AMBIENT, Macro, Statement, Test
 # Stands for the set of system headers; used by code whose meaning may depend on that set.
 SYSTEM = "<system>"
 MACRO = "#"  # before a name: macros and declarations do not share names
+BODY, BASES = "the definition of ", "the bases of "
 
 
 @dataclass
@@ -30,7 +31,16 @@ class Effects:
 class EffectReader:
     def __init__(self, names: Names, is_cuda: bool, inlines_across_files: bool) -> None:
         self._names, self._is_cuda = names, is_cuda
-        self._exposing = {facts.EXPOSED, *([facts.ARITHMETIC] if inlines_across_files else [])}
+        self._inlines = inlines_across_files or names.hides_symbols
+        self._exposed = {name for each in names.statements for name in self._exposed_by(each)}
+        # Each class with bases, by its own name and by those of the declarations that use it.
+        derived = {
+            d.name for s in names.statements if facts.DERIVED in s.traits for d in s.declares
+        }
+        self._derived_behind = {name: {name} for name in derived}
+        for statement in names.statements:
+            for each in statement.declares if facts.PROMISE in statement.traits else ():
+                self._derived_behind.setdefault(each.name, set()).update(statement.words & derived)
 
     def read(self, stretch: Stretch) -> Effects:
         effects = Effects()
@@ -64,16 +74,33 @@ class EffectReader:
     def _declare(
         self, statement: Statement, stretch: Stretch, where: object, effects: Effects
     ) -> None:
+        names = self._names
+        words = statement.words | names.through_macros(statement.words)
         for each in statement.declares:
-            linkage = stretch.text if each.linkage == "private" else each.linkage
+            linkage: object = stretch.text if each.linkage == "private" else each.linkage
+            if each.kind != "type" and "visibility" in words:
+                linkage = linkage, "with a visibility"
             effects.events[each.name].append(Event((each.entity, where), linkage))
-        if statement.traits & self._exposing:
-            for symbol in statement.defines:
-                owner, _, name = symbol.partition("::")
-                for exposed in filter(self._names.declared.__contains__, (owner, name)):
-                    effects.events[exposed].append(Event((symbol, stretch), ""))
+            if facts.DERIVED in statement.traits:
+                effects.events[BASES + each.name].append(Event(stretch, ""))
+        for name in self._exposed_by(statement):
+            effects.events[BODY + name].append(Event(stretch, ""))
+        effects.per_file |= facts.PRIVATE_FUNCTION in statement.traits and bool(
+            names.through_macros(statement.words - statement.head) & {"static", "thread_local"}
+        )
         for claim in statement.claims:
             effects.events[claim] += [Event(stretch, ""), Event(None, stretch)]
+
+    def _exposed_by(self, statement: Statement) -> Iterator[str]:
+        """The names whose users are compiled differently when they see this definition."""
+        names, traits = self._names, statement.traits
+        is_floating = self._inlines and not names.floating.isdisjoint(statement.words)
+        fuses = facts.ARITHMETIC in traits and (facts.TEMPLATE in traits or is_floating)
+        for symbol in statement.defines:
+            owner, _, name = symbol.partition("::")
+            declared_as = owner if owner in names.declared else name
+            if fuses or facts.EXPOSED in traits or names.has_word(declared_as, "__device__"):
+                yield owner if name == "operator" else name
 
     def _statement(self, statement: Statement, effects: Effects) -> list[str]:
         names = self._names
@@ -94,6 +121,13 @@ class EffectReader:
             (free - names.only_called) | calls | (words & names.members)
         ) & names.declared.keys()
         used = [*self._macros_in(words), *seen]
+        if facts.CODE in statement.traits:
+            used += [BODY + name for name in words & self._exposed]
+            if statement.inline_methods or all(d.kind != "type" for d in statement.declares):
+                behind = (
+                    self._derived_behind[name] for name in words & self._derived_behind.keys()
+                )
+                used += [BASES + name for found in behind for name in found]
         functions = {each.name for each in statement.declares if each.kind == "function"}
         if overload := min(functions & system.NAMES, default=""):
             used.append(SYSTEM)
@@ -106,7 +140,7 @@ class EffectReader:
         if found := words & system.WHOLE_COMPILE:
             effects.obstacle = f"uses {min(found)}"
         if self._names.pastes(words):
-            effects.obstacle = "uses a macro that builds names with ##"
+            effects.obstacle = "uses a macro that builds names with ##, or is very long"
         if not effects.needs_nvcc:
             effects.needs_nvcc = min(filter(system.NEEDS_NVCC.match, words), default="")
 

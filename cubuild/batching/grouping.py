@@ -25,12 +25,13 @@ class Candidate:
     options: Options
     on_host: bool  # compiled by the host compiler
     alone: str = ""  # why it joins nothing
+    kind: str = ""  # it joins only sources of the same
     earlier: str = ""  # the batch that it was in at the last build, if that still counts
 
     @property
     def start(self) -> float:
         base = _HOST_START if self.on_host else _NVCC_START
-        return base + _UNKNOWN_HEADER * self.unit.is_heavy
+        return base + _UNKNOWN_HEADER * bool(self.unit.unknown_header)
 
     @property
     def work(self) -> float:
@@ -42,7 +43,9 @@ class Candidate:
 class Group:
     members: list[Candidate] = field(default_factory=list)
     views: Views = field(default_factory=dict)
-    last_starter: Candidate | None = None
+    # The starts so far, when it last ran start-up code. An nvcc object always does: it registers
+    # its kernels.
+    turn: int | None = None
     why_apart: str = ""
 
     @property
@@ -53,36 +56,36 @@ class Group:
 def group(candidates: Sequence[Candidate]) -> list[Group]:
     groups: list[Group] = []
     open_groups: dict[tuple[int, bool, str], list[Group]] = {}
-    last_starter = None
+    turn = 0
     for candidate in candidates:
-        key = id(candidate.options), candidate.on_host, candidate.earlier
+        key = id(candidate.options), candidate.on_host, candidate.earlier + candidate.kind
         tried = [] if candidate.alone else open_groups.setdefault(key, [])
         chosen, why = None, candidate.alone
         for each in tried[-_OPEN_GROUPS:]:
-            if not (why := _objection(each, candidate, last_starter)):
+            if not (why := _objection(each, candidate, turn)):
                 chosen = each
                 break
         if not chosen:
-            chosen = Group(why_apart=why)
+            chosen = Group(why_apart=why, turn=None if candidate.on_host else turn)
             groups.append(chosen)
             tried.append(chosen)
         chosen.members.append(candidate)
         if not candidate.alone:
             merge(chosen.views, candidate.unit.views)
-        if candidate.unit.runs_at_start or candidate.unit.obstacle:
-            last_starter = chosen.last_starter = candidate
+        if candidate.unit.runs_at_start or candidate.unit.obstacle or candidate.unit.unknown_header:
+            turn = chosen.turn = turn + 1
     return groups
 
 
-def _objection(group: Group, candidate: Candidate, last_starter: Candidate | None) -> str:
-    if candidate.unit.runs_at_start and group.last_starter not in (None, last_starter):
+def _objection(group: Group, candidate: Candidate, turn: int) -> str:
+    if candidate.unit.runs_at_start and group.turn not in (None, turn):
         return "its start-up code would run out of turn"
     name = clash(group.views, candidate.unit.views)
     if name is None:
         return ""
     subjects = {
         SYSTEM: "names from the standard headers",
-        AMBIENT: "operators, using-directives or outside headers",
+        AMBIENT: "operators or using-directives",
     }
     subject = subjects.get(name) or name.replace(MACRO, "the macro ").partition("  ")[0]
     return f"it would differ from {group.members[0].unit.text.path} over {subject}"

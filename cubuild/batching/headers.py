@@ -146,6 +146,7 @@ class Headers:
 def _context(outline: Outline, changes: Counter[str], given: set[str], language: str) -> Context:
     defined, set_once = [], []
     fixed = {
+        "__linux__": True,
         "__cplusplus": language != "c",
         **dict.fromkeys(system.NVCC_MACROS, language == "cuda"),
     }

@@ -1,75 +1,107 @@
 """Which sources of a static library must stay members of their own.
 
 A linker takes only the members that a program needs, and a batch is taken whole. That changes
-nothing unless an extra source runs code at start, needs a symbol that the library lacks, or leads
-to a source that does.
+nothing unless an extra source runs code at start, needs a symbol that the library lacks, defines
+one that something else defines too, or leads to a source that does.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from cubuild.batching.effects import MACRO
 from cubuild.batching.units import Analysis, Unit
 from cubuild.cxx import facts
 from cubuild.cxx.facts import Statement
 
+_User = Unit | set[str]  # a source, or the names that a header's declaration gives to others
 
-def must_stay_members(analyses: Sequence[Analysis]) -> dict[Unit, str]:
+
+class Symbols:
+    """Who defines each symbol, in all the artifacts of a plan."""
+
+    def __init__(self, artifacts: Mapping[str, Sequence[Analysis]]) -> None:
+        analyses = [each for found in artifacts.values() for each in found]
+        declared = [item for each in analyses for item in each.names.declared.items()]
+        known = {name for name, _ in declared}
+        self.types = {name for name, found in declared if found[0][0].kind == "type"}
+        self.of: dict[Unit, set[str]] = {}
+        self._definers: dict[str, dict[str, Unit]] = defaultdict(dict)  # by symbol and artifact
+        self._meaning: dict[Unit, object] = {}
+        for analysis in analyses:
+            for unit in analysis.units:
+                names = {name for each in unit.text.statements for name in self.within(each)}
+                self.of[unit] = names | (unit.text.facts.words & known)
+                macros = [m for m in analysis.given if MACRO + m.name in unit.views]
+                self._meaning[unit] = macros, [text.facts.digest for text in unit.headers]
+                for name in self.of[unit]:
+                    self._definers[name][unit.step.artifact] = unit
+
+    def within(self, statement: Statement) -> Iterator[str]:
+        """A member goes by its class, which is what its callers must have named."""
+        for symbol in statement.defines:
+            owner, _, name = symbol.partition("::")
+            yield owner if owner in self.types else name
+
+    def rivals(self, unit: Unit) -> list[Unit]:
+        """Sources of other artifacts that define some of the same symbols."""
+        definers = (self._definers[name] for name in sorted(self.of[unit]))
+        return [u for each in definers for name, u in each.items() if name != unit.step.artifact]
+
+    def is_copy(self, one: Unit, other: Unit) -> bool:
+        return self._meaning[one] == self._meaning[other]
+
+
+def must_stay_members(analyses: Sequence[Analysis], symbols: Symbols) -> dict[Unit, str]:
     units = [unit for analysis in analyses for unit in analysis.units]
-    known = {name for analysis in analyses for name in analysis.names.declared}
-    types = {
-        name
-        for analysis in analyses
-        for name, found in analysis.names.declared.items()
-        if found[0][0].kind == "type"
-    }
-    defines = {unit: _defined_by(unit, known, types) for unit in units}
-    users, promised, defined = _index(analyses, types)
-    defined.update(*defines.values())
-
-    reasons = {unit: "it runs code when the program starts" for unit in units if unit.runs_at_start}
-    reasons |= {unit: unit.obstacle for unit in units if unit.obstacle}
-    tainted = {name: f"{name}, which the library does not define" for name in promised - defined}
+    users, lacking = _index(analyses, symbols)
+    lacking.difference_update(*(symbols.of[unit] for unit in units))
+    reasons: dict[Unit, str] = {}
+    copies: dict[Unit, str] = {}  # whichever of these is linked, the program is the same
+    for unit in units:
+        for rival in symbols.rivals(unit):
+            why = f"{rival.text.path} defines the same symbols"
+            (copies if symbols.is_copy(unit, rival) else reasons)[unit] = why
+        if unit.obstacle or unit.runs_at_start:
+            reasons[unit] = unit.obstacle or "it runs code when the program starts"
+    tainted = {name: f"{name}, which the library does not define" for name in lacking}
     for unit in reasons:
-        tainted |= dict.fromkeys(defines[unit], unit.text.path)
+        tainted |= dict.fromkeys(symbols.of[unit], unit.text.path)
     waiting = sorted(tainted)
     while waiting:
         name = waiting.pop()
         for user in users.pop(name, ()):
             if isinstance(user, Unit):
                 reasons.setdefault(user, f"linking it would bring in {tainted[name]}")
-            fresh = (defines[user] if isinstance(user, Unit) else user) - tainted.keys()
+            fresh = [
+                n
+                for n in (symbols.of[user] if isinstance(user, Unit) else user)
+                if n not in tainted
+            ]
             tainted |= dict.fromkeys(fresh, tainted[name])
             waiting += sorted(fresh)
-    return reasons
+    return copies | reasons
 
 
 def _index(
-    analyses: Sequence[Analysis], types: set[str]
-) -> tuple[dict[str, list[Unit | set[str]]], set[str], set[str]]:
-    """Who uses each name: a source, or the names that a header's declaration gives to others."""
-    users: dict[str, list[Unit | set[str]]] = defaultdict(list)
+    analyses: Sequence[Analysis], symbols: Symbols
+) -> tuple[dict[str, list[_User]], set[str]]:
+    """Who uses each name, and the names that are declared with no definition beside them."""
+    statements = [
+        (a, t, s) for a in analyses for t in a.headers.texts.values() for s in t.statements
+    ]
+    methods = {name for _, _, each in statements for name in each.methods}
+    methods -= {symbol.partition("::")[2] for _, _, each in statements for symbol in each.defines}
+    methods -= {name for _, _, each in statements for name in each.inline_methods}
+    sources = {unit.text: unit for analysis in analyses for unit in analysis.units}
+    users: dict[str, list[_User]] = defaultdict(list)
     promised: set[str] = set()
     defined: set[str] = set()
-    for analysis in analyses:
-        sources = {unit.text: unit for unit in analysis.units}
-        for text in analysis.headers.texts.values():
-            for statement in text.statements:
-                own = {each.name for each in statement.declares}
-                (promised if facts.PROMISE in statement.traits else defined).update(own)
-                words = statement.free | analysis.names.through_macros(statement.words)
-                user = sources.get(text) or own | set(_symbols(statement, types))
-                for word in words:
-                    users[word].append(user)
-    return users, promised, defined
-
-
-def _defined_by(unit: Unit, known: set[str], types: set[str]) -> set[str]:
-    names = {name for each in unit.text.statements for name in _symbols(each, types)}
-    return names | (unit.text.facts.words & known)
-
-
-def _symbols(statement: Statement, types: set[str]) -> Iterator[str]:
-    """A member goes by its class, which is what its callers must have named."""
-    for symbol in statement.defines:
-        owner, _, name = symbol.partition("::")
-        yield owner if owner in types else name
+    for analysis, text, statement in statements:
+        own = {each.name for each in statement.declares}
+        (promised if facts.PROMISE in statement.traits else defined).update(own)
+        words = statement.free | analysis.names.through_macros(statement.words)
+        words = (words | (statement.words & methods)) - statement.methods
+        user = sources.get(text) or own | set(symbols.within(statement))
+        for word in words:
+            users[word].append(user)
+    return users, (promised | methods) - defined

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, cached_property
 
 from cubuild.batching import system
 from cubuild.batching.headers import Headers
@@ -21,10 +21,13 @@ _RUNS_NO_CODE = (
     *("sizeof", "static_cast", "std", "numeric_limits", "infinity", "quiet_NaN", "epsilon", "C"),
     *("NAN", "INFINITY", "HUGE_VAL", "public", "private", "protected", "aligned", "using"),
 )
-_PLAIN_SYSTEM_NAME = re.compile(
-    r"\w+_t|u?(char|short|int|long|float|double)[1-4]|cufftHandle|cu(Float|Double)?Complex|FILE"
-    r"|(M|FLT|DBL|CUDART)_\w+|\w+_M(AX|IN)"
+_PLAIN_TYPE = (
+    r"\w+_t|u?(char|short|int|long|float|double)[1-4]|dim3"
+    r"|cufftHandle|cu(Float|Double)?Complex|FILE"
 )
+_SYSTEM_TYPE = re.compile(f"{_PLAIN_TYPE}|string")
+_PLAIN_SYSTEM_NAME = re.compile(rf"{_PLAIN_TYPE}|(M|FLT|DBL|CUDART)_\w+|\w+_M(AX|IN)")
+_LARGEST_EXPANSION = 400
 
 
 class Names:
@@ -32,18 +35,24 @@ class Names:
         self.macros: dict[str, set[str]] = defaultdict(set)  # each name's bodies
         self.declared: dict[str, list[tuple[Declared, Statement]]] = defaultdict(list)
         self.guards = {text.facts.guard for text in headers.texts.values()}
+        self.statements: list[Statement] = []
         for stretch in headers.stretches():
             for item in stretch.items:
                 if isinstance(item, Macro):
                     self.macros[item.name].add(item.body or "")
                 elif isinstance(item, Statement):
+                    self.statements.append(item)
                     for each in item.declares:
                         self.declared[each.name].append((each, item))
         self.macros, self.declared = dict(self.macros), dict(self.declared)
         self.members = {n for n, found in self.declared.items() if any(d.member for d, _ in found)}
         self.only_called = {name for name in self.declared if self._is_lone_global(name)}
+        bodies = (body for found in self.macros.values() for body in found)
+        self.hides_symbols = any("visibility" in each.words for each in self.statements) or any(
+            "visibility" in body and '"default"' not in body for body in bodies
+        )
         self._expansion = cache(self._expand)
-        self._inert: dict[str, bool] = dict.fromkeys(_RUNS_NO_CODE, True)
+        self._inert = set(_RUNS_NO_CODE)
 
     def through_macros(self, words: frozenset[str]) -> frozenset[str]:
         """The words that the macros among these can bring in."""
@@ -65,27 +74,52 @@ class Names:
         """Whether a definition may run code when the program starts."""
         if facts.VARIABLE in statement.traits:
             return facts.RUNS in statement.traits or not self._all_inert(statement.built_from)
-        # `Type name(value);` reads as a function until the value is known to be one.
-        return facts.PROMISE in statement.traits and any(
-            map(self._is_value, (w for d in statement.declares for w in WORD.findall(d.entity)[1:]))
+        # `Type name(value);` reads like a function's declaration.
+        return facts.PROMISE in statement.traits and not all(
+            map(self._is_type, statement.built_from)
         )
 
-    def _is_value(self, word: str) -> bool:
-        if any(re.match(r'\s*[-("\d]', body) for body in self.macros.get(word, ())):
-            return True
-        return word in self.declared and all(d.kind == "object" for d, _ in self.declared[word])
+    def has_word(self, name: str, word: str) -> bool:
+        """Whether a declaration of `name` says `word`."""
+        found = (statement.words for _, statement in self.declared.get(name, ()))
+        return any(word in words or word in self.through_macros(words) for words in found)
+
+    @cached_property
+    def floating(self) -> set[str]:
+        """The names through which code can come by a floating-point value."""
+        users = defaultdict(list)
+        for name, found in self.declared.items():
+            for word in {word for _, statement in found for word in statement.words}:
+                users[word].append(name)
+        for name in self.macros:
+            for word in self._expansion(name):
+                users[word].append(name)
+        reached, waiting = set(), ["float", "double", "__half", "float2", "float4", "double2"]
+        while waiting:
+            reached.add(name := waiting.pop())
+            waiting += users.pop(name, ())
+        return reached
+
+    def _is_type(self, word: str) -> bool:
+        if word in self.macros:
+            return bool(self._expansion(word) & BUILT_IN)
+        if word in self.declared:
+            return all(each.kind == "type" for each, _ in self.declared[word])
+        return word in BUILT_IN or bool(_SYSTEM_TYPE.fullmatch(word))
 
     def _is_lone_global(self, name: str) -> bool:
         """Such a variable or type clashes loudly with others, unless called or measured."""
         first = self.declared[name][0][0]
         if first.kind == "function" or first.scoped or name in system.NAMES:
             return False
-        return all(d == first and facts.EXPOSED not in s.traits for d, s in self.declared[name])
+        return all(each == first for each, _ in self.declared[name])
 
     def _expand(self, name: str) -> frozenset[str]:
         found: set[str] = set()
         waiting = [name]
         while waiting:
+            if len(found) > _LARGEST_EXPANSION:
+                return frozenset((_PASTES,))  # as little is known of it
             for body in self.macros.get(waiting.pop(), ()):
                 code = _LITERAL.sub("", body)
                 words = set(WORD.findall(code)) | ({"<<<"} if "<<<" in code else set())
@@ -104,26 +138,30 @@ class Names:
         return is_plain and not re.search("constructor|destructor|weak|section|alias", body)
 
     def _all_inert(self, words: Iterable[str]) -> bool:
-        return all(map(self._is_inert, words))
+        seen = {word for word in words if word not in self._inert}
+        waiting = list(seen)
+        while waiting:
+            parts = self._parts_if_inert(waiting.pop())
+            if parts is None or len(seen) > _LARGEST_EXPANSION:
+                return False
+            fresh = {word for word in parts if word not in seen and word not in self._inert}
+            seen |= fresh
+            waiting += fresh
+        self._inert |= seen
+        return True
 
-    def _is_inert(self, word: str) -> bool:
-        if word not in self._inert:
-            self._inert[word] = True  # a type may name itself
-            self._inert[word] = self._judge(word)
-        return self._inert[word]
-
-    def _judge(self, word: str) -> bool:
+    def _parts_if_inert(self, word: str) -> list[str] | None:
+        """None if the word may stand for code that runs; else the words that decide it."""
         if word in self.macros:
             bodies = (_ATTRIBUTE.sub("", _LITERAL.sub("", body)) for body in self.macros[word])
-            return all(self._all_inert(WORD.findall(body)) for body in bodies)
+            return WORD.findall(" ".join(bodies))
         if word not in self.declared:
-            return bool(_PLAIN_SYSTEM_NAME.fullmatch(word))
-        return all(self._is_inert_entity(*pair) for pair in self.declared[word])
-
-    def _is_inert_entity(self, declared: Declared, statement: Statement) -> bool:
-        traits = statement.traits
-        if declared.kind == "function" or facts.RUNS in traits:
-            return False
-        if declared.kind == "object" and traits & {facts.PER_FILE, facts.PROMISE}:
-            return False  # another variable, which may not be set yet
-        return self._all_inert(statement.built_from)
+            return [] if _PLAIN_SYSTEM_NAME.fullmatch(word) else None
+        for declared, statement in self.declared[word]:
+            # Another variable may not be set yet.
+            is_variable = statement.traits & {facts.PER_FILE, facts.PROMISE}
+            if declared.kind == "function" or facts.RUNS in statement.traits:
+                return None
+            if declared.kind == "object" and is_variable:
+                return None
+        return [part for _, statement in self.declared[word] for part in statement.built_from]

@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-# nvcc reads these before every CUDA source.
+# nvcc reads these before the host code of every CUDA source.
 PRELUDE = (
-    *("cuda_runtime.h", "assert.h", "ctype.h", "limits.h", "math.h", "stddef.h", "stdio.h"),
-    *("stdlib.h", "string.h", "time.h", "cmath", "cstdlib", "limits", "new", "utility"),
+    *("cuda_runtime.h", "ctype.h", "limits.h", "math.h", "stddef.h", "stdlib.h", "string.h"),
+    *("time.h", "cmath", "cstdlib", "limits", "utility"),
 )
 
 _C = "assert ctype errno float inttypes limits math stdarg stddef stdint stdio stdlib string time"
@@ -26,7 +26,7 @@ _NVIDIA = frozenset(
     " driver_types.h vector_types.h math_constants.h cuComplex.h cuda_fp16.h cublas_v2.h cudnn.h"
     " cufft.h curand.h cusolverDn.h cusparse.h".split()
 )
-KNOWN = STANDARD | _NVIDIA | {"stdbool.h"}
+KNOWN = STANDARD | _NVIDIA | {"stdbool.h", "omp.h", "xmmintrin.h", "emmintrin.h", "NvInfer.h"}
 
 # Once a header here is in, no other header changes what these macros and functions mean.
 _OWNED = tuple(
@@ -42,12 +42,14 @@ _OWNED = tuple(
         ("cuda.h", r"CUDA_VERSION"),
         ("cudnn.h", r"CUDNN_\w+"),
         ("cublas_v2.h", r"CUBLAS_VER\w+"),
+        ("NvInfer.h", r"NV_TENSORRT_\w+"),
         ("cufft.h", r"CUFFT_VER\w+"),
     )
 )
 _FROM_A_HEADER = re.compile(
     r"_GLIBCXX|__GLIBC|__USE_|_POSIX|_XOPEN|__WORDSIZE|__BYTE_ORDER$|__cpp_lib|__\w+_defined$"
     r"|CU(DNN|BLAS|FFT|RAND|SOLVER|SPARSE|DART|DA)_(VER|MAJOR|MINOR|PATCH)|CUDART_\w+_F$"
+    r"|NV_TENSORRT_"
 )
 _STEERS_A_HEADER = re.compile(r"_|NDEBUG$|CUDA_(API|NO|FORCE|ENABLE)_|CU\w*API$|DISABLE_CU")
 

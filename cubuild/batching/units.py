@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from cubuild.batching import system
 from cubuild.batching.disk import Disk
-from cubuild.batching.effects import MACRO, SYSTEM, EffectReader, Effects
+from cubuild.batching.effects import BODY, MACRO, SYSTEM, EffectReader, Effects
 from cubuild.batching.headers import Headers, Include, Stretch, Text
 from cubuild.batching.names import Names
 from cubuild.batching.options import Options
@@ -31,7 +31,7 @@ class Unit:
     outside: frozenset[str] = frozenset()  # system headers
     renames: tuple[str, ...] = ()
     kernels: int = 0
-    is_heavy: bool = False  # includes a header that nothing is known about
+    unknown_header: str = ""  # from outside the project, so that it may do anything
 
 
 class Analysis:
@@ -46,6 +46,7 @@ class Analysis:
             filter(self.headers.hides, ("math.h", "stdlib.h", "string.h", "stdio.h", "time.h"))
         )
         self.names = Names(self.headers)
+        self.given = options.macros
         given = {macro.name for macro in options.macros}
         reader = EffectReader(self.names, self.is_cuda, options.inlines_across_files)
         self.effects = {stretch: reader.read(stretch) for stretch in self.headers.stretches()}
@@ -59,10 +60,12 @@ class Analysis:
         for unit in self.units:
             _Walk(self, unit).run()
             unit.obstacle = common or unit.obstacle
-            if not (unit.obstacle or unit.is_heavy or options.has_debug_info):
+            if not (unit.obstacle or unit.unknown_header or options.has_debug_info):
                 _rename(unit, renamer.private_names(unit.text, unit.headers, unit.outside))
 
     def view(self, name: str, events: Sequence[Event]) -> View:
+        if name.startswith(BODY):  # a compiler inlines what it sees, before or after the call
+            events = sorted(events, key=lambda event: event.entity is None)
         key = name[0] == MACRO, tuple(events)
         if (found := self._views.get(key)) is None:
             found = self._views[key] = view_of(events, is_macro=key[0])
@@ -141,9 +144,8 @@ class _Walk:
             self._events[macro].append(Event(None, name))
         event = Event((name, None if is_certain else include), "")
         if name not in system.KNOWN:
-            self._events[AMBIENT].append(event)
+            self._unit.unknown_header = self._unit.unknown_header or name
             self._unit.needs_nvcc = self._unit.needs_nvcc or f"<{name}>"
-            self._unit.is_heavy = True
         elif name not in self._system:
             self._events[SYSTEM].append(event)
         self._system |= {name} if is_certain else set()

@@ -24,6 +24,7 @@ DECORATIONS = frozenset(
     " noexcept throw".split()
 )
 _TOKEN = re.compile(r'\w+|"C"|""|::|->|\{\}|\.\.\.|\S')
+_BARE = re.compile(r"(:: )?(\w+ :: )*\w+")
 _CLOSERS = {"(": ")", "[": "]", "<": ">"}
 
 Tokens = list[str]
@@ -42,6 +43,7 @@ class Declarator:
     has_value: bool = False  # a body or an initialiser
     is_array: bool = False
     is_pointer: bool = False
+    bare: tuple[str, ...] = ()  # its parameters, if each is just a name
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,8 @@ def parse(skeleton: str) -> Declaration:
     found = [*tagged, *(_declarator(part, index > 0) for index, part in enumerate(parts))]
     if "typedef" in specifiers:
         found = [replace(each, kind="type", signature="") for each in found]
-    if prefix:
+    if prefix:  # templates can differ in their return type alone
+        prefix = [*_before_values(tokens)[:-1], *prefix] if found[0].kind == "function" else prefix
         found = [replace(d, signature=f"{' '.join(prefix)} {d.signature}") for d in found if d]
     special = prefix[-2:] == ["<", ">"] or any(each.signature.endswith("<") for each in found)
     head = frozenset(token for part in parts for token in _before_values(part))
@@ -162,7 +165,10 @@ def _declarator(tokens: Tokens, is_later: bool) -> Declarator:
     if end == 1 and not is_later:
         raise UnknownFormError  # no type: a macro that writes declarations
     if tokens[end : end + 1] != ["("]:
-        is_array, is_pointer = tokens[end : end + 1] == ["["], "*" in tokens[:end]
+        is_array, is_pointer = (
+            tokens[end : end + 1] == ["["],
+            _first(tokens[:end], ("*",)) is not None,
+        )
         return Declarator(name, "object", arguments and "<", owner, has_value, is_array, is_pointer)
     close = _after(tokens, end)
     parameters = _split(tokens[end + 1 : close - 1])
@@ -170,7 +176,9 @@ def _declarator(tokens: Tokens, is_later: bool) -> Declarator:
         return Declarator(name, "object", "", owner, has_value=True)
     qualifiers = "const" if tokens[close : close + 1] == ["const"] else ""
     signature = f"{arguments}({', '.join(map(_type_of, parameters))}){qualifiers}"
-    return Declarator(name, "function", signature, owner, has_value)
+    is_bare = tokens[0] != "void" and all(_BARE.fullmatch(" ".join(each)) for each in parameters)
+    bare = tuple(each[-1] for each in parameters) if is_bare else ()
+    return Declarator(name, "function", signature, owner, has_value, bare=bare)
 
 
 def _operator(tokens: Tokens, at: int) -> Declarator:

@@ -1,6 +1,7 @@
 """Finds the preprocessor directives of a C, C++ or CUDA file, in every #if branch."""
 
 import re
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -42,6 +43,14 @@ def split_directives(text: bytes) -> Iterator[Directive | str]:
     """The directives and the code between them. In the code, every literal but "C" is ""."""
     for piece in _pieces(text):
         yield _OPAQUE.sub(_without_content, piece) if isinstance(piece, str) else piece
+
+
+def code_digest(text: bytes) -> int:
+    """The same for files that differ only in comments and layout."""
+    words = (
+        " ".join(p.split()) if isinstance(p, str) else f"#{p.name} {p.body}" for p in _pieces(text)
+    )
+    return zlib.crc32("\n".join(filter(None, words)).encode(errors="surrogateescape"))
 
 
 def _pieces(text: bytes) -> Iterator[Directive | str]:

@@ -30,7 +30,11 @@ class Statement(Struct, frozen=True, array_like=True, tag=0):
     head: frozenset[str]  # the words outside bodies and values: a macro here changes the parse
     defines: tuple[str, ...]  # symbols for other files, as "owner::name"
     claims: tuple[str, ...]  # what only one file in a compile may define
-    built_from: frozenset[str]  # for a variable or type: words that decide if making one runs code
+    # For a variable or type, the words that decide if making one runs code. For `T f(a, b);`, the
+    # words that make it a function only if they are all types.
+    built_from: frozenset[str]
+    methods: frozenset[str]  # of a class: those that it declares without a body
+    inline_methods: frozenset[str]
     traits: frozenset[str]
 
 
@@ -42,7 +46,10 @@ PER_FILE = "per file"  # every source that includes it must get its own
 CONSTANT = "constant"  # per file only if making it runs code
 PROMISE = "promise"  # declares a symbol without defining it
 EXPOSED = "exposed"  # callers compile differently when they see this definition
-ARITHMETIC = "arithmetic"  # a function that could be fused with a caller's floating-point code
+ARITHMETIC = "arithmetic"  # a function that could be fused with a caller's arithmetic
+TEMPLATE = "template"
+PRIVATE_FUNCTION = "private function"  # per file if a macro gives it a static variable
+DERIVED = "derived"  # a class whose pointers convert only once it is complete
 
 
 class Macro(Struct, frozen=True, array_like=True, tag=1):
@@ -72,6 +79,7 @@ class Facts(Struct, frozen=True, array_like=True):
     guard: str = ""  # the macro that sees to that
     assumes: frozenset[str] = frozenset()  # macros whose absence decided an #if
     size: int = 0  # of its code, without comments
+    digest: int = 0  # of that code
     obstacle: str = ""  # why the items cannot be trusted, or may act on other files
     words: frozenset[str] = frozenset()  # all its names, if it has an obstacle
 

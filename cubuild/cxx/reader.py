@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from msgspec import structs
+
 from cubuild.cxx.conditions import Truth, evaluate, expression_of, undefined_test
 from cubuild.cxx.declarators import UnknownFormError, ends_with_function_body
-from cubuild.cxx.directives import Directive, find_directives, split_directives
+from cubuild.cxx.directives import Directive, code_digest, find_directives, split_directives
 from cubuild.cxx.facts import Context, Facts, Inclusion, Item, Macro, Outline, Test
 from cubuild.cxx.includes import parse_header_name
 from cubuild.cxx.statements import WORD, Scope, read_statement
@@ -16,6 +18,10 @@ _BRACE = re.compile(r"[{}]")
 _SCOPE = re.compile(r'\s*(?:(?:inline\s+)?namespace\s*([\w:]*)|extern\s*("C"))\s*')
 _LOCAL_PRAGMAS = ("once", "unroll", "nounroll", "omp", "region", "endregion", "message", "warning")
 _BODY_PRAGMAS = ("GCC unroll", "GCC ivdep", "clang loop", "nv_exec_check_disable")
+_WARNING_PRAGMAS = ("GCC diagnostic", "clang diagnostic", "nv_diag", "diag_")
+
+# Past these a file is left alone, which keeps the time linear.
+_LONGEST_HEAD, _MOST_PIECES_IN_A_HEAD, _DEEPEST_IF = 8_000, 128, 64
 
 Pieces = list[Directive | str]
 
@@ -33,7 +39,7 @@ class _Branch:
 
 def read_outline(text: bytes) -> Outline:
     includes, changed, tested = [], [], set()
-    for directive in find_directives(text):
+    for directive in find_directives(_valid(text)):
         if directive.name == "include":
             if header := parse_header_name(directive.body, directive.line, is_next=False):
                 includes.append(Inclusion(header.name, header.angled, conditional=True))
@@ -45,20 +51,25 @@ def read_outline(text: bytes) -> Outline:
 
 
 def read_facts(text: bytes, context: Context) -> Facts:
-    pieces = [p for p in split_directives(text) if isinstance(p, Directive) or p.strip()]
+    pieces = [p for p in split_directives(_valid(text)) if isinstance(p, Directive) or p.strip()]
     reader = _Reader(pieces, context)
-    size = sum(len(piece) for piece in pieces if isinstance(piece, str))
+    code = " ".join(p if isinstance(p, str) else f"#{p.name} {p.body}" for p in pieces)
+    measured = Facts(size=len(code), digest=code_digest(_valid(text)))
     try:
         for piece in pieces:
             reader.take(piece)
-        return reader.finish(size)
+        return reader.finish(measured)
     except _ObstacleError as error:
         obstacle = str(error)
     except (UnknownFormError, IndexError, ValueError, StopIteration):
         shown = " ".join("".join(reader.skeleton).split())[:60]
         obstacle = f"has a declaration that only a compiler can read: {shown}"
-    words = WORD.findall(" ".join(p if isinstance(p, str) else p.body for p in pieces))
-    return Facts(size=size, obstacle=obstacle, words=frozenset(words))
+    return structs.replace(measured, obstacle=obstacle, words=frozenset(WORD.findall(code)))
+
+
+def _valid(text: bytes) -> bytes:
+    """Facts are stored as UTF-8, whatever the file is in."""
+    return text.decode("utf-8", "backslashreplace").encode()
 
 
 def _set_at_once(pieces: Pieces) -> dict[Directive, str]:
@@ -107,11 +118,16 @@ class _Reader:
         elif self._is_read() is not False:
             self._code(piece) if isinstance(piece, str) else self._directive(piece)
 
-    def finish(self, size: int) -> Facts:
+    def finish(self, measured: Facts) -> Facts:
         if self._branches or self._shape() != (1, 0) or self._in_statement():
             raise _ObstacleError("ends inside a declaration, a namespace or an #if")
-        assumes = frozenset(self._assumes)
-        return Facts(tuple(self._items), self._guarded, self._guard, assumes, size)
+        return structs.replace(
+            measured,
+            items=tuple(self._items),
+            guarded=self._guarded,
+            guard=self._guard,
+            assumes=frozenset(self._assumes),
+        )
 
     def _is_read(self) -> Truth:
         taken = [branch.taken for branch in self._branches]
@@ -121,10 +137,12 @@ class _Reader:
         return len(self._scopes), self._depth
 
     def _in_statement(self) -> bool:
-        return bool("".join(self.skeleton).strip())
+        return bool(self.skeleton)
 
     def _branch(self, directive: Directive) -> None:
         ended = None if directive.name.startswith("if") else self._branches.pop()
+        if len(self._branches) > _DEEPEST_IF:
+            raise _ObstacleError("nests #if too deeply")
         is_dead = self._is_read() is False
         if directive.name != "endif":
             before = ended.settled if ended else False
@@ -159,7 +177,7 @@ class _Reader:
                 raise _ObstacleError(f"has a computed or nested #include (line {directive.line})")
             self._items.append(Inclusion(header.name, header.angled, conditional))
         elif directive.name == "pragma":
-            if not directive.body.startswith((*_LOCAL_PRAGMAS, *_BODY_PRAGMAS)):
+            if not directive.body.startswith((*_LOCAL_PRAGMAS, *_BODY_PRAGMAS, *_WARNING_PRAGMAS)):
                 raise _ObstacleError(f"has a #pragma that can outlast it (line {directive.line})")
             self._guarded |= directive.body == "once" and not conditional
             self._items.append(Test(frozenset(WORD.findall(directive.body))))
@@ -180,8 +198,11 @@ class _Reader:
 
     def _add(self, code: str) -> None:
         self._text.append(code)
-        if not self._depth:
-            self.skeleton.append(code)
+        if not self._depth and (code := " ".join(code.split())):
+            self.skeleton.append(f"{code} ")
+            is_long = sum(map(len, self.skeleton)) > _LONGEST_HEAD
+            if is_long or len(self.skeleton) > _MOST_PIECES_IN_A_HEAD:
+                raise UnknownFormError
 
     def _open(self) -> None:
         if not self._depth and (opened := _SCOPE.fullmatch("".join(self.skeleton))):

@@ -18,10 +18,15 @@ _MEASURED = re.compile(r"\b(?:sizeof|alignof|decltype|typeid)\s*\(?\s*(\w+)")
 _ENUMERATOR = re.compile(r"[{,]\s*([^\W\d]\w*)")
 _UNSCOPED_ENUM = re.compile(r"\s*(?:typedef\s+|static\s+|const\s+)*enum\b(?!\s+(?:class|struct)\b)")
 _SIGNED_OR_SCALED = re.compile(r"[\w)\]]\s*[-+*/]=?\s*[\w(-]")
-_FLOATING = re.compile(r"\b(?:float|double|c?real\d*_T)|\d\.\d")
 _MEMBER_WITH_CODE = re.compile(r"\)\s*(?:const\s*)?[;{:]|=|\bvirtual\b")
-_LINKER_TRICKS = re.compile(r"\(\(.*\b_*(?:weak|alias|ifunc|section|init_priority)_*\b|\b_*asm_*\b")
-_STARTS_ITSELF = re.compile(r"\(\(.*\b_*(?:constructor|destructor)_*\b")
+_LINKER_TRICKS = re.compile(
+    r"(?:\(\(|\[\[).{0,200}?"
+    r"\b_*(?:weak|alias|ifunc|section|init_priority|constructor|destructor)_*\b"
+    r"|\b_*asm_*\b"
+)
+_DERIVED = re.compile(r"[^:]:[^:]")
+_INNER_BODY = re.compile(r"\{[^{}]*\}")
+_METHOD = re.compile(r"(?<![~\w])(\w+) ?\([^;{}]*\)[\w ]*(@?);")
 _DEVICE_STORAGE = frozenset(("__device__", "__constant__", "__managed__", "__shared__"))
 _INLINE = frozenset(
     ("inline", "constexpr", "consteval", "__inline", "__inline__", "__forceinline__")
@@ -40,6 +45,7 @@ class Scope:
 
 def read_statement(text: str, skeleton: str, scope: Scope, conditional: bool) -> Statement:
     """`skeleton` is `text` with each body as `{}`."""
+    text, skeleton = " ".join(text.split()), " ".join(skeleton.split())
     if _LINKER_TRICKS.search(skeleton):
         raise UnknownFormError
     declaration = parse(skeleton)
@@ -52,9 +58,10 @@ def read_statement(text: str, skeleton: str, scope: Scope, conditional: bool) ->
         calls = free  # a declaration inside a body can bind to another file's private name
     promised = {each.name for each in declaration.declarators if reading.only_promises(each)}
     traits = frozenset(reading.traits(words))
-    makes_objects = facts.VARIABLE in traits or any(
-        d.kind == "type" for d in declaration.declarators
-    )
+    kinds = {each.kind for each in declaration.declarators}
+    bare = frozenset(word for each in declaration.declarators for word in each.bare)
+    is_built = facts.VARIABLE in traits or "type" in kinds
+    methods = reading.methods() if "type" in kinds else []
     return Statement(
         conditional,
         tuple(reading.declared()),
@@ -64,7 +71,9 @@ def read_statement(text: str, skeleton: str, scope: Scope, conditional: bool) ->
         frozenset(word for word in declaration.head if word.isidentifier()),
         tuple(reading.defines()),
         tuple(reading.claims()),
-        reading.built_from(words) if makes_objects else frozenset(),
+        reading.built_from(words) if is_built else bare if promised else frozenset(),
+        frozenset(name for name, body in methods if not body),
+        frozenset(name for name, body in methods if body),
         traits,
     )
 
@@ -120,12 +129,20 @@ class _Reading:
         if "constexpr" in self.declaration.specifiers or _UNSCOPED_ENUM.match(self.skeleton):
             return frozenset()
         if all(each.is_pointer for each in declarators):
-            return words & frozenset(WORD.findall(self.text.partition("=")[2]))
+            return words & frozenset(WORD.findall(re.sub(r"^[^={]*", "", self.text)))
         if any(each.kind == "type" for each in declarators):
             # Members' names do not matter, and a pointer runs no code whatever it points to.
             types = re.sub(r"[\w:]+\s*\*[^;]*;|\w+\s*(?:\[[^;]*\])?\s*[;,]", ";", self.text + ";")
             return frozenset(WORD.findall(types)) - {each.name for each in declarators}
         return words - {name for each in declarators for name in (each.name, each.owner)}
+
+    def methods(self) -> list[tuple[str, str]]:
+        """Each as its name, and a mark if it has a body."""
+        members = self.text.partition("{")[2]
+        for _ in range(8):  # deeper bodies only add names, which is safe
+            members = _INNER_BODY.sub("@;", members)
+        own = {each.name for each in self.declaration.declarators}
+        return [(name, body) for name, body in _METHOD.findall(members) if name not in own]
 
     def traits(self, words: frozenset[str]) -> Iterator[str]:
         declarators = self.declaration.declarators
@@ -135,8 +152,10 @@ class _Reading:
         has_members = is_class and not _UNSCOPED_ENUM.match(self.skeleton) and "enum" not in words
         if has_members and _MEMBER_WITH_CODE.search(self.text):
             yield facts.RUNS
-        if _STARTS_ITSELF.search(self.skeleton):
-            yield from (facts.VARIABLE, facts.RUNS)
+        if has_members and _DERIVED.search(self.skeleton):
+            yield facts.DERIVED
+        if self.declaration.template:
+            yield facts.TEMPLATE
         if is_class and self.scope.unnamed:
             yield facts.PER_FILE
         if any(each.kind != "type" and self.only_promises(each) for each in declarators):
@@ -152,7 +171,7 @@ class _Reading:
         on_device = bool(specifiers & _DEVICE_STORAGE)
         constant = "constexpr" in specifiers or ("const" in specifiers and not each.is_pointer)
         yield facts.VARIABLE
-        if on_device or not (self.declaration.template or "inline" in specifiers):
+        if on_device or self.internal or not (self.declaration.template or "inline" in specifiers):
             yield facts.CONSTANT if constant and not on_device else facts.PER_FILE
         if on_device or (constant and not each.is_array):
             yield facts.EXPOSED
@@ -162,12 +181,14 @@ class _Reading:
         body = self.text.partition("{")[2]
         mergeable = specifiers & _INLINE or self.declaration.template == "primary"
         keeps_state = self.internal and re.search(r"\b(?:static|thread_local)\b", body)
-        not_inlined = specifiers & {"__global__", "__noinline__"} and self.internal
+        not_inlined = "__noinline__" in specifiers or ("__global__" in specifiers and self.internal)
+        if self.internal:
+            yield facts.PRIVATE_FUNCTION
         if keeps_state or not_inlined or not (mergeable or self.internal):
             yield facts.PER_FILE
         if "__device__" in specifiers:
             yield facts.EXPOSED
-        if _FLOATING.search(self.text) and _SIGNED_OR_SCALED.search(body):
+        if _SIGNED_OR_SCALED.search(body):
             yield facts.ARITHMETIC
 
     def _definitions(self) -> Iterator[Declarator]:
@@ -191,5 +212,4 @@ class _Reading:
         return f"{self.scope.namespace} {each.kind} {each.signature}"
 
     def _fingerprint(self) -> str:
-        text = " ".join(self.text.split()).encode(errors="surrogateescape")
-        return f"{self.scope.namespace} {len(text)} {zlib.crc32(text)}"
+        return f"{self.scope.namespace} {len(self.text)} {zlib.crc32(self.text.encode())}"

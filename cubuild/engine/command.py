@@ -17,7 +17,7 @@ class Command:
     then: list[str]
     inputs: list[str]
     output: str
-    search: Sequence[str]  # where it looks for headers
+    search: Sequence[str]  # where it looks for headers or libraries
 
     @property
     def signature(self) -> str:

@@ -25,6 +25,7 @@ _HAS_SIDE_FILES = re.compile(
     r"coverage|-fprofile|-gsplit-dwarf|save-temps|--?keep|-fdump|-fplugin|-optf|options-file"
     r"|-specs|-wrapper|=native|^@|[=, ]@"
 )
+_CLOCK = re.compile(r"__(DATE|TIME|TIMESTAMP)__")
 
 Execute = Callable[[Command, list[str]], str]
 
@@ -111,7 +112,7 @@ class Compiler:
 
     def _key(self, command: Command) -> str | None:
         space, options = self._space, self._options(command)
-        if _has_side_files(options):
+        if _has_side_files(options) or any(map(_CLOCK.search, command.argv)):
             return None
         place = os.fspath(space.root) if any(map(_RECORDS_PATH.search, options)) else ""
         contents = [space.snapshot.digest(path) for path in command.inputs]

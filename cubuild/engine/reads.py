@@ -15,6 +15,7 @@ _Names = dict[str, set[str]]  # the names that an #include may have used, by the
 _DEPFILE_WORD = re.compile(rb"(?:[^\s\\]+|\\[ #]|\\(?!\n))+")
 # nvcc passes on the octal escapes with which clang writes non-ASCII names.
 _DEPFILE_ESCAPE = re.compile(rb"\\([ #])|\$(\$)|\\([23][0-7]{2})")
+_QUOTED_NAME = re.compile(rb"""(?<=["<])[^\0-\x1f"<>\\]{1,200}(?=\\?[">])""")
 
 
 class Reads(Struct, frozen=True, array_like=True):
@@ -49,11 +50,15 @@ class ReadTracker:
         own: Digests = {}
         system: Digests = {}
         for path in sorted({path.removeprefix("./") for path in paths}):
-            (system if path.startswith("/") else own)[path] = self._digest(path)
+            (system if path.startswith("/") else own)[path] = self._snapshot.input_digest(path)
+        present = {*own, *system}
+        for path in self._named_in_strings(own, search):
+            own[path] = self._snapshot.input_digest(path)
+            present.update([path] if own[path] else [])
         name = digest_of(system)
         self._system_sets.setdefault(name, system)
         reachable = self._reachable(own, name, search)
-        if not self._snapshot.steady_since(started, {*own, *system, *reachable}):
+        if not self._snapshot.steady_since(started, {*present, *reachable}):
             return None
         return Reads(own, name, digest_of(reachable))
 
@@ -68,15 +73,27 @@ class ReadTracker:
         if changed := self._system_change[reads.system]:
             return changed
         if digest_of(self._reachable(reads.own, reads.system, search)) != reads.reachable:
-            return "a header appeared or vanished on the include path"
+            return "a file appeared or vanished on the search path"
         return None
 
-    def _digest(self, path: str) -> str:
-        return (self._snapshot.tool_digest if path.startswith("/") else self._snapshot.digest)(path)
+    def _named_in_strings(self, own: Digests, search: Sequence[str]) -> list[str]:
+        """What `.incbin` or `__has_include(MACRO)` might mean: any quoted name, in any folder."""
+        texts = [
+            path for path in own if not path.startswith(self._build_dir) or path.endswith(".h")
+        ]
+        if not search or not any(self._snapshot.content(path).names_files for path in texts):
+            return []
+        names: set[str] = set()
+        for path in texts:
+            with open(self._snapshot.absolute(path), "rb") as stream:
+                names.update(map(os.fsdecode, _QUOTED_NAME.findall(stream.read())))
+        folders = {"", *search, *map(posixpath.dirname, own)}
+        paths = {posixpath.join(folder, name) for folder in folders for name in names}
+        return sorted(p for p in paths if not os.path.isdir(self._snapshot.absolute(p)))
 
     def _first_change(self, digests: Digests) -> str | None:
         for path, digest in digests.items():
-            if (now := self._digest(path)) != digest:
+            if (now := self._snapshot.input_digest(path)) != digest:
                 return f"{path} changed" if now else f"{path} is gone"
         return None
 
@@ -101,7 +118,10 @@ class ReadTracker:
         for path in paths:
             parts = [part for part in path.split("/") if part not in ("", ".")]
             endings = ("/".join(parts[start:]) for start in range(len(parts)))
-            for name in (*endings, *self._snapshot.content(path).probes):
+            content = self._snapshot.contents.get(path)
+            # A linker prefers a shared library to a static one in the same folder.
+            shared = [f"{parts[-1][:-2]}.so"] if path.endswith(".a") else []
+            for name in (*endings, *shared, *(content.probes if content else ())):
                 names.setdefault(name.removeprefix("./").partition("/")[0], set()).add(name)
         return names
 

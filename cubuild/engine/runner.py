@@ -33,8 +33,9 @@ class StepRunner:
     def prepare(self, step: Step, progress: Progress) -> Callable[[], None] | None:
         render = self._space.renderer
         argv = render.argv(step.argv)
-        search = self._space.search_path(argv) if step.depfile else ()
-        inputs, output = [*map(render.path, step.inputs)], render.path(step.output)
+        search = self._space.search_path(step, argv)
+        inputs = [*map(render.path, step.inputs), *self._space.named_files(step)]
+        output = render.path(step.output)
         command = Command(step, argv, render.argv(step.then), inputs, output, search)
         self._commands[output] = command
         if reason := self._why(command):
@@ -117,7 +118,7 @@ class StepRunner:
         os.replace(space.root / draft, space.root / command.output)
         lines = set(done.stdout.splitlines()) if step.action == "link" else ()
         opened = [line for line in lines if os.path.isfile(space.snapshot.absolute(line))]
-        return space.tracker.record([*command.inputs, *opened], (), started)
+        return space.tracker.record([*command.inputs, *opened], command.search, started)
 
     def _said_by(self, command: Command, argv: list[str]) -> str:
         return _messages(command, self._execute(command, argv))

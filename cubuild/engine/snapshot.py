@@ -17,6 +17,7 @@ _COARSE_TICK_NS = 2_000_000_000  # file systems that keep whole seconds
 _LARGEST_HEADER = 8 << 20
 _LARGEST_HASHED_TOOL = 1 << 20
 _HAS_INCLUDE = re.compile(rb'__has_include(?:_next)?\s*\(\s*[<"]([^>"\n]+)[>"]')
+_NAMES_A_FILE = re.compile(rb"\.incbin|\.include\s|__has_include\s*\(\s*\w")
 _CLOCK_MACRO = re.compile(rb"__(?:DATE|TIME|TIMESTAMP)__")
 
 
@@ -25,6 +26,7 @@ class Content(Struct, frozen=True, array_like=True):
     digest: str  # empty for a file that is not there
     probes: tuple[str, ...] = ()  # names in __has_include
     reads_clock: bool = False
+    names_files: bool = False  # in a way that the compiler does not report
 
 
 class Snapshot:
@@ -68,11 +70,16 @@ class Snapshot:
         return self.content(path).digest
 
     def tool_digest(self, path: str) -> str:
-        """Compilers and system libraries are too large to read on every fresh checkout."""
+        """Compilers are too large to read on every fresh checkout."""
         state = self.watch(path)
         if state and state[2] > _LARGEST_HASHED_TOOL and os.path.isabs(path):
             return ascii(state[1:])  # without the change time, which a new hard link moves
         return self.digest(path)
+
+    def input_digest(self, path: str) -> str:
+        """For a library outside the project, which can be a gigabyte, the state stands in."""
+        is_library = os.path.isabs(path) and (path.endswith((".a", ".so")) or ".so." in path)
+        return ascii(state) if is_library and (state := self.watch(path)) else self.digest(path)
 
     def made(self, path: str) -> str:
         """Take note of a file that this run has just written. Returns its digest."""
@@ -116,7 +123,9 @@ class Snapshot:
             text = stream.read()
         probes = tuple(map(os.fsdecode, _HAS_INCLUDE.findall(text)))
         digest = hashlib.sha256(text).hexdigest()
-        return Content(state, digest, probes, bool(_CLOCK_MACRO.search(text)))
+        return Content(
+            state, digest, probes, bool(_CLOCK_MACRO.search(text)), bool(_NAMES_A_FILE.search(text))
+        )
 
 
 def _tick(state: tuple[int, int, int, int]) -> int:

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -22,7 +23,8 @@ from cubuild.engine.state import load_state, save_state
 from cubuild.plan.model import Plan, Step
 from cubuild.plan.render import Renderer, bind
 
-_SEARCH_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include")
+_LIBRARY_FOLDERS = ("-L", "-Wl,-L", "--library-path")
+_HEADER_FOLDERS = ("-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include")
 _SEARCH_LIST = re.compile(r"search starts here:\n((?: .*\n)+)")
 
 
@@ -44,6 +46,7 @@ class Workspace:
         self.state = load_state(self._state_file)
         snapshot.recall(self.state.contents)
         self.tracker = ReadTracker(snapshot, self.state.system_sets, build_dir)
+        self._files_in = cache(self._find_files_in)
         self.tools = self._identify_tools()
         self.builtin_search = self._ask_search_path()
 
@@ -67,8 +70,20 @@ class Workspace:
         (self.root / folder).mkdir(exist_ok=True)
         return f"{folder}/{os.path.basename(output)}"
 
-    def search_path(self, argv: Sequence[str]) -> list[str]:
-        return [*_named_folders(argv), *self.builtin_search]
+    def search_path(self, step: Step, argv: Sequence[str]) -> list[str]:
+        """Where a command looks for headers, or for libraries."""
+        if step.depfile:
+            return [*_named_folders(argv, _HEADER_FOLDERS), *self.builtin_search]
+        return list(_named_folders(argv, _LIBRARY_FOLDERS)) if step.action == "link" else []
+
+    def named_files(self, step: Step) -> list[str]:
+        """Files in the user's flags, such as a version script or more options."""
+        flags = (arg for arg in step.argv if isinstance(arg, str))
+        return [path for flag in flags for path in self._files_in(flag)]
+
+    def _find_files_in(self, flag: str) -> list[str]:
+        pieces = () if flag.startswith("-D") else re.split(r"[,=@]|^-T", flag)
+        return [piece for piece in pieces if os.path.isfile(self.snapshot.absolute(piece))]
 
     def prepare_audit(self) -> None:
         importlib.import_module("cubuild.verify.audit")
@@ -113,8 +128,8 @@ class Workspace:
         return self.state.search_paths[self.tools]
 
 
-def _named_folders(argv: Sequence[str]) -> Iterator[str]:
+def _named_folders(argv: Sequence[str], options: tuple[str, ...]) -> Iterator[str]:
     for word, following in pairwise(argv):
-        if word.startswith(_SEARCH_OPTIONS):
-            option = next(option for option in _SEARCH_OPTIONS if word.startswith(option))
+        if word.startswith(options):
+            option = next(option for option in options if word.startswith(option))
             yield word.removeprefix(option).removeprefix("=") or following

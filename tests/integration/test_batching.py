@@ -94,10 +94,11 @@ def test_two_libraries_with_the_same_helper_link_together(tmp_path):
     for name in ("one", "two"):
         files[f"{name}/rt.cu"] = HELPER
         files[f"{name}/{name}.cu"] = f"int rtIsInf(double);\nint {name}() {{ return rtIsInf(1); }}"
-    libraries = {n: {"kind": "static", "sources": f"{n}/*.cu"} for n in ("one", "two")}
-    write(tmp_path, {**files, **project(**libraries)})
-    assert cubuild("build", "-j1", cwd=tmp_path).stderr.count("and 1 more") == 2
-    run("g++", "main.cpp", "-Lbuild/host/lib", "-lone", "-ltwo", cwd=tmp_path)
+        write(tmp_path, files)
+        write(tmp_path / name, project(gen={"kind": "static", "sources": "*.cu"}))
+        assert "and 1 more" in cubuild("build", "-j1", cwd=tmp_path / name).stderr
+    libraries = [f"{name}/build/host/lib/libgen.a" for name in ("one", "two")]
+    run("g++", "main.cpp", *libraries, cwd=tmp_path)
     run(tmp_path / "a.out")
 
 

@@ -117,6 +117,14 @@ def test_a_library_named_in_link_flags_is_tracked(project):
         make_library(value)
         build(project)
         assert output(project) == value
+    write(project, {"cubuild.yaml": flags.replace("-Lx", "-Lfirst, -Lx")})
+    build(project)
+    (project / "x/libx.a").rename(project / "six.a")
+    make_library(7)
+    (project / "x/libx.a").rename(project / "first/libx.a")
+    (project / "six.a").rename(project / "x/libx.a")
+    build(project)
+    assert output(project) == "7"
 
 
 def test_damaged_outputs_and_records_are_made_again(project):
@@ -177,3 +185,33 @@ def test_clean_removes_only_what_cubuild_made(project):
 def test_clean_leaves_no_empty_folders(project):
     cubuild("clean", cwd=project)
     assert not (project / "build").exists()
+
+
+SHOW = 'int printf(const char*, ...);\nint main(void) { printf("%c", N); }'
+PROBE = '#define H "n.h"\n#if __has_include(H)\n#include H\n#else\n#define N 49\n#endif\n'
+EMBED = '__asm__(".data\\nw: .incbin \\"w.bin\\"\\n.text");\nextern char w[];\n#define N w[0]\n'
+TWO = "#define N 50"
+
+
+@pytest.mark.parametrize(
+    ("before", "flags", "first", "second"),
+    [
+        (PROBE, {}, {}, {"n.h": TWO}),
+        (EMBED, {}, {"w.bin": "1"}, {"w.bin": "2"}),
+        ("", {"c": ["@options"]}, {"options": "-DN=49"}, {"options": "-DN=50"}),
+        (
+            "extern char n[];\n#define N (int)(long)n\n",
+            {"link": ["-no-pie", "-Wl,n.ld"]},
+            {"n.ld": "n = 49;"},
+            {"n.ld": "n = 50;"},
+        ),
+        ('#define UNIT "\xb5"\n#include "n.h"\n', {}, {"n.h": "#define N 49"}, {"n.h": TWO}),
+    ],
+)
+def test_inputs_that_no_compiler_lists(tmp_path, before, flags, first, second):
+    artifact = {"kind": "executable", "sources": "m.c", "flags": flags}
+    project = json.dumps({"name": "p", "artifacts": {"app": artifact}})
+    write(tmp_path, {"cubuild.yaml": project, "m.c": (before + SHOW).encode("latin-1")})
+    for files, value in ((first, "1"), (second, "2")):
+        build(write(tmp_path, files))
+        assert output(tmp_path) == value

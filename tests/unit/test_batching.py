@@ -18,9 +18,15 @@ from tests.hazards import HAZARDS
 from tests.helpers import write
 
 
-def arranged(root, files, kind="executable", **keys):
+def arranged(root, files, kind="executable", others=(), **keys):
     artifact = {"kind": kind, "sources": "*.c*", **keys}
-    write(root, {**files, "cubuild.yaml": json.dumps({"name": "p", "artifacts": {"x": artifact}})})
+    write(
+        root,
+        {
+            **files,
+            "cubuild.yaml": json.dumps({"name": "p", "artifacts": {"x": artifact, **dict(others)}}),
+        },
+    )
     plan = plan_project(load_project(root), Settings())
     return arrange(plan, Disk(root, plan), jobs=1)
 
@@ -92,6 +98,94 @@ def test_device_code_stays_apart_from_its_users(tmp_path, definition):
         "c.cu": kernel("c", "*x = sizeof(&f);", promise),
     }
     assert names(arranged(tmp_path, files, rdc=True)) == [["b.cu", "c.cu"]]
+
+
+@pytest.mark.parametrize(
+    ("header", "a", "b", "keys"),
+    [
+        (
+            "struct B {}; struct V : B { float x; __device__ float sq() const; };",
+            "float V::sq() const { return x * x; }" + kernel("a"),
+            "__global__ void k(V* v) { v->x += v->sq(); }",
+            {"rdc": True},
+        ),
+        ("inline __device__ __noinline__ int f(int x) { return x; }", kernel("a"), kernel("b"), {}),
+        (
+            "template <class T> T mul(T, T);",
+            "template <class T> T mul(T x, T y) { return x * y; }\ntemplate int mul(int, int);",
+            "float g(float x) { return mul(x, x) + x; }",
+            {},
+        ),
+        (
+            "typedef double Real;\nReal mul(Real, Real);",
+            "Real mul(Real x, Real y) { return x * y; }",
+            "Real g(Real x) { return mul(x, x) + x; }",
+            {"flags": {"cuda": ["-Xcompiler=-fvisibility=hidden"]}},
+        ),
+        (
+            "",
+            '__attribute__((visibility("hidden"))) int f();\nint g() { return f(); }',
+            "int f() { return 1; }",
+            {},
+        ),
+        (
+            "int f();",
+            "int f() { return 1; }",
+            "int g() { return f(); }",
+            {"flags": {"link": ["-Wl,--wrap=_Z1fv"]}},
+        ),
+    ],
+)
+def test_a_definition_that_would_change_its_callers_stays_apart(tmp_path, header, a, b, keys):
+    top = '#include "h.h"\n'
+    files = {"h.h": f"#pragma once\n{header}", "a.cu": top + a, "b.cu": top + b}
+    assert all(len(batch) == 1 for batch in names(arranged(tmp_path, files, **keys)))
+
+
+def test_kernels_are_registered_before_start_up_code_that_followed_them(tmp_path):
+    starts = "int note();\nint {} = note();\n"
+    files = {
+        "a.cu": kernel("a"),
+        "m.cpp": starts.format("m"),
+        "z.cu": kernel("k", "", starts.format("z")),
+    }
+    assert names(arranged(tmp_path, files)) == []
+
+
+PLAIN = {"l/a.cpp": "int a() { return 1; }", "l/b.cpp": "int b() { return 2; }"}
+LIBRARY = {"kind": "static", "sources": "l/*.cpp"}
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "#include <vector>\nstd::vector<const char*> names{0, 0};",
+        "struct R { R(); };\nR::R() {}\nR* r{new R};",
+        "struct R { R(void (*)()) {} };\nvoid plugin() {}\nstatic R reg(plugin);",
+        "struct Clock { static int now(); };\nint c() { return Clock::now(); }",
+        "#include <cuda_runtime.h>\nint c() { return cudaDeviceSynchronize(); }",
+        "int also_in_the_program() { return 3; }",
+    ],
+)
+def test_a_member_that_a_link_would_notice_stays_one(tmp_path, code):
+    files = {**PLAIN, "l/c.cpp": code, "main.cpp": "int also_in_the_program() { return 4; }"}
+    others = {"l": LIBRARY}
+    assert names(arranged(tmp_path, files, uses="l", others=others)) == [sorted(PLAIN)]
+
+
+def test_a_library_inside_a_shared_one_is_not_batched(tmp_path):
+    files = {**PLAIN, "s.cpp": "int a();\nint s() { return a(); }"}
+    assert names(arranged(tmp_path, files, "shared", uses="l", others={"l": LIBRARY})) == []
+
+
+def test_long_chains_and_tables_of_rows_are_read_without_trouble(tmp_path):
+    chain = "".join(f"#define M{n + 1} (M{n} + 4)\n" for n in range(2000))
+    files = {
+        "a.cpp": f"#define M0 0\n{chain}float pool[M2000];",
+        "b.cpp": 'const float table[][2] = {\n#include "rows.inc"\n};',
+        "rows.inc": "{1.5f, 2},\n" * 50_000,
+    }
+    assert len(arranged(tmp_path, files).reasons) == 2
 
 
 def test_start_up_code_keeps_its_order(tmp_path):
