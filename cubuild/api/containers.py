@@ -60,8 +60,8 @@ def built_in_container(
     check_standards(project, target)
     engine = Engine(settings)
     with writing_outputs(project.root, settings.reporter) as ledger:
-        plan = plan_project(project, settings, target=target)
         kind, image = obtain_image(engine, project, target, choice, settings)
+        plan = plan_project(project, settings, target=target, on_target=kind == "native")
         plan = fit_plan(project, plan, target, settings.reporter, cross=kind == "cross")
         check_cubins(project, plan, target)
         toolchain = None

@@ -28,6 +28,7 @@ class Placement:
     on_board: bool = False  # build there too
     container: ImageChoice | None = None
     emulate: bool = False  # even if the target has a board
+    board_jobs: int | None = None  # by default, as many as the board's memory allows
 
 
 @contextmanager
@@ -39,7 +40,12 @@ def site_for(project: Project, name: str, where: Placement, settings: Settings) 
             yield site, None
     elif wants_board and not where.emulate:
         with staged(
-            project.root, name, settings, access=where.access, on_board=where.on_board
+            project.root,
+            name,
+            settings,
+            access=where.access,
+            on_board=where.on_board,
+            jobs=where.board_jobs,
         ) as s:
             yield Site(s.project, s.plan, s.target, s.local, s.machine, s.folder, s.env), None
     else:

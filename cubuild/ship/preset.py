@@ -11,8 +11,6 @@ from cubuild.ship.quoting import make_word
 def with_toolchain(content: FileSet, toolchain: Toolchain, tools_id: str) -> FileSet:
     """The variables get the very values of a build here. A new `tools_id` rebuilds everything."""
     values = {variable.name: words for variable, words in bind(toolchain).items()}
-    objcopy = toolchain.objcopy[0]
-    values |= {"OBJCOPY": (objcopy,), "NM": ("nm".join(objcopy.rsplit("objcopy", 1)),)}
     values |= {"TOOLS_ID": (tools_id,), "NVCC_LISTS_HEADERS": ("yes",)}
     lines = (f"override {name} := {' '.join(map(make_word, v))}" for name, v in values.items())
     script = f"mkdir -p obj && printf '%s\\n' {shlex.join(lines)} >obj/settings.mk\n"

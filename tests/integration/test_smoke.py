@@ -148,6 +148,15 @@ def test_a_cross_build_is_loaded_and_tested_under_qemu(tmp_path):
     assert "install the package qemu-user-static" in done.stderr
 
 
+def test_a_stub_stands_in_for_the_driver_in_the_load_check(tmp_path):
+    files = {
+        "cubuild.yaml": "name: p\nartifacts: {a: {kind: executable, sources: a.c, uses: cuda}}",
+        "a.c": "#include <cuda.h>\nint main(void) { return cuInit(0); }",
+    }
+    (found,) = results("-t", "jetson", "--load-only", cwd=write(tmp_path, files))
+    assert verdicts(found) == {"bin/a": "loads"}
+
+
 def test_an_unbound_symbol_fails_the_load_check(tmp_path):
     assert_unbound_symbol_is_found(tmp_path, "-t", "jetson")
 

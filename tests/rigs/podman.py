@@ -1,6 +1,7 @@
 """A real Podman engine with a store of its own, and a registry on loopback that feeds it.
 
-The engine runs in its own user and mount namespace, so its aarch64 handler affects nothing else.
+The engine has namespaces of its own, so its aarch64 handler affects nothing else, and all of its
+processes end when its input closes.
 """
 
 import hashlib
@@ -30,8 +31,9 @@ _MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 _SERVE = f"""
 echo; read -r mapped
 mount -t binfmt_misc none {_BINFMT} && cat /usr/lib/binfmt.d/qemu-aarch64.conf >{_BINFMT}/register
-exec setpriv --pdeathsig KILL podman --root "$0/store" --runroot "$0/run" --tmpdir "$0/tmp" \
-    system service -t 0 "unix://$0/socket"
+podman --root "$0/store" --runroot "$0/run" --tmpdir "$0/tmp" \
+    system service -t 0 "unix://$0/socket" &
+read -r closed
 """
 _CONTAINERS_CONF = """
 [containers]
@@ -172,22 +174,20 @@ def podman():
         "CONTAINERS_CONF": str(folder / "containers.conf"),
         "CONTAINERS_REGISTRIES_CONF": str(folder / "registries.conf"),
     }
-    argv = ["unshare", "--user", "--mount", "--keep-caps", "sh", "-c", _SERVE, folder]
+    namespaces = ["--user", "--keep-caps", "--pid", "--fork", "--mount-proc"]
+    argv = ["unshare", *namespaces, "sh", "-c", _SERVE, folder]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     with (
         (folder / "log").open("wb") as log,
         subprocess.Popen(argv, env=env, stderr=log, **pipes) as service,
     ):
-        try:
-            service.stdout.readline()
-            for name in ("uid_map", "gid_map"):
-                Path(f"/proc/{service.pid}/{name}").write_text("0 0 65536")
-            service.stdin.write(b"\n")
-            wait_for(lambda: (folder / "socket").exists() or service.poll() is not None)
-            assert service.poll() is None, (folder / "log").read_text()
-            yield Podman(folder, service.pid, registry)
-        finally:
-            service.kill()  # after TERM it waits half a minute for idle connections
+        service.stdout.readline()
+        for name in ("uid_map", "gid_map"):
+            Path(f"/proc/{service.pid}/{name}").write_text("0 0 65536")
+        service.stdin.write(b"\n")
+        wait_for(lambda: (folder / "socket").exists() or b"Error" in (folder / "log").read_bytes())
+        assert (folder / "socket").exists(), (folder / "log").read_text()
+        yield Podman(folder, service.pid, registry)
     registry.shutdown()
     registry.server_close()
     shutil.rmtree(folder, ignore_errors=True)

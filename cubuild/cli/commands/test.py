@@ -9,7 +9,7 @@ from cubuild.api.sites import Placement
 from cubuild.api.smoke import run_tests
 from cubuild.base.errors import CubuildError, InputError, Problem
 from cubuild.base.files import write_if_changed
-from cubuild.cli.board_options import board_options, on_board_option
+from cubuild.cli.board_options import asked_jobs, board_options, on_board_option
 from cubuild.cli.container_options import container_options
 from cubuild.cli.options import Call, common_options
 from cubuild.cli.test_results import results_data, results_text
@@ -69,7 +69,7 @@ def command(
         )
     if timeout and math.isnan(timeout):
         raise click.BadParameter("nan is not a time", param_hint="--timeout")
-    where = Placement(access, on_board, container, emulate)
+    where = Placement(access, on_board, container, emulate, asked_jobs())
     sanitizer = sanitize_tool or (TOOLS[0] if sanitize else None)
     options = Options(names, timeout, gpu, sanitizer, load_only)
     if junit:
