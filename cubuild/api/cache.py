@@ -8,9 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from cubuild.api.lock import conan_folders, locked_names
 from cubuild.base.errors import InputError, Problem, nearest
 from cubuild.base.report import Reporter
 from cubuild.base.settings import Settings
+from cubuild.deps.conan.transfer import pack
 from cubuild.deps.lock import LOCK_FILE
 from cubuild.deps.packages import Packages
 from cubuild.deps.pinning import files_of, locked_targets
@@ -68,7 +70,8 @@ def export_store(
             for each in requirements(project, name):
                 if each.archive and each.sha256:
                     packages.urls.announce(each.archive, each.sha256)
-        pins = _pinned(folder, targets)
+        folders = conan_folders(project, _names(folder, targets), settings)
+        pins = [*(pack(each, settings) for each in folders), *_pinned(folder, targets)]
     else:
         held = (pin for each in held_folders(settings.home) for pin in each.packages)
         pins = _pinned(folder, targets) if targets else list(held)
@@ -82,10 +85,13 @@ def export_store(
 
 def _pinned(folder: Path, targets: Sequence[str]) -> list[Pin]:
     locked = locked_targets(folder)
-    names = [name if name in locked else _spelling(name, list(locked)) for name in targets]
-    return [
-        pin for name in names or locked for each in locked[name].values() for pin in files_of(each)
-    ]
+    platforms = (each for name in _names(folder, targets) for each in locked.get(name, {}).values())
+    return [pin for each in platforms for pin in files_of(each)]
+
+
+def _names(folder: Path, targets: Sequence[str]) -> list[str]:
+    locked = locked_names(folder)
+    return [name if name in locked else _spelling(name, locked) for name in targets] or locked
 
 
 def _spelling(name: str, locked: Sequence[str]) -> str:

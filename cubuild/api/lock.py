@@ -11,6 +11,7 @@ from cubuild.base.ledger import writing_outputs
 from cubuild.base.report import Reporter
 from cubuild.base.settings import Settings
 from cubuild.deps import lock
+from cubuild.deps.conan import pins as conan
 from cubuild.deps.cross import NoToolkitError
 from cubuild.deps.machine import build_cpu
 from cubuild.deps.pinning import SECTION, files_of, locked_targets
@@ -32,6 +33,7 @@ class Pinned:
     target: str
     build_platform: str
     files: tuple[Pin, ...]
+    conan: tuple[str, ...]  # references, with their revisions
 
 
 def lock_project(
@@ -58,8 +60,9 @@ def lock_project(
             except NoToolkitError as error:
                 _pass_over_unless(bool(names), target, error, settings)
                 break
-            pinned.append(Pinned(target.name, platform, tuple(dict.fromkeys(files_of(pieces)))))
-    gone = [] if names else [name for name in before if not _exists(name, project)]
+            files = tuple(dict.fromkeys(files_of(pieces)))
+            pinned.append(Pinned(target.name, platform, files, _recipes(project, target)))
+    gone = [] if names else [n for n in locked_names(project.root) if not _exists(n, project)]
     _forget(project, gone, [each.target for each in pinned] if update else [], settings)
     return pinned
 
@@ -74,15 +77,34 @@ def fetch_project(folder: Path, names: Sequence[str], settings: Settings) -> lis
         except NoToolkitError as error:
             _pass_over_unless(bool(names), target, error, settings)
             continue
-        fetched.append(Pinned(target.name, f"linux-{build_cpu()}", toolchain.packages))
+        platform, recipes = f"linux-{build_cpu()}", _recipes(project, target)
+        fetched.append(Pinned(target.name, platform, toolchain.packages, recipes))
     return fetched
+
+
+def conan_folders(project: Project, names: Sequence[str], settings: Settings) -> Iterator[Path]:
+    """Of those of the named targets that the lock pins Conan packages for."""
+    pinned = [name for name in conan.locked_pins(project.root) if name in names]
+    present = [name for name in pinned if _exists(name, project)]
+    for target, libraries in _targets(project, present, settings) if present else ():
+        wanted = [each.name for each in target.from_conan(libraries)]
+        if deployed := resolve_toolchain(target, wanted, settings, project.root).conan:
+            yield deployed.folder
+
+
+def locked_names(root: Path) -> list[str]:
+    return list(dict.fromkeys([*locked_targets(root), *conan.locked_pins(root)]))
+
+
+def _recipes(project: Project, target: Target) -> tuple[str, ...]:
+    return conan.locked_pins(project.root).get(target.name, conan.Pins()).requires
 
 
 def _targets(
     project: Project, names: Sequence[str], settings: Settings
 ) -> Iterator[tuple[Target, Sequence[str]]]:
     """With no `names`: the project's and the lock's, or else this machine."""
-    locked = [name for name in locked_targets(project.root) if _exists(name, project)]
+    locked = [name for name in locked_names(project.root) if _exists(name, project)]
     for name in dict.fromkeys(names or [*project.file.targets, *locked] or [HOST]):
         target = find_target(name, project, settings)
         with writing_outputs(project.root, settings.reporter):
@@ -120,6 +142,7 @@ def _forget(
     with lock.editing(project.root, settings, ", ".join((*gone, *updated))) as sections:
         for name in gone:
             sections.get(SECTION, {}).pop(name, None)
+            sections.get(conan.SECTION, {}).pop(name, None)
         images = sections.get(_IMAGES, {})
         for key in [key for key in images if key.rpartition("/")[0] in (*gone, *updated)]:
             del images[key]

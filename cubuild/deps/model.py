@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from cubuild.deps.conan.model import Deployed
 from cubuild.deps.sources.model import Pin
 from cubuild.targets.model import Target
 
@@ -43,3 +44,4 @@ class Toolchain:
     # folder, under the name that it has here.
     local_libraries: tuple[Path, ...] = ()
     packages: tuple[Pin, ...] = ()  # the fetched files that it is made of
+    conan: Deployed | None = None  # the packages behind those of `libraries` that are Conan's

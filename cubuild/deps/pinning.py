@@ -44,13 +44,13 @@ class Pinning:
         self._locked = locked_targets(root).get(target, {}).get(self._platform, {}) if root else {}
 
     def pins(self, piece: str, requests: Sequence[Request]) -> list[tuple[Pin, ...]]:
-        known = {entry.asked: entry for entry in self._locked.get(piece, ())}
+        locked = () if self._update else self._locked.get(piece, ())
+        known = {entry.asked: entry for entry in (*locked, *self.used.get(piece, ()))}
         entries = []
         for request in requests:
             if request.source == "url":
                 self.packages.urls.announce(request.repository, request.variant)
-            entry = None if self._update else known.get(request.summary)
-            entries.append(entry or self._solve(piece, request))
+            entries.append(known.get(request.summary) or self._solve(piece, request))
         self.used[piece] = tuple(entries)
         return [entry.files for entry in entries]
 

@@ -15,7 +15,7 @@ from cubuild.deps.sysroot import Sysroot
 from cubuild.deps.toolkit import existing
 from cubuild.targets.model import Library, Target
 
-_PLAIN_DEFINE = re.compile(r"-[DU][\w=.+/-]+")  # nvcc gives its arguments to a shell
+PLAIN_DEFINE = re.compile(r"-[DU][\w=.+/-]+")  # nvcc gives its arguments to a shell
 
 
 def ask_pkg_config(
@@ -44,7 +44,7 @@ def ask_pkg_config(
         return answer.stdout.strip()
 
     cflags, libs = (list(_joined(shlex.split(ask(option)))) for option in ("--cflags", "--libs"))
-    if awkward := [w for w in cflags if w[:2] in ("-D", "-U") and not _PLAIN_DEFINE.fullmatch(w)]:
+    if awkward := [w for w in cflags if w[:2] in ("-D", "-U") and not PLAIN_DEFINE.fullmatch(w)]:
         message = f"pkg-config gives {awkward[0]!r} for {library.title}, which nvcc would garble"
         raise InputError(Problem(message, "name the library in `include`, `defines` and `flags`"))
     found = FoundLibrary(
@@ -53,7 +53,7 @@ def ask_pkg_config(
         include_dirs=_folders(cflags, "-I", sysroot),
         library_dirs=_folders(libs, "-L", sysroot),
         link=tuple(_link(libs, sysroot)),
-        defines=tuple(filter(_PLAIN_DEFINE.fullmatch, cflags)),
+        defines=tuple(filter(PLAIN_DEFINE.fullmatch, cflags)),
     )
     folder = ask("--variable=pcfiledir").replace("\\ ", " ")
     return found, Path(folder, f"{library.pkg_config}.pc")

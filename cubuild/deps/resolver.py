@@ -5,10 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from cubuild.base.settings import Settings
+from cubuild.deps.conan import pins as conan
+from cubuild.deps.conan.install import Installer
 from cubuild.deps.cross import cross_needs, cross_toolchain
 from cubuild.deps.fetch import pin_recipes
 from cubuild.deps.host import host_toolchain
 from cubuild.deps.libraries import RUNTIME
+from cubuild.deps.lock import editing
 from cubuild.deps.machine import build_cpu
 from cubuild.deps.model import Toolchain
 from cubuild.deps.pinning import Pieces, Pinning, files_of
@@ -21,11 +24,11 @@ def assemble(
 ) -> Toolchain:
     check_requirements(target, names)
     pinning = Pinning(root, target.name, build_cpu(), settings)
-    toolchain = (host_toolchain if target.native else cross_toolchain)(
-        target, names, pinning, settings
-    )
+    toolchain = _without_conan(target, names, pinning, settings)
     if write_lock:
         pinning.save()
+    if wanted := target.from_conan(names):
+        toolchain = Installer(toolchain, wanted, settings, root).install(write_lock)
     return replace(toolchain, packages=tuple(dict.fromkeys(files_of(pinning.used))))
 
 
@@ -36,11 +39,29 @@ def pin_target(
     names = sorted({RUNTIME, *libraries})
     check_requirements(target, names)
     pinning = Pinning(root, target.name, cpu, settings, update)
-    if target.native:
-        # Only the tools themselves can say what else this machine lacks.
-        host_toolchain(target, names, pinning, settings)
-    else:
-        pin_recipes(cross_needs(target, names, cpu, settings).recipes, pinning)
+    wanted = target.from_conan(names)
+    if not target.native:
+        needs = cross_needs(target, _own(target, names), cpu, settings)
+        pin_recipes(needs.recipes, pinning)
+    # Only the tools themselves can say what else this machine lacks, or what Conan must be told.
+    if target.native or (wanted and cpu == build_cpu()):
+        toolchain = _without_conan(target, names, pinning, settings)
+        if wanted:
+            Installer(toolchain, wanted, settings, root).pin(update)
+    if not wanted and target.name in conan.locked_pins(root):
+        with editing(root, settings, target.name) as sections:
+            sections.get(conan.SECTION, {}).pop(target.name, None)
     # Another machine may have to fetch what this one has installed.
     pinning.save(drop_unused=not target.native)
     return pinning.used
+
+
+def _without_conan(
+    target: Target, names: Sequence[str], pinning: Pinning, settings: Settings
+) -> Toolchain:
+    resolve = host_toolchain if target.native else cross_toolchain
+    return resolve(target, _own(target, names), pinning, settings)
+
+
+def _own(target: Target, names: Sequence[str]) -> list[str]:
+    return [name for name in names if not target.requirement(name).conan]

@@ -92,7 +92,8 @@ def _file(
         if item[0] in variables or item[0].startswith(_PREFIXES)
     )
     # An answer is only as good as the tables and the code that gave it.
-    rules = sorted([*shipped("toolchains").glob("*.yaml"), *Path(__file__).parent.glob("*.py")])
+    code = (file for each in ("*.py", "conan/*.py") for file in Path(__file__).parent.glob(each))
+    rules = sorted([*shipped("toolchains").glob("*.yaml"), *code])
     # A home folder may be moved, or shared between machines.
     here = (settings.home, platform.machine(), target.native and (platform.node(), sys.prefix))
     lock = root and (hashlib.sha256(lock_bytes(root)).digest(), write_lock)

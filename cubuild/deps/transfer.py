@@ -10,6 +10,7 @@ from typing import IO
 from cubuild.base.errors import InputError, Problem
 from cubuild.base.files import sha256_of, staged
 from cubuild.base.settings import Settings
+from cubuild.deps.conan.transfer import restore
 from cubuild.deps.sources.model import Pin
 from cubuild.deps.store import Locate, Store, holding
 
@@ -50,6 +51,7 @@ def import_files(file: Path, settings: Settings) -> list[int]:
                 if not name or not member.isfile() or not (content := tar.extractfile(member)):
                     raise InputError(Problem(f"{file} is not an exported store", _AGAIN))
                 _add(content, name[1], f"{name[2]} in {file}", settings)
+                restore(name[2], name[1], settings)
                 sizes.append(member.size)
             # tarfile takes a cut between two members for the end, which is blocks of zeros.
             tar.fileobj.seek(tar.offset)

@@ -9,6 +9,8 @@ from cubuild.project import forms
 from cubuild.project.fields import Architectures, Name, about, form
 
 _CLAUSE = r"\s*(==|!=|>=|<=|~=|>|<|=)?\s*v?([0-9]{1,9}(?:\.[0-9]{1,9})*)(?:\.[*xX])?\s*"
+_PART = r"\w[\w+.-]*"
+_REFERENCE = rf"[a-z0-9_][a-z0-9_+.-]+/({_PART}|\[[\w<>=~^|,*.+ -]+\])(@{_PART}(/{_PART})?)?(#\w+)?"
 
 
 def _versions(text: str) -> str:
@@ -49,6 +51,28 @@ def _module(text: str) -> str:
     return text.removesuffix(".pc")
 
 
+def _reference(text: str) -> str:
+    if not re.fullmatch(_REFERENCE, text.strip(), re.ASCII):
+        raise forms.RefusedError(
+            f"{text!r} is not a Conan reference",
+            'write a lower-case name and a version, as in zlib/1.3.1 or "zlib/[>=1.3 <2]"',
+        )
+    return text.strip()
+
+
+def _option(text: str) -> str:
+    if not re.fullmatch(r"([\w*!][\w*./@+-]*:)?\w+", text, re.ASCII):
+        raise forms.RefusedError(
+            f"{text!r} is not the name of a Conan option",
+            'write shared, or "zlib/*:shared" for a package that this one needs',
+        )
+    return text
+
+
+def _option_value(text: str) -> str:
+    return text.capitalize() if text.lower() in ("true", "false") else text
+
+
 Versions = Annotated[str, form(forms.TextForm("versions", _versions))]
 _Path = Annotated[str, form(forms.PATH)]
 
@@ -65,6 +89,20 @@ class RequirementSpec(Struct, frozen=True, kw_only=True):
         Annotated[str, form(forms.TextForm("module", _module))] | None,
         about("Takes it from this pkg-config module, in the target's `sysroot`."),
     ] = None
+    conan: Annotated[
+        Annotated[str, form(forms.TextForm("reference", _reference))] | None,
+        about("Takes it from this Conan package, such as `zlib/1.3.1`."),
+    ] = None
+    options: Annotated[
+        dict[
+            Annotated[str, form(forms.TextForm("option", _option))],
+            Annotated[str, form(forms.TextForm("value", _option_value))],
+        ],
+        about("The Conan package's options, such as `{shared: true}`."),
+    ] = field(default_factory=dict)
+    prebuilt: Annotated[
+        bool, about("Takes the binary that plain Conan would, for a package with no sources.")
+    ] = False
     url: Annotated[
         Annotated[str, form(forms.TextForm("address", _url))] | None,
         about("Takes an NVIDIA library from the archive at this address."),

@@ -9,7 +9,7 @@ from cubuild.targets.tables import known_libraries
 
 
 def catalogue(project: Project | None = None) -> Mapping[str, Library]:
-    """The known libraries, and those that the project takes from pkg-config."""
+    """The known libraries, and those that the project takes from pkg-config or Conan."""
     if not project:
         return known_libraries()
     names = (None, *project.file.targets)
@@ -19,9 +19,11 @@ def catalogue(project: Project | None = None) -> Mapping[str, Library]:
 
 def with_requirements(requires: Iterable[Requirement]) -> Mapping[str, Library]:
     own = {
-        each.name: Library(each.name, each.name, pkg_config=each.pkg_config)
+        each.name: Library(
+            each.name, each.name, pkg_config=each.pkg_config or "", conan=each.conan or ""
+        )
         for each in requires
-        if each.pkg_config
+        if each.pkg_config or each.conan
     }
     return {**known_libraries(), **own}
 

@@ -1,5 +1,6 @@
 """The machine that a program must run on."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -33,6 +34,13 @@ class Requirement:
     archive: str | None = field(default=None, repr=False)  # a URL, which may hold a password
     sha256: str | None = None
     position: Position | None = field(default=None, repr=False, compare=False)
+    conan: str | None = None  # a reference
+    options: tuple[tuple[str, str], ...] = ()
+    prebuilt: bool = False
+
+    @property
+    def conan_name(self) -> str:
+        return (self.conan or "").partition("/")[0]
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,9 @@ class Target:
     def requirement(self, name: str) -> Requirement:
         return next((each for each in self.requires if each.name == name), Requirement(name))
 
+    def from_conan(self, names: Collection[str]) -> tuple[Requirement, ...]:
+        return tuple(each for each in self.requires if each.conan and each.name in names)
+
 
 @dataclass(frozen=True)
 class Library:
@@ -81,3 +92,4 @@ class Library:
     includes: str = ""  # a regular expression for the names of all its headers
     symbols: str = ""  # a regular expression for the start of its symbols
     pkg_config: str = ""  # the module that describes it, if it is the target's own
+    conan: str = ""  # its reference, if it is a Conan package

@@ -1,7 +1,7 @@
 """The `requires` entries that hold for a target, and whether a board can meet them."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from cubuild.base.errors import InputError, Problem, nearest
 from cubuild.project.model import Project
@@ -34,6 +34,9 @@ def requirements(project: Project, target: str | None) -> tuple[Requirement, ...
                 archive=spec.url or file,
                 sha256=spec.sha256,
                 position=position,
+                conan=spec.conan,
+                options=tuple(sorted(spec.options.items())),
+                prebuilt=spec.prebuilt,
             )
     if problems:
         raise InputError(*problems)
@@ -41,13 +44,15 @@ def requirements(project: Project, target: str | None) -> tuple[Requirement, ...
 
 
 def _faults(name: str, spec: RequirementSpec) -> Iterator[tuple[str, str]]:
-    origins = [key for key in ("pkg_config", "url", "file") if getattr(spec, key)]
+    origins = [key for key in ("pkg_config", "conan", "url", "file") if getattr(spec, key)]
     library = known_libraries().get(name)
     is_archive = bool(spec.url or spec.file)
     if len(origins) > 1:
         yield f"'{name}' has both `{origins[0]}` and `{origins[1]}`", "keep one"
+    elif spec.conan:
+        yield from _conan_faults(name, spec)
     elif not spec.pkg_config and not library:
-        remedy = f"{nearest(name, known_libraries())} (any other needs `pkg_config`)"
+        remedy = f"{nearest(name, known_libraries())} (any other needs `conan` or `pkg_config`)"
         yield f"'{name}' is no known library", remedy
     elif origins and name in OF_THE_TOOLKIT:
         yield f"'{name}' comes with the toolkit", "give the target a `toolkit` or a `cuda` instead"
@@ -57,8 +62,23 @@ def _faults(name: str, spec: RequirementSpec) -> Iterator[tuple[str, str]]:
         yield f"'{name}' has no `sha256`", "add the archive's hash, as sha256sum gives it"
     elif spec.sha256 and not is_archive:
         yield f"'{name}' has a `sha256` but no archive", "add `url` or `file`"
-    if spec.link and name != "cudart":
+    if (spec.options or spec.prebuilt) and not spec.conan:
+        yield f"`options` and `prebuilt` are for Conan, and '{name}' has no `conan`", "remove them"
+    if spec.link and name != "cudart" and not spec.conan:
         yield f"`link` is for cudart, and '{name}' is always shared", "remove `link`"
+
+
+def _conan_faults(name: str, spec: RequirementSpec) -> Iterator[tuple[str, str]]:
+    library = known_libraries().get(name)
+    if library and not library.pkg_config:
+        yield f"cubuild finds {library.title} for each target itself", "remove `conan`"
+    if spec.version:
+        yield f"'{name}' has both `conan` and `version`", 'write a range as "NAME/[>=1.3 <2]"'
+    if spec.link:
+        shared = str(spec.link == "shared").lower()
+        yield "`link` is for cudart", f"write `options: {{shared: {shared}}}`"
+    if spec.sha256:
+        yield f"'{name}' has a `sha256` but no archive", "remove it: the lock pins its revision"
 
 
 def board_version(name: str, jetpack: str) -> str | None:
@@ -68,15 +88,19 @@ def board_version(name: str, jetpack: str) -> str | None:
     return versions.get(name.removesuffix("-lean"))
 
 
-def check_requirements(target: Target, names: Iterable[str]) -> None:
+def check_requirements(target: Target, names: Collection[str]) -> None:
     """Refuse a version that the target's JetPack lacks, and name those that the board can have."""
+    known = {*known_libraries(), *(each.name for each in target.requires)}
+    if unknown := [name for name in names if name not in known]:
+        message = f"'{unknown[0]}' is under `requires` for other targets, but not {target.name}"
+        raise InputError(Problem(message, "add an entry for this target, or one at the top level"))
     if problems := [each for name in names if (each := _board_problem(target, name))]:
         raise InputError(*problems)
 
 
 def _board_problem(target: Target, name: str) -> Problem | None:
     wanted = target.requirement(name)
-    if not (target.board and target.jetpack) or wanted.archive or wanted.pkg_config:
+    if not (target.board and target.jetpack) or wanted.archive or wanted.pkg_config or wanted.conan:
         return None
     has = None if target.sysroot else board_version(name, target.jetpack)  # it may be upgraded
     if not has or satisfies(has, wanted.versions):

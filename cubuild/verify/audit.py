@@ -35,7 +35,7 @@ def audit(
         return wrong_cpu  # all else would follow from it
     audited = {path.name for path in beside}
     # The toolchain's libraries are NVIDIA's own, and run to gigabytes.
-    provided = {path.name: path for path in toolchain.local_libraries} if toolchain else {}
+    provided = {path.name: path for path in _nvidias(toolchain)} if toolchain else {}
     companions = loader.companions(binary, provided)
     travelling = {path.name: path for path in beside if path.is_file()}
     travelling |= {name: each.path for name, each in companions.items()}
@@ -76,6 +76,11 @@ def check_link(
     if binary.kind == "static" and toolchain.static_libstdcxx:
         return (*findings, *audit_abi.check_archive(binary, toolchain))
     return findings
+
+
+def _nvidias(toolchain: Toolchain) -> set[Path]:
+    built = toolchain.conan.shared_libraries if toolchain.conan else ()
+    return set(toolchain.local_libraries).difference(built)
 
 
 def _resolved(toolchain: Toolchain) -> Iterator[str]:

@@ -33,7 +33,8 @@ def command(call: Call, targets: Sequence[str], platforms: Sequence[str], update
 def report_pinned(call: Call, pinned: Sequence[Pinned]) -> None:
     def amount(each: Pinned) -> str:
         size = sum(pin.size for pin in each.files)
-        return f"{len(each.files)} files, {size / 1e6:.0f} MB" if each.files else "all installed"
+        files = f"{len(each.files)} files, {size / 1e6:.0f} MB" if each.files else "all installed"
+        return f"{files}; {len(each.conan)} from Conan" if each.conan else files
 
     rows = [(each.target, each.build_platform, amount(each)) for each in pinned]
     call.result({"targets": [asdict(each) for each in pinned]}, as_table(rows))

@@ -1,0 +1,45 @@
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from cubuild.api.conan import export_recipe, profile, stage_library
+from cubuild.cli.options import Call, common_options
+from cubuild.targets.resolve import HOST
+
+_target_option = click.option("--target", "-t", default=HOST, help="Default: host.")
+
+
+@click.group("conan")
+def command() -> None:
+    """Serve plain Conan projects with cubuild's toolchains."""
+
+
+@command.command("profile")
+@_target_option
+@common_options
+def print_profile(call: Call, target: str) -> None:
+    """Print the profile with which a target's Conan packages are built."""
+    text = profile(call.folder, target, call.settings)
+    call.result({"profile": text}, text.rstrip("\n"))
+
+
+@command.command("export")
+@click.argument("references", nargs=-1, required=True, metavar="NAME/VERSION...")
+@common_options
+def export(call: Call, references: tuple[str, ...]) -> None:
+    """Put the recipes cuda-toolkit, cudnn or tensorrt in Conan's cache."""
+    made = (r for each in references for r in export_recipe(call.folder, each, call.settings))
+    exported = list(dict.fromkeys(made))
+    call.result({"references": exported}, "\n".join(exported))
+
+
+@command.command("stage")
+@click.argument("library")
+@click.argument("folder", type=click.Path(path_type=Path))
+@_target_option
+@common_options
+def stage(call: Call, library: str, folder: Path, target: str) -> None:
+    """Copy a library, or for cudart the toolkit, into FOLDER. The recipes run this."""
+    staged = stage_library(call.folder, target, library, call.folder / folder, call.settings)
+    call.result(asdict(staged), f"staged {library} {staged.version} in {folder}")

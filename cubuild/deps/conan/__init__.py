@@ -1,0 +1,1 @@
+"""Third-party packages, which Conan builds with the target's own toolchain."""
