@@ -128,7 +128,7 @@ def rows_for(tool, link, round_trip):
 
 @click.command()
 @click.option(
-    "--round-trip", default=8.0, help="The delay that round trips are counted with, in s."
+    "--round-trip", default=4.0, help="The delay that round trips are counted with, in s."
 )
 def main(round_trip):
     with TemporaryDirectory() as name:
@@ -143,9 +143,9 @@ def main(round_trip):
             write(board.home, {".ssh/config": config, ".ssh/known_hosts": known})
             os.environ.update({key: str(value) for key, value in board.env.items()})
             tools = (Cubuild(project), Rsync(board, project, folder))
-            by_tool = [list(rows_for(tool, link, round_trip)) for tool in tools]
+            pairs = list(zip(*(rows_for(tool, link, round_trip) for tool in tools), strict=True))
     head = ("case", "tool", "round trips", "file's bytes", "sent", "received", "seconds")
-    print(as_table([head, *(row for pair in zip(*by_tool, strict=True) for row in pair)]))
+    print(as_table([head, *(row for pair in pairs for row in pair)]))
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ def command_line(command: Command, mark: str, *, terminal: bool = False) -> str:
     if len(payload) > _LONGEST:
         message = f"the command is longer than the {_LONGEST // 1000} KB that ssh can pass on"
         raise InputError(Problem(message, "put the long part in a file"))
-    return f"""exec env {marks.VARIABLE}={mark} sh -c 'eval "$(printf %b "$0")"' '{payload}'"""
+    return f"""exec env {marks.VARIABLE}={mark} sh -c 'eval "$(printf %b "$1")"' sh '{payload}'"""
 
 
 def _anchored(folder: str) -> str:

@@ -65,7 +65,7 @@ def from_home(path: str) -> str:
         raise InputError(Problem("a path is empty", "write . for the home folder"))
     if path == "~" or path.startswith("~/"):
         return "." + path[1:]
-    return path if path.startswith(("/", "./")) else f"./{path}"
+    return path if path == "." or path.startswith(("/", "./")) else f"./{path}"
 
 
 def _kinds(machine: Machine, places: Sequence[str]) -> list[str]:

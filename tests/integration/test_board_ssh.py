@@ -71,7 +71,8 @@ def test_text_stays_text_and_greetings_are_dropped(board):
 
 def test_signals_and_missing_programs_give_a_shells_status(board):
     assert execute(board, "--", "sh", "-c", "kill -USR1 $$", status=138).stderr == ""
-    assert json.loads(execute(board, "--json", "uname -m", status=127).stdout)["status"] == 127
+    result = json.loads(execute(board, "--json", "uname -m", status=127).stdout)
+    assert (result["status"], result["stderr"]) == (127, "sh: 1: exec: uname -m: not found\n")
 
 
 def test_a_new_key_is_shown_before_any_login_and_needs_the_flag(board):
