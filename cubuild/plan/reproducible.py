@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import posixpath
 import re
 import time
 from collections.abc import Iterator
@@ -21,17 +22,29 @@ HOME_LINK = f"{STATE_FOLDER}/home"
 # Compilers record the working folder under the name in PWD, if that name leads to it.
 _WORKING_FOLDER = "/proc/self/cwd"
 _HEADER = File("build", "obj/.reproducible.h")
+_DATER = File("build", "obj/.undated.sh", "--ptxas-prefix=/bin/sh ")
 _RECORDS_DEVICE_LINES = re.compile(r"-G|--device-debug|-lineinfo|--generate-line-info")
 
 # nvcc names a file's private symbols after its first public one or, if it has none, after the
-# time and the process. __TIMESTAMP__ is a file's own date, whatever SOURCE_DATE_EPOCH says.
+# time and the process; one in a system header does not count. __TIMESTAMP__ is a file's own
+# date, whatever SOURCE_DATE_EPOCH says.
 _HEADER_TEXT = """\
+#ifdef CUBUILD_UNIT
+extern __attribute__((visibility("hidden"))) char CUBUILD_UNIT;
+char CUBUILD_UNIT = 0;
+#endif
 #pragma GCC system_header
 #undef __TIMESTAMP__
 #define __TIMESTAMP__ "{timestamp}"
-#ifdef CUBUILD_UNIT
-__attribute__((visibility("hidden"))) char CUBUILD_UNIT = 0;
-#endif
+"""
+
+# ptxas looks up each source's date for the line table, unless the PTX states one.
+_DATER_TEXT = r"""for word; do
+    case $word in
+    *.ptx) sed -i 's/^[[:space:]]*\.file[[:space:]].*"$/&, 1, 1/' "$word" || exit ;;
+    esac
+done
+exec "$@"
 """
 
 
@@ -47,7 +60,8 @@ def reproducible(plan: Plan, around: Surroundings) -> Plan:
     """A pure function of a plan that is already batched. It also adds host debug information."""
     header = Text(_HEADER, _HEADER_TEXT.format(timestamp=time.asctime(time.gmtime(around.epoch))))
     rewriter = _Rewriter(plan.project, around)
-    return replace(plan, steps=tuple(map(rewriter.step, plan.steps)), texts=(*plan.texts, header))
+    texts = (*plan.texts, header, Text(_DATER, _DATER_TEXT))
+    return replace(plan, steps=tuple(map(rewriter.step, plan.steps)), texts=texts)
 
 
 class _Rewriter:
@@ -61,9 +75,10 @@ class _Rewriter:
     def step(self, step: Step) -> Step:
         if step.action == "compile":
             argv = (*self._launcher, *self._compile(step), *step.argv[-4:])
-            return replace(step, argv=argv, inputs=(*step.inputs, _HEADER))
+            return replace(step, argv=argv, inputs=(*step.inputs, _HEADER, _DATER))
         if step.action == "device-link":
-            return replace(step, argv=(*self._launcher, *self._through_link(step.argv)))
+            kept = _keeping(File("build", "obj")) if "-G" in step.argv else ()
+            return replace(step, argv=(*self._launcher, *self._through_link(step.argv), *kept))
         if step.action == "link":
             linker, *rest = step.argv
             return replace(step, argv=(*self._launcher, linker, "-Wl,--build-id=sha1", *rest))
@@ -86,23 +101,27 @@ class _Rewriter:
             f"-DCUBUILD_UNIT=cubuild_unit_{unit}",
             *map(_for_host_compiler, self._host_options),
         )
+        if step.argv[-4] != "-c" and {"-G", "--device-debug"} & {*options}:
+            argv = (*argv, *_keeping(File("build", posixpath.dirname(step.output.path))))
         if any(isinstance(o, str) and _RECORDS_DEVICE_LINES.fullmatch(o) for o in options):
-            return (*self._through_link(argv), *map(_for_host_compiler, self._keep_link()))
+            return (*self._through_link(argv), _DATER, *map(_for_host_compiler, self._keep_link()))
         return argv
 
     def _through_link(self, argv: tuple[Arg, ...]) -> Iterator[Arg]:
-        home = f"{self._around.homes[0]}/"
+        homes = "|".join(re.escape(str(home)) for home in self._around.homes)
         for arg in argv:
             if isinstance(arg, Var):
                 for word in self._values[arg]:
-                    yield re.sub(rf"^(-[IL])?{re.escape(home)}", rf"\1{HOME_LINK}/", word)
+                    yield re.sub(rf"^(-[IL])?({homes})/", rf"\1{HOME_LINK}/", word)
             else:
                 yield arg
 
     def _keep_link(self) -> tuple[str, ...]:
         """A fetched g++ would resolve the link in the names of its own headers."""
         compiler = Path(self._around.toolchain.cxx[0])
-        is_fetched = compiler.is_relative_to(self._around.homes[0] / "toolchains")
+        is_fetched = any(
+            compiler.is_relative_to(home / "toolchains") for home in self._around.homes
+        )
         if not is_fetched or "clang" in compiler.name:
             return ()
         return ("-no-canonical-prefixes", "-fno-canonical-system-headers")
@@ -111,7 +130,7 @@ class _Rewriter:
 def _prefix_maps(around: Surroundings) -> Iterator[str]:
     """Of those that fit a path, the last counts."""
     toolchain = around.toolchain
-    folders = {home: HOME_LINK for home in around.homes}
+    folders = dict.fromkeys(around.homes, HOME_LINK)
     own = [(toolchain.target.sdk, "/sdk"), (toolchain.cuda_root, "/cuda")]
     if os.path.isabs(compiler := toolchain.target.compiler or ""):
         own.append((Path(compiler).parent.parent, "/compiler"))
@@ -126,6 +145,11 @@ def _prefix_maps(around: Surroundings) -> Iterator[str]:
         yield f"{option}={folder}/={folders[folder]}/"
     yield f"-fdebug-prefix-map={_WORKING_FOLDER}=."
     yield f"-fdebug-prefix-map={around.detour}="
+
+
+def _keeping(folder: File) -> tuple[Arg, ...]:
+    """Debug code names its temporary files, and --objdir-as-tempdir serves only for objects."""
+    return ("--keep", replace(folder, prefix="--keep-dir="))
 
 
 def _for_host_compiler(option: str) -> str:

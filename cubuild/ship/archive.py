@@ -12,12 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from cubuild.base.epoch import EARLIEST, source_date
+from cubuild.base.epoch import EARLIEST
 from cubuild.base.errors import InputError, Problem
 from cubuild.base.files import staged
 from cubuild.ship.model import FileSet
-
-archive_time = source_date
 
 
 @dataclass(frozen=True)

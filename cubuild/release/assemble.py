@@ -1,0 +1,158 @@
+"""From a finished build to all that its packages hold."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cubuild.base import process
+from cubuild.base.epoch import source_date
+from cubuild.base.errors import InputError, Problem, nearest
+from cubuild.base.files import sha256_of
+from cubuild.base.settings import Settings
+from cubuild.deps.model import Toolchain
+from cubuild.engine.state import load_state
+from cubuild.plan.model import Plan, Product
+from cubuild.project.model import PROJECT_FILE, Project
+from cubuild.release.consumers import consumer_files
+from cubuild.release.exports import make_exports
+from cubuild.release.headers import public_headers
+from cubuild.release.manifest import Origin, manifest
+from cubuild.release.model import Files, Release, Shipped
+from cubuild.release.needs import check_movable, needed_libraries, needed_versions
+from cubuild.release.symbols import split_symbols
+from cubuild.release.third_party import licences, loaded_libraries
+from cubuild.ship.checksums import CHECKSUMS, check_names, digests_of, listing
+from cubuild.ship.needs import may_hold_secrets
+from cubuild.verify.binary import Binary, read_binary
+
+
+@dataclass(frozen=True)
+class Made:
+    project: Project
+    plan: Plan
+    toolchain: Toolchain
+    folder: Path  # holds bin/ and lib/
+
+
+def check_artifacts(project: Project) -> None:
+    artifacts = project.file.artifacts
+    for index, name in enumerate(project.file.package.artifacts):
+        if name not in artifacts:
+            where = project.locate("package", "artifacts", index)
+            message = f"package.artifacts: there is no artifact '{name}'"
+            raise InputError(Problem(message, nearest(name, artifacts), where))
+
+
+def assemble(made: Made, scratch: Path, settings: Settings) -> Release:
+    """Only what the plan names is taken, and so never a link to a library of the toolchain."""
+    project, plan, toolchain = made.project, made.plan, made.toolchain
+    products = _chosen(project, plan)
+    shipped = tuple(
+        Shipped(each, read_binary(made.folder / each.output.path, each.output.path))
+        for each in products
+    )
+    check_movable([each.binary for each in shipped], toolchain.target)
+    libraries = [each for each in products if each.kind in ("static", "shared")]
+    headers = public_headers(project, plan, libraries)
+    binaries, symbols = split_symbols(shipped, toolchain.objcopy, scratch, settings.environ)
+    data = dict(_data(made, _with_absorbed(project, plan), settings))
+    exports, others = make_exports(project, plan, toolchain, shipped, headers)
+    own = [each.binary for each in shipped]
+    others |= loaded_libraries([*own, *_libraries_among(others)], toolchain.conan)
+    others |= licences(toolchain.conan, f"share/{project.file.name}/licenses")
+    files = _joined(binaries, data, headers.files, others)
+    loaded = [*own, *_libraries_among({**data, **others})]
+    release = Release(
+        project=project,
+        toolchain=toolchain,
+        debug=settings.debug,
+        epoch=source_date(settings.environ),
+        shipped=shipped,
+        exports=exports,
+        needs=needed_libraries(loaded, files, toolchain),
+        versions=needed_versions(loaded),
+        files=files,
+        symbols=symbols,
+    )
+    return _described(replace(release, files={**files, **consumer_files(release)}), made, settings)
+
+
+def _described(release: Release, made: Made, settings: Settings) -> Release:
+    from cubuild.release.sbom import sbom  # its library is slow to load
+
+    said = process.run([*made.toolchain.cxx, "--version"], env={**settings.environ, "LC_ALL": "C"})
+    digests = digests_of(release.files)
+    origin = Origin(said.stdout.partition("\n")[0], settings.batch, _sources(made), digests)
+    text = manifest(release, origin)
+    papers = {release.manifest_path: text, release.sbom_path: sbom(release, origin, text)}
+    papers[CHECKSUMS] = listing({**digests, **digests_of(papers)})
+    return replace(release, files={**release.files, **papers})
+
+
+def _joined(*parts: Files) -> Files:
+    files: dict[str, Path | bytes] = {}
+    for part in parts:
+        if both := sorted(files.keys() & part.keys()):
+            message = f"a Conan package's file and one of the project's would both be {both[0]}"
+            raise InputError(Problem(message, "rename the project's"))
+        files |= part
+    check_names(files)
+    return files
+
+
+def _chosen(project: Project, plan: Plan) -> list[Product]:
+    """A static library travels only if it was asked for, or if a library that travels uses it."""
+    artifacts, asked = project.file.artifacts, project.file.package.artifacts
+    names = set(asked)
+    for product in reversed(_with_absorbed(project, plan)):  # users come first
+        if not asked or product.kind == "shared":
+            names.add(product.artifact)
+        if product.artifact in names and product.kind in ("static", "shared"):
+            names.update(artifacts[product.artifact].uses)
+    products = [each for each in plan.products if each.artifact in names]
+    if not products:
+        message = "none of the artifacts to be packaged is built for this target"
+        raise InputError(Problem(message, "choose another target", project.locate("package")))
+    return products
+
+
+def _with_absorbed(project: Project, plan: Plan) -> list[Product]:
+    """Those that were asked for, and all that they use."""
+    names = set(project.file.package.artifacts or project.file.artifacts)
+    for product in reversed(plan.products):
+        if product.artifact in names:
+            names.update(project.file.artifacts[product.artifact].uses)
+    return [each for each in plan.products if each.artifact in names]
+
+
+def _data(
+    made: Made, products: Sequence[Product], settings: Settings
+) -> Iterator[tuple[str, Path]]:
+    for copy in dict.fromkeys(copy for product in products for copy in product.data):
+        if may_hold_secrets(copy, settings.reporter):
+            continue
+        yield copy.output.path, made.folder / copy.output.path
+
+
+def _libraries_among(data: Mapping[str, Path]) -> Iterator[Binary]:
+    """A third party's library that travels with them has needs of its own."""
+    for name, path in data.items():
+        if ".so" in path.suffixes:
+            with suppress(InputError):  # it is only named like one
+                yield read_binary(path, name)
+
+
+def _sources(made: Made) -> dict[str, str]:
+    """The user's files that the compilers and the linker read, as they then were."""
+    root, records = made.project.root, load_state(made.folder / "obj/.state").records
+    read = {
+        os.path.normpath(path): digest
+        for record in records.values()
+        for path, digest in record.reads.own.items()
+    }
+    sources = {path: digest for path, digest in read.items() if not path.startswith("build/")}
+    listed = (step.source.path for step in made.plan.steps if step.source)
+    others = [PROJECT_FILE, *filter(os.path.isabs, listed)]
+    return sources | {path: sha256_of(root / path) for path in others}

@@ -1,0 +1,107 @@
+"""The public headers, placed so that every #include among them still works."""
+
+import os
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cubuild.base.errors import InputError, Problem
+from cubuild.cxx.closure import Scanner, SearchPath, Spot
+from cubuild.plan.model import Plan, Product
+from cubuild.project.files import is_header
+from cubuild.project.model import Project
+from cubuild.project.patterns import Tree
+from cubuild.ship.layout import Layout
+
+
+@dataclass(frozen=True)
+class Headers:
+    files: Mapping[str, bytes]  # by path in the package
+    of: Mapping[str, tuple[str, ...]]  # each library's own among them
+    folders: Mapping[str, tuple[str, ...]]  # each library's search path
+
+
+def public_headers(project: Project, plan: Plan, libraries: Sequence[Product]) -> Headers:
+    root, tree, scanner = Spot.at(project.root), Tree(project.root), Scanner()
+    chosen = _chosen(project, tree)
+    routes: dict[tuple[str, str], None] = {}
+    found: dict[str, dict[str, Spot]] = {}
+    search: dict[str, list[Spot]] = {}
+    for library in libraries:
+        folders = _folders(library, plan, tree)
+        names = [path for folder in folders for path in _headers_in(folder, tree)]
+        names = [path for path in names if chosen is None or tree.absolute(path) in chosen]
+        search[library.artifact] = list(map(root.join, folders))
+        starts = list(map(root.join, names))
+        closure = scanner.closure(starts, SearchPath((), tuple(search[library.artifact])), ())
+        routes |= {(root.path, path): None for path in (*folders, *names)}
+        routes |= {(folder.path, name): None for folder, name in closure.found}
+        reached = (*starts, *(folder.join(name) for folder, name in closure.found))
+        found[library.artifact] = {spot.path: spot for spot in reached}
+    spots = {path: spot for each in found.values() for path, spot in each.items()}
+    _check_reached(project, sorted((chosen or set()) - spots.keys()))
+    return _placed(Layout(root.path, routes), spots, found, search)
+
+
+def _placed(
+    layout: Layout,
+    spots: Mapping[str, Spot],
+    found: Mapping[str, Mapping[str, Spot]],
+    search: Mapping[str, Sequence[Spot]],
+) -> Headers:
+    """Below include/, from the deepest folder that holds them all."""
+    holders = {parent for path in spots for parent in map(str, Path(path).parents)}
+    folders = {name: [f.path for f in each if f.path in holders] for name, each in search.items()}
+    tops = [*map(os.path.dirname, spots), *(path for each in folders.values() for path in each)]
+    common = posixpath.commonpath(list(map(layout.place, tops))) if tops else ""
+
+    def place(path: str) -> str:
+        return "include" + layout.place(path).removeprefix(common)
+
+    return Headers(
+        {place(path): Path(spot.real).read_bytes() for path, spot in spots.items()},
+        {name: tuple(map(place, each)) for name, each in found.items()},
+        {name: tuple(dict.fromkeys(map(place, each))) for name, each in folders.items()},
+    )
+
+
+def _folders(library: Product, plan: Plan, tree: Tree) -> list[str]:
+    """A folder that is known only by an absolute path is the machine's, and not the project's."""
+    folders = list(library.include)
+    if not folders:
+        own = (s.source.path for s in plan.steps if s.source and s.artifact == library.artifact)
+        common = os.path.commonpath([os.path.dirname(tree.absolute(path)) for path in own])
+        folders = [common]
+    return [path for path in map(tree.canonical, folders) if not os.path.isabs(path)]
+
+
+def _headers_in(folder: str, tree: Tree) -> Iterator[str]:
+    # What cubuild writes itself travels only if a header of the user's includes it.
+    return filter(is_header, () if tree.is_output(folder) else tree.files_under(folder))
+
+
+def _chosen(project: Project, tree: Tree) -> set[str] | None:
+    patterns = project.file.package.headers
+    chosen: set[str] = set()
+    for index, pattern in enumerate(patterns):
+        paths = [
+            path
+            for match in tree.find(pattern)
+            for path in (tree.files_under(match) if tree.is_folder(match) else [match])
+            if is_header(path)
+        ]
+        if not paths:
+            where = project.locate("package", "headers", index)
+            message = f"package.headers: '{pattern}' matches no header"
+            raise InputError(Problem(message, "patterns start at the project's folder", where))
+        chosen.update(map(tree.absolute, paths))
+    return chosen if patterns else None
+
+
+def _check_reached(project: Project, left_out: Sequence[str]) -> None:
+    if left_out:
+        path = os.path.relpath(left_out[0], project.root)
+        message = f"package.headers: {path} is in no packaged library's `include` folders"
+        remedy = "add its folder to the library's `include`, or leave it out"
+        raise InputError(Problem(message, remedy, project.locate("package", "headers")))

@@ -1,0 +1,115 @@
+"""Two checkouts that differ in all but their sources and lock give the same packages."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from cubuild.base.files import exclusive, staged
+from cubuild.base.report import Reporter
+from cubuild.deps.pinning import files_of, locked_targets
+from tests.helpers import ROOT, cubuild, write
+from tests.rigs.packages import EVERY_FORMAT, files_in, packaged, unpacked
+
+PROJECT = {
+    "cubuild.yaml": """
+        name: steady
+        version: 2.0
+        artifacts:
+          maths: {kind: static, sources: maths/*.cu, include: [maths, ../common], rdc: true}
+          words: {kind: shared, sources: [words/*.cpp, words/*.c]}
+          app: {kind: executable, sources: app.cu, uses: [maths, words], data: table.txt}
+          lines: {kind: fatbin, sources: lines.cu, flags: {cuda: -lineinfo}}
+    """,
+    "../common/common.h": "#define FACTOR 2\n",
+    "maths/maths.cuh": '#include "common.h"\n__device__ int twice(int);\n',
+    "maths/twice.cu": '#include "maths.cuh"\n__device__ int twice(int n) { return FACTOR * n; }\n',
+    # It defines no external symbol, so nvcc would name its private ones after the clock.
+    "maths/private.cu": """
+        #include <cassert>
+        namespace {
+        __global__ void check(int *p) { assert(p); }
+        struct Start { Start() { check<<<1, 1>>>(nullptr); } } start;
+        }
+    """,
+    "words/a.cpp": """
+        #define _GLIBCXX_ASSERTIONS
+        #include <vector>
+        int first(const std::vector<int> &all) { return all[0]; }
+    """,
+    "words/b.cpp": "const char *b() { return __FILE__; }\n",
+    "words/c.cpp": "const char *c() { return __FILE__; }\n",
+    "words/when.c": 'const char *when(void) { return __DATE__ "|" __TIME__ "|" __TIMESTAMP__; }\n',
+    "app.cu": """
+        #include "maths.cuh"
+        static __global__ void apply(int *n) { *n = twice(*n); }
+        int main() { apply<<<1, 1>>>(nullptr); }
+    """,
+    "lines.cu": """
+        #include <cmath>
+        namespace { __device__ __noinline__ float size(float x) { return std::abs(x); } }
+        __global__ void add(float *sum) { atomicAdd(sum, size(*sum)); }
+    """,
+    "table.txt": "1 2 3\n",
+}
+
+
+def other_home(root):
+    """A second CUBUILD_HOME with copies of the lock's files, from which it makes its own tools."""
+    home, usual = ROOT / ".test_cache/another home", Path(os.environ["CUBUILD_HOME"])
+    pieces = (each for target in locked_targets(root).values() for each in target.values())
+    with exclusive(home / "copying", Reporter(), "the second home"):
+        for name in (f"store/{pin.sha256}" for each in pieces for pin in files_of(each)):
+            if not (home / name).exists():
+                with staged(home / name) as copy:
+                    # With dates of their own, as after another download.
+                    shutil.copytree(usual / name, copy, symlinks=True, copy_function=shutil.copy)
+    return home
+
+
+@pytest.mark.parametrize(
+    "choice",
+    ["jetson", "thor-jp7.0", "thor-jp7.0 --debug"],
+)
+def test_two_checkouts_give_identical_packages(choice, tmp_path):
+    target = ("-t", *choice.split())
+    options, epoch = (*target, *EVERY_FORMAT), {"SOURCE_DATE_EPOCH": "1700000000"}
+    first = write(tmp_path / "one/checkout", PROJECT)
+    expected = packaged(first, *options, "-j1", env=epoch)
+
+    second = tmp_path / "the second/and longer/copy"
+    write(second, {**PROJECT, "cubuild.lock": (first / "cubuild.lock").read_bytes()})
+    for path in second.parent.rglob("*"):
+        os.utime(path, (1e9, 1e9))
+        path.chmod(0o700)
+    env = {
+        "CUBUILD_HOME": other_home(second),
+        "CUBUILD_CACHE_DIR": tmp_path / "objects",
+        "TZ": "NZST-12",
+        **epoch,
+    }
+    # A history: an ordinary build, then an edit and a file that are packaged and taken back.
+    project = (second / "cubuild.yaml").read_bytes()
+    only_words = "name: steady\nartifacts: {words: {kind: shared, sources: words/*.c*}}"
+    edits = {"words/b.cpp": "int b;", "words/extra.cpp": "int extra;", "cubuild.yaml": only_words}
+    write(second, edits)
+    cubuild("cross", *target, cwd=second, env=env)
+    packaged(second, *target, env=env)
+    (second / "words/extra.cpp").unlink()
+    write(second, {"words/b.cpp": PROJECT["words/b.cpp"], "cubuild.yaml": project})
+    found = packaged(second, *options, "-j3", "--locked", "--offline", env=env, umask=0o077)
+
+    ours, theirs = (
+        files_in(unpacked(tmp_path / name, made["tar"], made["symbols"]))
+        for name, made in (("expected", expected), ("found", found))
+    )
+    assert [name for name in ours if ours[name].read_bytes() != theirs[name].read_bytes()] == []
+    assert found["checksums"].read_text() == expected["checksums"].read_text()
+    assert len(found["checksums"].read_text().splitlines()) == 7
+    words = ours["lib/libwords.so"].read_bytes()
+    assert b"Nov 14 2023|22:13:20|Tue Nov 14 22:13:20 2023" in words
+    assert b"words/b.cpp" in words and b".batches" not in words
+    for name, path in ours.items():
+        assert not any(bytes(p) in path.read_bytes() for p in (tmp_path, ROOT)), name
+    assert not (second / "build/.cubuild/home").is_symlink()
