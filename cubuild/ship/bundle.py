@@ -21,6 +21,7 @@ from cubuild.ship.model import FileSet
 from cubuild.ship.needs import find_needs
 from cubuild.ship.quoting import tracking_name
 from cubuild.ship.relocate import Relocation, relocate
+from cubuild.ship.third_party import third_party
 from cubuild.targets.libraries import catalogue
 from cubuild.targets.model import Target
 from cubuild.targets.resolve import tegra_sms
@@ -37,16 +38,18 @@ def bundle_files(project: Project, plan: Plan, target: Target, settings: Setting
     needs = find_needs(project, plan, settings.reporter)
     moved = relocate(plan, needs, str(project.root))
     local = {moved.layout.place(path): file for path, file in needs.files.items()}
-    check_names(local)
+    carried = third_party(project, plan, target, settings)
+    check_names({**local, **carried.files})
     rules = make_rules(plan, moved)
     context = {**_context(project, plan, moved), "target": target, "debug": settings.debug}
     batches = batched(plan, moved, project.root) if settings.batch else None
-    context |= {"batches": batches, "source_count": len(local)}
+    context |= {"batches": batches, "source_count": len(local), "third_party": carried}
+    rows = (*_file_rows(plan, moved), *carried.rows)
     texts = {
         **_render({**context, "sections": rules.sections}),
         **rules.lists,
         **{moved.path(text.output): text.content for text in plan.texts},
-        "generated/files.txt": "".join("\t".join(row) + "\n" for row in _file_rows(plan, moved)),
+        "generated/files.txt": "".join("\t".join(row) + "\n" for row in rows),
     }
     if len(project.root.parts) > 2 and any(project.root.as_posix() in t for t in texts.values()):
         settings.reporter.warning(f"a define or a test names {project.root}, which travels as text")
@@ -54,7 +57,7 @@ def bundle_files(project: Project, plan: Plan, target: Target, settings: Setting
     if batches:
         generated |= _batch_files(batches, {"Makefile": generated["Makefile"], **_code(moved)})
     folders = tuple(place for place in moved.layout.places if place not in local)
-    return FileSet({**local, **generated}, folders)
+    return FileSet({**local, **carried.files, **generated}, folders)
 
 
 def with_checksums(content: FileSet) -> FileSet:
