@@ -22,7 +22,7 @@ from cubuild.release.manifest import Origin, manifest
 from cubuild.release.model import Files, Release, Shipped
 from cubuild.release.needs import check_movable, needed_libraries, needed_versions
 from cubuild.release.symbols import split_symbols
-from cubuild.release.third_party import licences, loaded_libraries
+from cubuild.release.third_party import loaded_libraries
 from cubuild.ship.checksums import CHECKSUMS, check_names, digests_of, listing
 from cubuild.ship.needs import may_hold_secrets
 from cubuild.verify.binary import Binary, read_binary
@@ -61,7 +61,7 @@ def assemble(made: Made, scratch: Path, settings: Settings) -> Release:
     exports, others = make_exports(project, plan, toolchain, shipped, headers)
     own = [each.binary for each in shipped]
     others |= loaded_libraries([*own, *_libraries_among(others)], toolchain.conan)
-    others |= licences(toolchain.conan, f"share/{project.file.name}/licenses")
+    others |= toolchain.conan.licenses if toolchain.conan else {}
     files = _joined(binaries, data, headers.files, others)
     loaded = [*own, *_libraries_among({**data, **others})]
     release = Release(
@@ -71,7 +71,7 @@ def assemble(made: Made, scratch: Path, settings: Settings) -> Release:
         epoch=source_date(settings.environ),
         shipped=shipped,
         exports=exports,
-        needs=needed_libraries(loaded, files, toolchain),
+        needs=needed_libraries(loaded, exports, files, toolchain),
         versions=needed_versions(loaded),
         files=files,
         symbols=symbols,

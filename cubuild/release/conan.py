@@ -3,11 +3,10 @@
 Conan's own cache archives hold times and random folder names, and it forbids rewriting them.
 """
 
+from cubuild.deps.conan.profile import ARCHITECTURES
 from cubuild.release.consumers import render
 from cubuild.release.model import Files, Release
 from cubuild.release.names import conan_version, package_name
-
-_ARCHITECTURES = {"x86_64": "x86_64", "aarch64": "armv8", "arm": "armv7hf"}
 
 
 def conan_files(release: Release) -> Files:
@@ -33,7 +32,7 @@ def _profile(release: Release, name: str) -> str:
     lines = (
         "[settings]",
         "os=Linux",
-        f"arch={_ARCHITECTURES[target.cpu]}",
+        f"arch={ARCHITECTURES[target.cpu]}",
         f"{name}/*:build_type={'Debug' if release.debug else 'Release'}",
         "[options]",
         f"{name}/*:cuda={target.cuda}",

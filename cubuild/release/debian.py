@@ -50,7 +50,8 @@ def check_debian(project: Project) -> None:
 def make_debs(release: Release) -> tuple[Deb, Deb]:
     """The package, and that of its symbols."""
     name, spec = package_name(release.project), release.project.file.package
-    revision = re.sub(r"[^a-z0-9]+", ".", release.variant.lower()).strip(".") or "target"
+    in_ascii = release.variant.encode("punycode").decode().lower()
+    revision = re.sub(r"[^a-z0-9]", ".", in_ascii).strip(".")
     version = f"{debian_version(release.project)}-1+{revision}"
     prefix = f"opt/{name}"
     common = {

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +13,8 @@ from cubuild.project.files import is_header
 from cubuild.project.model import Project
 from cubuild.project.patterns import Tree
 from cubuild.ship.layout import Layout
+
+Placing = Callable[[str], str]  # from a file or folder of this machine to its path in the package
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ def public_headers(project: Project, plan: Plan, libraries: Sequence[Product]) -
     root, tree, scanner = Spot.at(project.root), Tree(project.root), Scanner()
     chosen = _chosen(project, tree)
     routes: dict[tuple[str, str], None] = {}
+    includes: dict[tuple[str, str], None] = {}
     found: dict[str, dict[str, Spot]] = {}
     search: dict[str, list[Spot]] = {}
     for library in libraries:
@@ -36,34 +39,46 @@ def public_headers(project: Project, plan: Plan, libraries: Sequence[Product]) -
         starts = list(map(root.join, names))
         closure = scanner.closure(starts, SearchPath((), tuple(search[library.artifact])), ())
         routes |= {(root.path, path): None for path in (*folders, *names)}
-        routes |= {(folder.path, name): None for folder, name in closure.found}
+        includes |= {(folder.path, name): None for folder, name in closure.found}
         reached = (*starts, *(folder.join(name) for folder, name in closure.found))
         found[library.artifact] = {spot.path: spot for spot in reached}
     spots = {path: spot for each in found.values() for path, spot in each.items()}
     _check_reached(project, sorted((chosen or set()) - spots.keys()))
-    return _placed(Layout(root.path, routes), spots, found, search)
-
-
-def _placed(
-    layout: Layout,
-    spots: Mapping[str, Spot],
-    found: Mapping[str, Mapping[str, Spot]],
-    search: Mapping[str, Sequence[Spot]],
-) -> Headers:
-    """Below include/, from the deepest folder that holds them all."""
     holders = {parent for path in spots for parent in map(str, Path(path).parents)}
-    folders = {name: [f.path for f in each if f.path in holders] for name, each in search.items()}
-    tops = [*map(os.path.dirname, spots), *(path for each in folders.values() for path in each)]
-    common = posixpath.commonpath(list(map(layout.place, tops))) if tops else ""
-
-    def place(path: str) -> str:
-        return "include" + layout.place(path).removeprefix(common)
-
+    searched = {name: [f.path for f in each if f.path in holders] for name, each in search.items()}
+    tops = {path for each in searched.values() for path in each}
+    routes |= includes
+    place = _merged(tops, spots, includes) or _as_they_lie(Layout(root.path, routes), tops, spots)
     return Headers(
         {place(path): Path(spot.real).read_bytes() for path, spot in spots.items()},
         {name: tuple(map(place, each)) for name, each in found.items()},
-        {name: tuple(dict.fromkeys(map(place, each))) for name, each in folders.items()},
+        {name: tuple(dict.fromkeys(map(place, each))) for name, each in searched.items()},
     )
+
+
+def _merged(
+    folders: Collection[str], headers: Collection[str], includes: Collection[tuple[str, str]]
+) -> Placing | None:
+    """All folders as one, if no two headers then meet and every #include finds the same file."""
+
+    def place(path: str) -> str:
+        top = min((f for f in folders if Path(path).is_relative_to(f)), key=len, default=None)
+        return f"include{path.removeprefix(top)}" if top else ""
+
+    places = set(map(place, headers))
+    still_works = all(
+        posixpath.normpath(f"{place(folder)}/{name}") == place(os.path.normpath(f"{folder}/{name}"))
+        for folder, name in includes
+    )
+    return place if still_works and len(places - {""}) == len(headers) else None
+
+
+def _as_they_lie(layout: Layout, folders: Collection[str], headers: Collection[str]) -> Placing:
+    """From the deepest folder that holds them all."""
+    common = posixpath.commonpath(
+        [layout.place(p) for p in (*folders, *map(os.path.dirname, headers))]
+    )
+    return lambda path: "include" + layout.place(path).removeprefix(common)
 
 
 def _folders(library: Product, plan: Plan, tree: Tree) -> list[str]:

@@ -32,13 +32,6 @@ def loaded_libraries(binaries: Sequence[Binary], conan: Deployed | None) -> dict
     return found
 
 
-def licences(conan: Deployed | None, folder: str) -> Iterator[tuple[str, Path]]:
-    for package in conan.contents.packages if conan else ():
-        for path in package.licenses:
-            assert conan
-            yield f"{folder}/{package.name}/{path.partition('/licenses/')[2]}", conan.folder / path
-
-
 def carry(
     library: FoundLibrary, conan: Deployed, included: Collection[str], is_static: bool
 ) -> Carried:

@@ -330,7 +330,7 @@ def test_conan_packages_that_the_project_uses_travel_with_it(tmp_path, host_tool
     top = unpacked(tmp_path / "received", made["tar"])
     run(top / "bin/app", status=40)
     assert not any(path.is_symlink() for path in top.rglob("*"))
-    assert (top / "share/sum/licenses/fixed/LICENSE").read_text() == "Free."
+    assert (top / "share/licenses/fixed/LICENSE").read_text() == "Free."
     assert '"pkg:conan/loaded@1.0?rrev=' in made["sbom"].read_text()
     lists = CONSUMER["CMakeLists.txt"].replace("Fog_Lamp", "sum").replace("fog", "sum")
     user = write(tmp_path / "user", {"main.cpp": sources["main.cpp"], "CMakeLists.txt": lists})

@@ -130,10 +130,14 @@ def headers_of(root, head="name: fog", include="", files=None):
     return public_headers(project, plan, plan.products)
 
 
-def test_headers_keep_their_places_and_never_name_the_checkout(tmp_path):
+def test_header_folders_merge_where_they_can_and_never_name_the_checkout(tmp_path):
     files = {"api/a.h": '#include "b.h"', "api/notes.txt": "", "../common/b.h": "", "src/c.h": ""}
     found = headers_of(tmp_path / "checkout", include="api, ../common, /usr/include", files=files)
-    assert sorted(found.files) == ["include/common/b.h", "include/project/api/a.h"]
+    assert sorted(found.files) == ["include/a.h", "include/b.h"]
+    assert found.folders == {"lib": ("include",)}
+    found = headers_of(tmp_path / "checkout", include="api, ../common", files={"api/b.h": ""})
+    apart = ["include/common/b.h", "include/project/api/a.h", "include/project/api/b.h"]
+    assert sorted(found.files) == apart
     assert found.folders == {"lib": ("include/project/api", "include/common")}
     assert list(headers_of(tmp_path / "checkout").files) == ["include/c.h"]
 
