@@ -1,0 +1,121 @@
+"""What the actions share: rendering a plan's step for SCons's files, and running it."""
+
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+from SCons.Action import FunctionAction
+from SCons.Util import flatten, is_List
+
+from cubuild import __version__
+from cubuild.base import process
+from cubuild.base.causes import explain
+from cubuild.base.errors import InputError, Problem
+from cubuild.base.files import remove
+from cubuild.deps.model import Toolchain
+from cubuild.engine.stamp import TOOL_VARIABLES
+from cubuild.plan.model import Arg, File
+from cubuild.plan.render import Renderer, bind
+from cubuild.plan.safety import LIVE_IN_QUOTES, cannot_take, first_of
+from cubuild.scons.session import KEY, TOOLS, Session, as_scons_error
+from cubuild.scons.variables import Variables
+
+
+@dataclass(frozen=True)
+class Work:
+    toolchain: Toolchain
+    commands: tuple[list[str], ...]
+    # Files that exist only while the commands run; those with a text are written first.
+    temporary: Mapping[str, str] = field(default_factory=dict)
+
+
+class PlanAction(FunctionAction):  # type: ignore[misc]
+    def __init__(self, variable: str, flags: str) -> None:
+        super().__init__(self._execute, {"strfunction": self._describe})
+        self.variable, self._flags = variable, flags
+
+    def work(self, given: Variables, *, for_signature: bool = False) -> Work:
+        raise NotImplementedError
+
+    def finish(self, given: Variables, work: Work) -> None:
+        """After the commands have succeeded."""
+
+    def get_presig(self, target: Any, source: Any, env: Any, executor: Any = None) -> bytes:
+        if not is_List(target):  # Configure asks with stand-ins, to name its test files
+            target, source = [env.File("conftest")], [env.File("conftest.c")]
+        with as_scons_error():
+            work = self.work(Variables(env, target, source), for_signature=True)
+        toolchain, environ = work.toolchain, _environ(env)
+        tools = [(s.st_size, s.st_mtime) for s in map(os.stat, _programs(work))]
+        variables = sorted(item for item in environ.items() if item[0].startswith(TOOL_VARIABLES))
+        audited = toolchain.target.cpu, toolchain.target.abi, toolchain.target.cuda
+        facts = __version__, toolchain.nvcc_version, tools, variables, audited
+        return ascii((facts, work.commands, work.temporary)).encode()
+
+    def _describe(self, target: Any, source: Any, env: Any) -> str:
+        if short := env.subst(f"${self.variable}STR", target=target, source=source):
+            return str(short)
+        with as_scons_error():
+            return "\n".join(map(shlex.join, self.work(Variables(env, target, source)).commands))
+
+    def _execute(self, target: Any, source: Any, env: Any) -> int:
+        given, session = Variables(env, target, source), env[KEY]
+        output = session.top / str(target[0])
+        with as_scons_error(), ExitStack() as undo:
+            work = self.work(given)
+            remove(output)
+            with ExitStack() as on_failure:
+                on_failure.callback(remove, output)
+                for name, text in work.temporary.items():
+                    undo.callback(remove, session.top / name)
+                    (session.top / name).write_text(text, "utf-8")
+                for argv in work.commands:
+                    if status := _run(argv, session, _environ(env)):
+                        return status
+                self.finish(given, work)
+                on_failure.pop_all()
+        return 0
+
+
+def path_of(node: Any) -> str:
+    return str(node.rfile())
+
+
+def render(
+    argv: Sequence[Arg], places: Mapping[File, list[str]], toolchain: Toolchain, given: Variables
+) -> list[str]:
+    tools = {tool: given.words(f"${tool.name}") for tool in TOOLS}
+    placed: list[Arg] = []
+    for arg in argv:
+        paths = places.get(arg) if isinstance(arg, File) else None
+        placed += [arg] if paths is None else [File("project", path) for path in paths]
+    return Renderer(bind(toolchain) | tools, "").argv(placed)
+
+
+def check_for_nvcc(*paths: str) -> None:
+    for path in paths:
+        if bad := first_of(LIVE_IN_QUOTES, path):
+            raise InputError(Problem(cannot_take(path, bad), "rename or move it"))
+
+
+def _programs(work: Work) -> list[str]:
+    toolchain = work.toolchain
+    programs = (tool[0] for tool in (toolchain.nvcc, toolchain.cxx, toolchain.cc, toolchain.ar))
+    return [program for program in programs if os.path.isfile(program)]
+
+
+def _environ(env: Any) -> dict[str, str]:
+    """SCons allows a list for a search path."""
+    return {name: os.pathsep.join(map(str, flatten(value))) for name, value in env["ENV"].items()}
+
+
+def _run(argv: list[str], session: Session, environ: Mapping[str, str]) -> int:
+    done = process.run(argv, env=environ, cwd=session.top)
+    reporter, said = session.settings.reporter, done.stdout + done.stderr
+    reporter.output(said)
+    for cause in explain(said, done.status) if done.status else ():
+        reporter.status(f"note: {cause}")
+    return done.status

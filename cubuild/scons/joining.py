@@ -1,0 +1,144 @@
+"""The action behind Program, StaticLibrary and SharedLibrary."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from cubuild.base.errors import FailedError, InputError
+from cubuild.base.files import remove
+from cubuild.deps.model import Toolchain
+from cubuild.plan.model import Plan, Step
+from cubuild.project.model import Flags, Kind, Source
+from cubuild.scons.actions import PlanAction, Work, check_for_nvcc, path_of, render
+from cubuild.scons.session import KEY, Session
+from cubuild.scons.variables import Variables, read_artifact, uses_of
+from cubuild.verify.audit import check_link
+from cubuild.verify.binary import read_binary
+
+_ANY_CUDA = Source("any.cu", "cuda")  # its object stands for whatever SCons links
+
+
+class Join(PlanAction):
+    """An archive or a link, after a device link if one is due."""
+
+    def __init__(self, variable: str, kind: Kind, flags: str) -> None:
+        super().__init__(variable, flags)
+        self._kind: Kind = kind
+
+    def work(self, given: Variables, *, for_signature: bool = False) -> Work:
+        env, output = given.env, str(given.targets[0])
+        inputs, libraries = list(map(path_of, given.sources)), _libraries(given)
+        # Only the files can say what is relocatable, and their content is in the signature anyway.
+        relocatable = [] if for_signature else self._relocatable(given, libraries)
+        used = (name for node in _made_here(given, libraries) for name in uses_of(node.env))
+        keys = {"kind": self._kind, "uses": list(dict.fromkeys((*uses_of(env), *used)))}
+        keys |= {"device_link": env.get("CUBUILD_DEVICE_LINK", False)} if self._is_archive else {}
+        artifact = read_artifact({**keys, "rdc": for_signature or bool(relocatable)})
+        toolchain = env[KEY].toolchain(env[KEY].plan(artifact, _ANY_CUDA).libraries)
+        flags = (*given.flags(self._flags), *self._run_paths(given, libraries, toolchain))
+        plan: Plan = env[KEY].plan(
+            msgspec.structs.replace(artifact, flags=Flags(link=flags)), _ANY_CUDA
+        )
+        compile_, *device_links, last = plan.steps
+        linked = f"{output}.dlink.o"
+        places = {last.output: [output], **{step.output: [linked] for step in device_links}}
+
+        def command(step: Step, objects: list[str]) -> list[str]:
+            argv = render(step.argv, {**places, compile_.output: objects}, toolchain, given)
+            planned, real = (os.path.basename(path) for path in (last.output.path, output))
+            return [word.replace(f",{planned}", f",{real}") for word in argv]  # the soname
+
+        if relocatable and device_links:
+            check_for_nvcc(linked, *relocatable)
+        commands = (*(command(step, relocatable) for step in device_links), command(last, inputs))
+        return Work(toolchain, commands, {linked: ""} if device_links else {})
+
+    def finish(self, given: Variables, work: Work) -> None:
+        session: Session = given.env[KEY]
+        name, toolchain = str(given.targets[0]), work.toolchain
+        if not self._is_archive:
+            folder = session.top / _libraries_folder(name)
+            remove(folder)
+            for library in toolchain.local_libraries:
+                folder.mkdir(exist_ok=True)
+                (folder / library.name).symlink_to(library)
+        shared = [session.top / path_of(node) for node in _shared(given, _libraries(given))]
+        beside = [*shared, *(path.resolve() for path in shared)]
+        environ = session.settings.environ
+        findings = check_link(session.top / name, name, toolchain, beside, environ=environ)
+        for finding in findings:
+            if finding.severity == "warning":
+                session.settings.reporter.warning(str(finding.problem))
+        if errors := [finding.problem for finding in findings if finding.severity == "error"]:
+            raise FailedError(*errors)
+
+    @property
+    def _is_archive(self) -> bool:
+        return self._kind == "static"
+
+    def _relocatable(self, given: Variables, libraries: Sequence[Any]) -> list[str]:
+        paths = dict.fromkeys(map(path_of, (*given.sources, *libraries)))
+        return [path for path in paths if _needs_device_link(path)]
+
+    def _run_paths(
+        self, given: Variables, libraries: Sequence[Any], toolchain: Toolchain
+    ) -> list[str]:
+        """The plan expects ../lib, but an SConstruct puts its libraries where it likes."""
+        output = given.targets[0]
+        folders = [node.dir.abspath for node in _shared(given, libraries) if node.is_derived()]
+        folders += [_libraries_folder(output.abspath)] if toolchain.local_libraries else []
+        relative = (os.path.relpath(folder, output.dir.abspath) for folder in folders)
+        return [
+            w for each in dict.fromkeys(relative) for w in ("-Xlinker", f"-rpath=$ORIGIN/{each}")
+        ]
+
+
+def with_libraries_folder(target: list[Any], source: list[Any], env: Any) -> tuple[Any, Any]:
+    """An emitter, so that `scons -c` takes the links to fetched libraries too."""
+    env.Clean(target[0], env.fs.Entry(_libraries_folder(target[0].abspath)))
+    return target, source
+
+
+def _libraries_folder(output: str) -> str:
+    return f"{output}.cubuild-libs"
+
+
+def _libraries(given: Variables) -> list[Any]:
+    """What SCons found for LIBS, without the archives that the linker passes over."""
+    found = given.targets[0].implicit or ()
+    paths = {node.abspath for node in found}
+    return [
+        node
+        for node in found
+        if _is_shared(node)
+        or (node.name.endswith(".a") and f"{node.abspath.removesuffix('.a')}.so" not in paths)
+    ]
+
+
+def _is_shared(node: Any) -> bool:
+    return bool(node.name.endswith(".so") or ".so." in node.name)
+
+
+def _shared(given: Variables, libraries: Sequence[Any]) -> list[Any]:
+    return list(filter(_is_shared, (*given.sources, *libraries)))
+
+
+def _made_here(given: Variables, libraries: Sequence[Any]) -> Iterator[Any]:
+    """The objects and libraries behind a link, at any depth, that cubuild's builders make."""
+    pending, seen = [*given.sources, *libraries], set()
+    for node in pending:
+        if node not in seen and node.env is not None and KEY in node.env:
+            seen.add(node)
+            pending += node.sources
+            yield node
+
+
+def _needs_device_link(path: str) -> bool:
+    try:
+        binary = read_binary(Path(path), path)
+    except InputError:  # a linker script or LTO bitcode, say, which is the linker's to judge
+        return False
+    return binary.kind in ("object", "static") and binary.needs_device_link

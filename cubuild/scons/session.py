@@ -1,0 +1,99 @@
+"""One environment's target, and the toolchains and plans that follow from it."""
+
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+from SCons.Errors import UserError
+
+from cubuild.api.targeting import find_target
+from cubuild.base.errors import CubuildError, Problem, UnavailableError
+from cubuild.base.report import Reporter
+from cubuild.base.settings import Settings
+from cubuild.deps.model import Toolchain
+from cubuild.deps.toolchain import resolve_toolchain
+from cubuild.plan.commands import make_plan
+from cubuild.plan.model import Plan, Var
+from cubuild.project.load import load_project
+from cubuild.project.model import (
+    PROJECT_FILE,
+    Artifact,
+    ArtifactFiles,
+    Project,
+    ProjectFile,
+    Source,
+)
+from cubuild.project.rules import with_canonical_uses
+from cubuild.targets.libraries import catalogue
+from cubuild.targets.rules import check_standards
+
+KEY = "CUBUILD_SESSION"
+TOOLS = tuple(map(Var, ("NVCC", "CXX", "CC", "AR")))  # construction variables too
+ARTIFACT = "this target"  # as errors name it
+
+
+class Session:
+    """A cubuild.yaml beside the SConstruct is optional, and gives `targets` and `requires`."""
+
+    def __init__(self, top: Path, target: str, settings: Settings) -> None:
+        if sys.platform != "linux":
+            raise UnavailableError(Problem("cubuild compiles only on Linux", "build under WSL"))
+        self.top, self.settings = top, settings
+        self._project = load_project(top) if (top / PROJECT_FILE).exists() else None
+        self.target = find_target(target, self._project, settings)
+        self._catalogue = catalogue(self._project)
+        self._toolchains: dict[frozenset[str], Toolchain] = {}
+        self._lock = threading.Lock()
+
+    def toolchain(self, libraries: Sequence[str]) -> Toolchain:
+        key = frozenset(libraries) | {"cudart"}
+        with self._lock:
+            if key not in self._toolchains:
+                found = resolve_toolchain(self.target, sorted(key), self.settings, self.top)
+                self._toolchains[key] = found
+            return self._toolchains[key]
+
+    def plan(self, artifact: Artifact, source: Source) -> Plan:
+        """What cubuild would do for a project of just this artifact."""
+        file = self._project.file if self._project else ProjectFile(name="scons", artifacts={})
+        file = with_canonical_uses(msgspec.structs.replace(file, artifacts={ARTIFACT: artifact}))
+        project, files = Project(self.top, file, {}), {ARTIFACT: ArtifactFiles((source,), ())}
+        check_standards(project, self.toolchain(()).target)
+        return make_plan(project, files, self._catalogue, debug=self.settings.debug)
+
+
+class Messages(Reporter):
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+
+    def note(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self.status(f"note: {text}")
+
+    def status(self, text: str) -> None:
+        self.output(f"cubuild: {text}\n")
+
+    def warning(self, text: str) -> None:
+        self.status(f"warning: {text}")
+
+    def output(self, text: str) -> None:
+        sys.stderr.write(text)
+
+
+@contextmanager
+def as_scons_error() -> Iterator[None]:
+    """SCons prints a traceback for any error but its own."""
+    try:
+        yield
+    except CubuildError as error:
+        # A position with no line stands for construction variables, which are in no project file.
+        problems = (
+            each if each.position and each.position.line else replace(each, position=None)
+            for each in error.problems
+        )
+        raise UserError("\n".join(map(str, problems))) from None

@@ -1,0 +1,83 @@
+"""Sets up a construction environment for a target."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import SCons.Environment
+from SCons.Action import Action
+from SCons.Defaults import SharedObjectEmitter, StaticObjectEmitter
+from SCons.Script import GetOption
+from SCons.Tool import CScanner, SourceFileScanner, createObjBuilders
+from SCons.Util import CLVar
+
+from cubuild.base.report import Reporter
+from cubuild.base.settings import Settings
+from cubuild.plan.render import bind
+from cubuild.scons.compiling import Compile
+from cubuild.scons.joining import Join, with_libraries_folder
+from cubuild.scons.projects import cubuild_project
+from cubuild.scons.session import KEY, TOOLS, Messages, Session, as_scons_error
+
+# SCons leaves a tool out if its program is not installed, but the toolchain may be a fetched one.
+_BASE_TOOLS = {"CCCOM": "cc", "CXXCOM": "cxx", "ARCOM": "ar", "LINKCOM": "gnulink"}
+_LIBRARIES = "$__RPATH $_LIBDIRFLAGS $_LIBFLAGS"
+# The variable that holds each of SCons's commands, and the flags that SCons would give it.
+_COMMANDS = (
+    Compile("NVCCCOM", "cuda", "$NVCCFLAGS"),
+    Compile("CXXCOM", "cxx", "$CXXFLAGS $CCFLAGS"),
+    Compile("SHCXXCOM", "cxx", "$SHCXXFLAGS $SHCCFLAGS"),
+    Compile("CCCOM", "c", "$CFLAGS $CCFLAGS"),
+    Compile("SHCCCOM", "c", "$SHCFLAGS $SHCCFLAGS"),
+    Join("ARCOM", "static", ""),
+    Join("LINKCOM", "executable", f"$LINKFLAGS {_LIBRARIES}"),
+    Join("SHLINKCOM", "shared", f"$SHLINKFLAGS $__SHLIBVERSIONFLAGS {_LIBRARIES}"),
+    Join("LDMODULECOM", "shared", f"$LDMODULEFLAGS $__LDMODULEVERSIONFLAGS {_LIBRARIES}"),
+)
+
+
+def Environment(
+    target: str = "host", *, debug: bool = False, settings: Settings | None = None, **variables: Any
+) -> Any:
+    """A new SCons environment that builds for `target`."""
+    env = SCons.Environment.Environment(**variables)
+    generate(env, target, debug=debug, settings=settings)
+    return env
+
+
+def generate(
+    env: Any, target: str = "host", *, debug: bool = False, settings: Settings | None = None
+) -> None:
+    """Makes an existing environment build for `target`. Its compilers are replaced."""
+    settings = settings or Settings()
+    if type(settings.reporter) is Reporter:
+        settings = replace(settings, reporter=Messages())
+    settings = replace(settings, debug=debug or settings.debug)
+    for command, name in _BASE_TOOLS.items():
+        if command not in env:
+            env.Tool(name)
+    with as_scons_error():
+        env[KEY] = session = Session(Path(env.Dir("#").abspath), target, settings)
+        if not (GetOption("clean") or GetOption("help")):  # neither is worth a download
+            bound = bind(session.toolchain(()))
+            for tool in TOOLS:
+                env[tool.name] = [word.replace("$", "$$") for word in bound[tool]]
+    env["CUBUILD_TARGET"] = session.target.name
+    env["CUBUILD_VARIANT"] = session.target.name + "-debug" * settings.debug
+    env.Replace(**{command.variable: command for command in _COMMANDS})
+    # The archive command writes the index, and all code is position-independent.
+    env.Replace(RANLIBCOM="", STATIC_AND_SHARED_OBJECTS_ARE_THE_SAME=1)
+    for emitters in ("PROGEMITTER", "SHLIBEMITTER", "LDMODULEEMITTER"):
+        env.AppendUnique(**{emitters: [with_libraries_folder]})
+    env["NVCCFLAGS"] = CLVar(env.get("NVCCFLAGS", ""))
+    _add_cuda_sources(env)
+    env.AddMethod(cubuild_project, "CubuildProject")
+
+
+def _add_cuda_sources(env: Any) -> None:
+    emitters = StaticObjectEmitter, SharedObjectEmitter
+    for builder, emitter in zip(createObjBuilders(env), emitters, strict=True):
+        builder.add_action(".cu", Action("$NVCCCOM"))
+        builder.add_emitter(".cu", emitter)
+    for suffix in (".cu", ".cuh"):
+        SourceFileScanner.add_scanner(suffix, CScanner)

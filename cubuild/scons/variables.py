@@ -1,0 +1,87 @@
+"""Reads construction variables as the keys of an artifact."""
+
+import json
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from msgspec import inspect
+from SCons.Defaults import processDefines
+from SCons.Scanner import FindPathDirs
+from SCons.Util import flatten
+
+from cubuild.base.errors import InputError
+from cubuild.project.document import parse_document
+from cubuild.project.model import Artifact
+from cubuild.project.reader import Reader
+
+# How a string had to be written to get through SCons's shell. Neither is a useful macro as it is.
+_SHELL_STRING = re.compile(r"""\\"(.*)\\"|'"(.*)"\'""")
+
+
+@dataclass(frozen=True)
+class Variables:
+    """An environment as one action sees it."""
+
+    env: Any
+    targets: Sequence[Any]
+    sources: Sequence[Any]
+
+    def words(self, text: str) -> tuple[str, ...]:
+        lines = self.env.subst_list(text, target=self.targets, source=self.sources)
+        return tuple(str(word) for line in lines for word in line)
+
+    def flags(self, text: str) -> tuple[str, ...]:
+        return tuple(piece for word in self.words(text) for piece in _unquoted(word))
+
+    def include(self) -> tuple[str, ...]:
+        """With a VariantDir, both its folder and the one that it stands for."""
+        find = FindPathDirs("CPPPATH")
+        folders = find(self.env, self.targets[0].cwd, self.targets, self.sources)
+        both = (each for folder in folders for each in (folder, folder.srcnode()))
+        return tuple(dict.fromkeys(each.get_internal_path() for each in both))
+
+    def defines(self) -> list[str]:
+        def expanded(text: str) -> str:
+            return str(self.env.subst(text, 1, self.targets, self.sources)).replace("$$", "$")
+
+        defines = processDefines(self.env.get("CPPDEFINES") or [])
+        pairs = (expanded(each).partition("=") for each in defines)
+        return [name + equals + _plain_string(value) for name, equals, value in pairs if name]
+
+
+def uses_of(env: Any) -> list[str]:
+    return [name for each in flatten(env.get("CUBUILD_USES") or []) for name in str(each).split()]
+
+
+def read_artifact(keys: Mapping[str, object]) -> Artifact:
+    """Checked, and put in its usual spelling, as if it stood in a project file."""
+    return _read(json.dumps({"sources": "any.cu", **keys}, ensure_ascii=False, default=str))
+
+
+@cache
+def _read(text: str) -> Artifact:
+    reader, node = Reader(""), parse_document(text.encode(), "a construction variable")
+    assert node
+    artifact: Artifact = reader.read(node, inspect.type_info(Artifact))
+    if reader.problems:
+        raise InputError(*(replace(problem, position=None) for problem in reader.problems))
+    return artifact
+
+
+def _plain_string(value: str) -> str:
+    quoted = _SHELL_STRING.fullmatch(value)
+    return f'"{quoted[1] or quoted[2] or ""}"' if quoted else value
+
+
+def _unquoted(word: str) -> list[str]:
+    """SCons quotes a flag only if it holds a space, so users quote the others themselves."""
+    if " " in word or "\t" in word:
+        return [word]
+    try:
+        return shlex.split(word)
+    except ValueError:  # a lone quote is part of a name
+        return [word]
