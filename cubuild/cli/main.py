@@ -1,12 +1,19 @@
 """The command group. Each command is the `command` of the module with its name."""
 
 import pkgutil
+import sys
+from collections.abc import Sequence
 from importlib import import_module
+from itertools import takewhile
+from typing import Any, NoReturn
 
 import click
 
 from cubuild import __version__
+from cubuild.base.errors import InputError, Problem, nearest
 from cubuild.cli import commands
+from cubuild.cli.completion import complete_targets
+from cubuild.cli.options import INTERRUPTED, fail
 
 
 def _modules() -> dict[str, str]:
@@ -22,7 +29,32 @@ class _LazyGroup(click.Group):
         if not (module := _modules().get(cmd_name)):
             return None
         command: click.Command = import_module(f"{commands.__name__}.{module}").command
+        complete_targets(command)
         return command
+
+    def main(self, args: Sequence[str] | None = None, *more: Any, **options: Any) -> NoReturn:
+        """Reports bad usage like any other bad input, in JSON too."""
+        words = sys.argv[1:] if args is None else args
+        as_json = "--json" in takewhile(lambda word: word != "--", words)
+        options["standalone_mode"] = False
+        try:
+            sys.exit(super().main(args, *more, **options))
+        except click.exceptions.NoArgsIsHelpError as error:
+            error.show()
+            sys.exit(error.exit_code)
+        except click.UsageError as error:
+            fail(InputError(Problem(error.format_message(), _remedy(error, words))), as_json)
+        except click.Abort:
+            sys.exit(INTERRUPTED)
+
+
+def _remedy(error: click.UsageError, words: Sequence[str]) -> str:
+    if error.ctx and not error.ctx.parent and words and words[0] not in _modules():
+        if words[0].startswith("-"):
+            return "options come after the command, as in `cubuild build -C DIR`"
+        return nearest(words[0], _modules())
+    command = error.ctx.command_path if error.ctx else f"cubuild {words[0]}"
+    return f"see `{command} --help`"
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -6,17 +6,18 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate, NoReturn, ParamSpec
 
 import click
 
-from cubuild.base.errors import CubuildError, Problem, UnavailableError
+from cubuild.api.failures import unavailable_on_os_error
+from cubuild.base.errors import CubuildError, Problem
 from cubuild.base.settings import Settings
 from cubuild.cli.console import make_reporter
 
 P = ParamSpec("P")
 
-_INTERRUPTED = 130
+INTERRUPTED = 130
 
 
 @dataclass(frozen=True)
@@ -68,31 +69,24 @@ def common_options(command: Callable[Concatenate[Call, P], None]) -> Callable[..
         call = Call(folder, replace(settings, jobs=jobs or settings.jobs), as_json)
         run: Callable[..., None] = command
         try:
-            run(call, **options)
+            with unavailable_on_os_error():
+                run(call, **options)
         except CubuildError as error:
-            _fail(call, error)
-        except BrokenPipeError:
-            raise  # click ends quietly when the reader has gone
-        except OSError as error:
-            _fail(call, UnavailableError(_describe(error)))
+            fail(error, as_json)
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)
-            sys.exit(_INTERRUPTED)
+            sys.exit(INTERRUPTED)
 
     for option in reversed(_COMMON):
         option(wrapper)
     return wrapper
 
 
-def _describe(error: OSError) -> Problem:
-    where = f"{error.filename}: " if error.filename else ""
-    return Problem(f"{where}{error.strerror or error}", "check the path, its rights and free space")
-
-
-def _fail(call: Call, error: CubuildError) -> None:
+def fail(error: CubuildError, as_json: bool) -> NoReturn:
     for problem in error.problems:
         click.echo(f"error: {problem}", err=True)
-    call.result({"errors": [problem_data(problem) for problem in error.problems]}, "")
+    if as_json:
+        click.echo(json.dumps({"errors": list(map(problem_data, error.problems))}, indent=2))
     sys.exit(error.exit_status)
 
 

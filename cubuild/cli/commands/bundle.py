@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from cubuild.api.bundle import bundle
+from cubuild.api.public import bundle
 from cubuild.cli.options import Call, common_options, target_option
 
 
@@ -19,5 +19,5 @@ from cubuild.cli.options import Call, common_options, target_option
 @common_options
 def command(call: Call, target: str, output: Path | None) -> None:
     """Write a source archive that builds with make and a CUDA toolkit alone."""
-    made = bundle(call.folder, target, output, call.settings)
+    made = bundle(call.folder, target, output=output, settings=call.settings)
     call.result(asdict(made), str(made.path))

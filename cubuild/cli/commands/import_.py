@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from cubuild.api.import_ import import_code
+from cubuild.cli.commands.schema import EDITOR_HINT
 from cubuild.cli.options import Call, common_options
 
 
@@ -29,4 +30,5 @@ def command(call: Call, path: Path, weights: tuple[Path, ...], force: bool, upda
             lines += [f"  {label:8}{text}" for text in getattr(each, label)]
     lines.append(f"{'kept' if update else 'wrote'} {done.project_file}")
     call.result(asdict(done), "\n".join(lines))
+    call.settings.reporter.status(EDITOR_HINT)
     call.settings.reporter.status("next: cubuild cross --target jetson, or cubuild build")

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from cubuild.api.images import ImageChoice
+from cubuild.api.public import test
 from cubuild.api.sites import Placement
-from cubuild.api.smoke import run_tests
 from cubuild.base.errors import CubuildError, InputError, Problem
 from cubuild.base.files import write_if_changed
 from cubuild.cli.board_options import asked_jobs, board_options, on_board_option
@@ -75,7 +75,9 @@ def command(
     if junit:
         junit.unlink(missing_ok=True)  # an interrupted run must not leave an earlier run's passes
     try:
-        suites = run_tests(call.folder, targets, where, options, call.settings)
+        suites = test(
+            call.folder, targets, options=options, where=where, settings=call.settings
+        ).suites
     except CubuildError as error:
         suites = (Suite(", ".join(targets) or "host", error=error),)
     if junit:

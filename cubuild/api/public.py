@@ -1,0 +1,128 @@
+"""The Python API, which the command line calls too.
+
+Each function imports its own machinery: a build must not wait for packaging, and `bundle` must
+load where the build engine cannot.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, get_args
+
+from cubuild.api.failures import unavailable_on_os_error
+from cubuild.base.errors import InputError, Problem, nearest
+from cubuild.base.settings import Settings
+from cubuild.project.load import load_project
+from cubuild.project.model import Project
+from cubuild.targets.resolve import HOST
+
+if TYPE_CHECKING:
+    from cubuild.api.build import Built
+    from cubuild.api.bundle import Bundle
+    from cubuild.api.package import Package
+    from cubuild.api.sites import Placement
+    from cubuild.release.formats import Format
+    from cubuild.smoke.model import Options, Suite
+
+AnyPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Tested:
+    suites: tuple[Suite, ...]  # one for each target
+
+    @property
+    def passed(self) -> bool:
+        """False too if a test, or a whole target, could not be run."""
+        from cubuild.smoke.model import exit_status
+
+        return exit_status(self.suites, allow_not_run=False) == 0
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+def load(folder: AnyPath = ".") -> Project:
+    """Read and check the cubuild.yaml in a folder."""
+    with unavailable_on_os_error():
+        return load_project(Path(folder))
+
+
+def build(folder: AnyPath = ".", target: str = HOST, *, settings: Settings | None = None) -> Built:
+    """Build or cross-compile on this machine, as `cubuild build` and `cubuild cross` do."""
+    from cubuild.api.build import build
+
+    with unavailable_on_os_error():
+        return build(Path(folder), target, settings or Settings())
+
+
+def bundle(
+    folder: AnyPath = ".",
+    target: str = HOST,
+    *,
+    output: AnyPath | None = None,
+    settings: Settings | None = None,
+) -> Bundle:
+    """Write a source archive, by default into dist/."""
+    from cubuild.api.bundle import bundle
+
+    with unavailable_on_os_error():
+        return bundle(Path(folder), target, _optional(output), settings or Settings())
+
+
+def test(
+    folder: AnyPath = ".",
+    target: str | Sequence[str] = (),
+    *,
+    options: Options | None = None,
+    where: Placement | None = None,
+    settings: Settings | None = None,
+) -> Tested:
+    """Build, then run the project's tests. A failure is in the result, and is not raised."""
+    from cubuild.api.sites import Placement
+    from cubuild.api.smoke import run_tests
+    from cubuild.smoke.model import Options
+
+    choices = where or Placement(), options or Options(), settings or Settings()
+    with unavailable_on_os_error():
+        return Tested(run_tests(Path(folder), _several(target), *choices))
+
+
+test.__test__ = False  # type: ignore[attr-defined]  # or pytest collects it wherever it is imported
+
+
+def package(
+    folder: AnyPath = ".",
+    target: str | Sequence[str] = HOST,
+    *,
+    formats: Format | Sequence[Format] = "tar",
+    output: AnyPath | None = None,
+    settings: Settings | None = None,
+) -> tuple[Package, ...]:
+    """Write deployable binaries for each target; an empty list means all of the project's."""
+    from cubuild.api.package import package
+    from cubuild.release.formats import Format
+
+    chosen: Sequence[Format] = (formats,) if isinstance(formats, str) else formats
+    for each in chosen:
+        if each not in get_args(Format):
+            raise InputError(Problem(f"'{each}' is no format", nearest(each, get_args(Format))))
+    with unavailable_on_os_error():
+        return package(
+            Path(folder),
+            _several(target),
+            settings or Settings(),
+            formats=chosen,
+            output=_optional(output),
+        )
+
+
+def _several(names: str | Sequence[str]) -> Sequence[str]:
+    return (names,) if isinstance(names, str) else names
+
+
+def _optional(path: AnyPath | None) -> Path | None:
+    return None if path is None else Path(path)
