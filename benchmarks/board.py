@@ -128,7 +128,7 @@ def rows_for(tool, link, round_trip):
 
 @click.command()
 @click.option(
-    "--round-trip", default=4.0, help="The delay that round trips are counted with, in s."
+    "--round-trip", default=8.0, help="The delay that round trips are counted with, in s."
 )
 def main(round_trip):
     with TemporaryDirectory() as name:

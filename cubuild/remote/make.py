@@ -18,6 +18,7 @@ from cubuild.remote.products import Delivery
 from cubuild.remote.sync import ENTER, Survey, Synced, project_folder, survey, sync
 from cubuild.ship.bundle import bundle_files
 from cubuild.ship.model import FileSet
+from cubuild.ship.third_party import shared_libraries, with_libraries
 from cubuild.targets.identify import Identity
 from cubuild.targets.model import Target
 
@@ -82,6 +83,7 @@ def build_on(
         arguments = [found.folder, str(len(outputs)), *outputs, *assignments]
         names = LocalNames(content, project.root, found.folder)
         log, jobs = _make(machine, arguments, settings.jobs, names, reporter)
+        plan = with_libraries(plan, shared_libraries(content))
         delivery = Delivery(machine, found.folder, plan, target, toolchain, runs_there, settings)
         fetched = delivery.deliver(log.sums, project.root, f"build/{name}", local, ledger)
     return RemoteBuild(found.folder, f"build/{name}", tuple(log.ran), synced, fetched, jobs)

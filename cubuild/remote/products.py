@@ -79,6 +79,8 @@ class Delivery:
     def _audit(self, paths: Sequence[str], drafts: Path, destination: Path) -> Iterator[Finding]:
         shared = [each.output.path for each in self.plan.products if each.kind == "shared"]
         beside = [(drafts if path in paths else destination) / path for path in shared]
+        copies = (copy for product in self.plan.products for copy in product.data)
+        beside += [Path(each.source.path) for each in copies if each.output.path.startswith("lib/")]
         environ = self.settings.environ
         for path in paths:
             if self.toolchain:
