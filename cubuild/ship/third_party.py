@@ -14,6 +14,7 @@ from cubuild.plan.model import Copy, File, Plan
 from cubuild.project.model import Project
 from cubuild.ship.model import FileSet
 from cubuild.targets.model import Target
+from cubuild.targets.tables import jetpacks
 
 _FOLDER = "generated/conan"
 
@@ -33,6 +34,8 @@ def third_party(project: Project, plan: Plan, target: Target, settings: Settings
     if sys.platform != "linux":
         message = f"{wanted[0].conan} must be compiled for the target, which takes Linux"
         raise UnavailableError(Problem(message, "run cubuild under WSL", wanted[0].position))
+    if target.jetpack:  # a board's CUDA may have been upgraded, but the lock is for its JetPack's
+        target = replace(target, cuda=jetpacks()[target.jetpack].cuda)
     # What the toolchain notes is about builds here, and the receiver has its own.
     quiet = replace(settings, reporter=_WithoutNotes(settings.reporter))
     deployed = resolve_toolchain(target, [e.name for e in wanted], quiet, project.root).conan

@@ -17,7 +17,7 @@ _DESCRIPTION = "cubuild.json"
 
 class Shared(ConanFile):
     name = "cubuild-nvidia"
-    version = "1"
+    version = "1.0"
     package_type = "python-require"
     license = "MIT"
 
@@ -51,6 +51,9 @@ class NvidiaPackage:
             raise ConanInvalidConfiguration("set the option `cuda`, or `board` and `jetpack`")
         if "board" in target and arch != "armv8":
             raise ConanInvalidConfiguration(f"a board is armv8, and the profile has {arch}")
+
+    def package_id(self):
+        self.info.conf.pop("user.cubuild:target")  # one binary serves cubuild's profiles and others
 
     def package(self):
         target = self.target()

@@ -7,7 +7,7 @@ from conan import ConanFile
 class CudaToolkit(ConanFile):
     name = "cuda-toolkit"
     description = "nvcc for the build machine, and the CUDA runtime for the target"
-    python_requires = "cubuild-nvidia/1"
+    python_requires = "cubuild-nvidia/1.0"
     python_requires_extend = "cubuild-nvidia.NvidiaPackage"
     library = "cudart"
 
@@ -21,6 +21,7 @@ class CudaToolkit(ConanFile):
         return {}
 
     def package_id(self):
+        super().package_id()
         self.info.conf.define("user.cubuild:nvcc_runs_on", str(self.settings_build.arch))
 
     def package_info(self):

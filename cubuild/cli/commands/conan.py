@@ -36,10 +36,10 @@ def export(call: Call, references: tuple[str, ...]) -> None:
 
 @command.command("stage")
 @click.argument("library")
-@click.argument("folder", type=click.Path(path_type=Path))
+@click.argument("output", type=click.Path(path_type=Path), metavar="FOLDER")
 @_target_option
 @common_options
-def stage(call: Call, library: str, folder: Path, target: str) -> None:
+def stage(call: Call, library: str, output: Path, target: str) -> None:
     """Copy a library, or for cudart the toolkit, into FOLDER. The recipes run this."""
-    staged = stage_library(call.folder, target, library, call.folder / folder, call.settings)
-    call.result(asdict(staged), f"staged {library} {staged.version} in {folder}")
+    staged = stage_library(call.folder, target, library, call.folder / output, call.settings)
+    call.result(asdict(staged), f"staged {library} {staged.version} in {output}")

@@ -89,12 +89,12 @@ class _Answer(Struct):
     graph: Graph
 
 
-def read_graph(text: str) -> Graph:
+def read_graph(text: bytes) -> Graph:
     try:
         return msgspec.json.decode(text, type=_Answer).graph
     except msgspec.DecodeError as error:
         message = f"Conan's answer cannot be read: {error}"
-        remedy = "a recipe or a hook may be printing to stdout; it should use self.output"
+        remedy = "upgrade cubuild, or install an earlier Conan 2 beside it"
         raise UnavailableError(Problem(message, remedy)) from error
 
 

@@ -66,7 +66,7 @@ class Installer:
         check_folder(settings.home, "set CUBUILD_HOME to a folder without it")
         listed = ", ".join(each.conan or "" for each in self._wanted)
         settings.reporter.status(f"Conan is installing {listed} for {target.label}")
-        answer, pins = self._ask(["install", "--format=json", *self._builds()], self._locked)
+        answer, pins = self._ask(["install", *self._builds()], self._locked)
         with making(self._folder(pins), settings.reporter, "the Conan packages") as temporary:
             if temporary:
                 deploy(read_graph(answer), self._wanted, target, temporary)
@@ -82,10 +82,12 @@ class Installer:
         yield from prebuilt or ["--build=missing"]
         yield f"--conf:all=tools.build:jobs={self._settings.jobs}"
 
-    def _ask(self, command: Sequence[str], known: Pins) -> tuple[str, Pins]:
+    def _ask(self, command: Sequence[str], known: Pins) -> tuple[bytes, Pins]:
         settings = self._settings
         with TemporaryDirectory(prefix="cubuild-conan-") as name:
             host, build, before, after = (Path(name, n) for n in ("host", "build", "in", "out"))
+            answer = Path(name, "graph")  # a recipe may print to stdout
+            outputs = [f"--output-folder={name}", "--format=json", f"--out-file={answer}"]
             host.write_text(self._profile.text, "utf-8")
             build.write_text(BUILD_PROFILE, "utf-8")
             before.write_bytes(as_lockfile(known))
@@ -98,10 +100,11 @@ class Installer:
                 # Another build machine may need tools that this one does not.
                 *([] if known.asked == self._asked else ["--lockfile-clean"]),
                 *(["--no-remote"] if settings.offline else []),
-                *([f"--output-folder={name}"] if command[0] == "install" else []),
+                *(outputs if command[0] == "install" else []),
             ]
-            answer = conan(arguments, settings, self._root)
-            return answer, from_lockfile(after.read_bytes(), self._asked)
+            conan(arguments, settings, self._root)
+            graph = answer.read_bytes() if answer.exists() else b""
+            return graph, from_lockfile(after.read_bytes(), self._asked)
 
     def _folder(self, pins: Pins) -> Path:
         """Its name is the same on every machine with these tools, so it can be exported."""

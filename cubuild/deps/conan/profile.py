@@ -10,9 +10,11 @@ from pathlib import Path
 from cubuild.base.process import run
 from cubuild.base.settings import Settings
 from cubuild.deps.compiler import write_script
+from cubuild.deps.libraries import RUNTIME, shared_files
 from cubuild.deps.model import Toolchain
 from cubuild.deps.packages import digest
 from cubuild.deps.store import making
+from cubuild.targets.tables import known_libraries
 
 ARCHITECTURES = {"x86_64": "x86_64", "aarch64": "armv8", "arm": "armv7hf"}
 ID_CONFS = "tools.info.package_id:confs"
@@ -33,7 +35,7 @@ compiler.libcxx={{ detect_api.detect_libcxx(compiler, version, program) }}
 """
 
 # A toolchain's CC may be g++, which takes a .c file for C++ unless it is told just before.
-_MARK_C_SOURCES = """\
+MARK_C_SOURCES = """\
 last=
 for word; do
     shift
@@ -52,12 +54,11 @@ _BINUTILS = ("ar", "ranlib", "nm", "strip", "objcopy")
 class Profile:
     facts: tuple[str, ...]  # the lines that decide the binaries; they hold no path
     places: tuple[str, ...]  # where the tools are on this machine
-    tools: Path
 
     @property
     def text(self) -> str:
         lines = "".join(f"{line}\n" for line in (*self.facts, *self.places))
-        return re.sub(r"\{[{%#]", lambda opening: f"{{{{ '{opening[0]}' }}}}", lines)
+        return re.sub(r"\{(?=[{%#])|(?<=\{)\{", "{{ '{' }}", lines)  # Conan renders it with Jinja
 
 
 def host_profile(toolchain: Toolchain, settings: Settings) -> Profile:
@@ -76,7 +77,7 @@ def host_profile(toolchain: Toolchain, settings: Settings) -> Profile:
         f"tools.build:sharedlinkflags={flags!r}",
         f"tools.build:exelinkflags={flags!r}",
     )
-    return Profile(facts, tuple(_places(toolchain, tools)), tools)
+    return Profile(facts, tuple(_places(toolchain, tools)))
 
 
 def _identity(toolchain: Toolchain) -> str:
@@ -105,17 +106,24 @@ def _tools(toolchain: Toolchain, is_clang: bool, settings: Settings) -> Path:
     cc = f"exec {shlex.join(toolchain.cc)}"
     commands = {
         "c++": f"exec {shlex.join(toolchain.cxx)}",
-        "cc": f"{cc} --driver-mode=gcc" if is_clang else _MARK_C_SOURCES + cc,
+        "cc": f"{cc} --driver-mode=gcc" if is_clang else MARK_C_SOURCES + cc,
     }
     for name in _BINUTILS:
         program = toolchain.ar[0].removesuffix("ar") + name
         if os.path.isfile(program):
             commands[name] = f"exec {shlex.quote(program)}"
-    folder = settings.home / "toolchains" / f"wrapper-{digest(ascii(commands))}"
+    folders = toolchain.libraries[RUNTIME].library_dirs
+    runtimes = shared_files(known_libraries()[RUNTIME], folders)[:1]
+    contents = (commands, runtimes, toolchain.device_link_flags)
+    folder = settings.home / "toolchains" / f"wrapper-{digest(ascii(contents))}"
     with making(folder, settings.reporter, "the compiler's wrapper") as root:
-        for name, command in commands.items():
-            if root:
+        if root:
+            for name, command in commands.items():
                 write_script(root / name, command)
+            for runtime in runtimes:  # wheels have no such link, and nvcc knows no other name
+                (root / "libcudart.so").symlink_to(runtime)
+            if toolchain.device_link_flags:  # CMake links it whether it is needed or not
+                (root / "libcudadevrt.a").write_bytes(b"!<arch>\n")
     return folder
 
 
@@ -127,6 +135,8 @@ def _places(toolchain: Toolchain, tools: Path) -> Iterator[str]:
     if sysroot and (sysroot / "usr/include").is_dir():
         yield f"tools.build:sysroot={sysroot}"
     nvcc, _, cxx, *options = toolchain.nvcc
+    if toolchain.device_link_flags:  # the runtime has none of the archives that nvcc would link
+        options += [*toolchain.device_link_flags, "-cudart", "shared", f"-L{tools}"]
     architectures = [f"{sm}-real" for sm in target.sms]
     architectures += [f"{target.sms[-1]}-virtual"] if toolchain.ptx else []
     variables = {

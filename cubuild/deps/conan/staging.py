@@ -31,7 +31,7 @@ def stage(toolchain: Toolchain, name: str, folder: Path) -> Staged:
     assert target.cuda
     if name == RUNTIME:
         includes, folders = _stage_toolkit(toolchain, folder)
-        libs = ("cudart",)
+        libs: tuple[str, ...] = (RUNTIME,)
     else:
         _stage_library(toolchain, found, folder)
         includes, folders, libs = ("include",), ("lib",), known_libraries()[name].link
