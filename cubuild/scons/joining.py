@@ -63,6 +63,7 @@ class Join(PlanAction):
             folder = session.top / _libraries_folder(name)
             remove(folder)
             for library in toolchain.local_libraries:
+                given.targets[0].set_nocache()  # a CacheDir would bring it back without these
                 folder.mkdir(exist_ok=True)
                 (folder / library.name).symlink_to(library)
         shared = [session.top / path_of(node) for node in _shared(given, _libraries(given))]

@@ -14,6 +14,7 @@ from cubuild.base.ledger import Ledger
 from cubuild.plan.commands import make_plan
 from cubuild.plan.fit import fit_plan
 from cubuild.plan.mex_hosts import default_host
+from cubuild.plan.model import Plan
 from cubuild.project.load import load_project
 from cubuild.project.model import PROJECT_FILE, ArtifactFiles, Project, Source
 from cubuild.project.patterns import ignore
@@ -30,7 +31,9 @@ def cubuild_project(env: Any, folder: Any, target: str | None = None) -> Any:
         project = load_project(Path(env.Dir(folder).srcnode().abspath))
         found = find_target(name, project, settings)
         build_dir = f"build/{found.name}{'-debug' * settings.debug}"
-        outputs = [project.root / build_dir / path for path in _products(project, found, session)]
+        plan = _outline(project, found, session)
+    paths = {each.artifact: project.root / build_dir / each.output.path for each in plan.products}
+    outputs = [paths[artifact] for artifact in project.file.artifacts if artifact in paths]
     switches = {"--debug": settings.debug, "--offline": settings.offline}
     switches |= {"--locked": settings.locked, "--no-batch": not settings.batch}
     arguments = ["build", "-C", str(project.root), "--target", found.name]
@@ -45,7 +48,8 @@ def cubuild_project(env: Any, folder: Any, target: str | None = None) -> Any:
         return shlex.join(["cubuild", *arguments])
 
     files = [env.fs.File(str(path)) for path in (project.root / PROJECT_FILE, *outputs)]
-    nodes = env.Command(files[1:], files[0], Action(run, describe))
+    uses = [each for each in plan.libraries if each in catalogue()]  # for whoever links with it
+    nodes = env.Command(files[1:], files[0], Action(run, describe), CUBUILD_USES=uses)
     for mark in (env.AlwaysBuild, env.Precious, env.NoCache):
         mark(nodes)
     env.SideEffect("#.cubuild-project", nodes)  # each takes all the jobs, so they take turns
@@ -55,12 +59,10 @@ def cubuild_project(env: Any, folder: Any, target: str | None = None) -> Any:
     return nodes
 
 
-def _products(project: Project, target: Target, session: Session) -> list[str]:
-    """Their names do not depend on the sources, which a generator may not have written yet."""
+def _outline(project: Project, target: Target, session: Session) -> Plan:
+    """Products do not depend on the sources, which a generator may not have written yet."""
     names, settings = project.file.artifacts, session.settings
     files = dict.fromkeys(names, ArtifactFiles((Source("any.cu", "cuda"),), ()))
     host = default_host(project, settings, ignore)
     plan = make_plan(project, files, catalogue(project), mex_host=host)
-    plan = fit_plan(project, plan, target, settings.reporter, cross=not target.native)
-    paths = {product.artifact: product.output.path for product in plan.products}
-    return [paths[name] for name in names if name in paths]
+    return fit_plan(project, plan, target, settings.reporter, cross=not target.native)

@@ -122,6 +122,7 @@ def test_a_changed_define_and_a_librarys_uses_reach_the_program(tmp_path):
     files = {
         "SConstruct": START
         + """env.Append(CPPDEFINES={"WORD": '"%s, then"' % ARGUMENTS["word"]})\n"""
+        + 'CacheDir("../cache")\n'
         + 'version = env.StaticLibrary("version", "version.c", CUBUILD_USES="cuDNN")\n'
         + 'env.Program("app", ["main.c", version])\n',
         "version.c": "#include <cudnn.h>\nint version(void) { return cudnnGetVersion(); }\n",
@@ -137,6 +138,8 @@ def test_a_changed_define_and_a_librarys_uses_reach_the_program(tmp_path):
         assert run(project / "app").stdout == f"{word}, then 9"
     scons(project, "word=two", "-c", env=env)
     assert files_in(project) == files.keys()
+    assert "from cache" in scons(project, "word=two", env=env).stdout
+    assert run(project / "app").stdout == "two, then 9"
 
 
 def test_an_archive_with_its_device_link_done_needs_no_other(tmp_path):
@@ -152,6 +155,19 @@ def test_an_archive_with_its_device_link_done_needs_no_other(tmp_path):
     assert "linking app" in said
     assert not inspect(tmp_path / "libk.a")["needs_device_link"]
     assert inspect(tmp_path / "app")["kernels"] == ["k()"]
+
+
+def test_a_projects_library_can_be_linked_and_its_failure_fails_scons(tmp_path):
+    files = {
+        "SConstruct": START + 'env.Program("app", ["main.c", env.CubuildProject("part")])\n',
+        "main.c": "int part(void);\nint main(void) { return part(); }\n",
+        "part/cubuild.yaml": "name: part\nartifacts: {part: {kind: shared, sources: part.c}}\n",
+    }
+    write(tmp_path, files)
+    for status in (7, 8):
+        scons(write(tmp_path, {"part/part.c": f"int part(void) {{ return {status}; }}\n"}))
+        run(tmp_path / "app", status=status)
+    assert "part.c:1" in scons(write(tmp_path, {"part/part.c": "not C\n"}), status=2).stderr
 
 
 def test_the_audit_refuses_a_program_and_leaves_none(tmp_path):
@@ -181,6 +197,7 @@ def test_the_project_file_beside_it_gives_targets(tmp_path):
         ('env.Object("k.cu", NVCCFLAGS="-Xcompiler=`touch`")', "to a shell"),
         ('env.Object("a`touch`.o", "k.cu")', "nvcc cannot take"),
         ('env.Object("k.cu", CUBUILD_STD="c++18")', "c++18"),
+        ('env.Object("k.cu", CPPDEFINES={"A": "1\\n#error"})', "defines"),
         ('env.Object("bad.c")', "bad.c:1"),
         ('env.CubuildProject(".")', "there is no cubuild.yaml"),
     ],
