@@ -165,6 +165,7 @@ def main():
     print("| Work | cubuild, s | Peer | Peer, s | Peer ÷ cubuild |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(folder, options.j, options.seed, options.repeats)
+        bench.checkout(peers.Cubuild, GENERATED[0])[0].cold()  # finds the toolchain, once
         for name in options.rows or ROWS:
             print(f"| **{ROWS[name].__doc__}** | | | | |")
             ROWS[name](bench)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from cubuild.batching.disk import Disk
-from cubuild.batching.grouping import Candidate, Group, cut, group
+from cubuild.batching.grouping import Candidate, Group, cut, group, keeps_edits, without_edited
 from cubuild.batching.members import Symbols, must_stay_members
 from cubuild.batching.model import ALONE, Arrangement, Batch, Earlier, is_object, options_of
 from cubuild.batching.options import Options, read_options
@@ -44,7 +44,7 @@ def arrange(plan: Plan, disk: Disk, jobs: int, recall: Recall = lambda _: {}) ->
         apart = must_stay_members(analyses[name], symbols) if symbols and name in static else {}
         if name in bound:
             apart = {unit: bound[name] for each in analyses[name] for unit in each.units}
-        candidates = _candidates(found, name in static, apart, earlier)
+        candidates = without_edited([*_candidates(found, name in static, apart, earlier)])
         groups += group(sorted(candidates, key=lambda c: position[c.unit.step.output]))
 
     batches, reasons, seconds = [], {}, {}
@@ -100,12 +100,13 @@ def _candidates(
             )
             alone = unit.obstacle or _by_nature(unit) or apart.get(unit, "")
             batch, is_edited = earlier.get(unit.step.output, ("", False))
-            # A batch for the host compiler costs little more than one of its files.
-            if batch == ALONE or (is_edited and not on_host):
-                alone = alone or "it was edited, or was alone at the last build"
+            if batch == ALONE:
+                alone = alone or "it was alone at the last build"
             # A program that uses only plain C++ members may be linked without the CUDA runtime.
             is_plain = is_static and not each.analysis.is_cuda and not _calls_cuda(unit)
-            yield Candidate(unit, each.options, on_host, alone, "plain" * is_plain, batch)
+            yield Candidate(
+                unit, each.options, on_host, alone, "plain" * is_plain, batch, is_edited
+            )
 
 
 def _calls_cuda(unit: Unit) -> bool:
@@ -140,5 +141,6 @@ def _batch(each: Group, is_static: bool) -> Batch:
         host_options=first.options.for_host if _is_rerouted(first) else None,
         assumes=tuple(sorted({macro for unit in units for macro in unit.assumes})),
         weaken=is_static and len(units) > 1,
+        keeps_edits=keeps_edits(each.members),
         seconds=each.seconds,
     )

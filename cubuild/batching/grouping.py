@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cubuild.batching.effects import MACRO, SYSTEM
 from cubuild.batching.options import Options
@@ -15,6 +15,8 @@ _NVCC_START, _HOST_START, _UNKNOWN_HEADER = 1.0, 0.25, 2.0
 _NVCC_BYTES, _HOST_BYTES, _KERNEL, _FILE = 80_000, 60_000, 0.012, 0.005
 # The most work in one batch, in starts. This bounds its memory, and the cost of the next edit.
 _MOST_STARTS = {False: 3.0, True: 1.2}
+# An edited source stays in an nvcc batch with no more work than this, which can start ahead.
+_SMALL_WORK = 0.6
 # A source tries only the latest groups, so that time stays linear when every source clashes.
 _OPEN_GROUPS = 8
 
@@ -27,6 +29,7 @@ class Candidate:
     alone: str = ""  # why it joins nothing
     kind: str = ""  # it joins only sources of the same
     earlier: str = ""  # the batch that it was in at the last build, if that still counts
+    is_edited: bool = False
 
     @property
     def start(self) -> float:
@@ -51,6 +54,20 @@ class Group:
     @property
     def seconds(self) -> float:
         return self.members[0].start + sum(member.work for member in self.members)
+
+
+def keeps_edits(members: Sequence[Candidate]) -> bool:
+    """Whether compiling all of these again costs about as much as taking one of them out."""
+    return members[0].on_host or sum(member.work for member in members) <= _SMALL_WORK
+
+
+def without_edited(candidates: Sequence[Candidate]) -> Iterator[Candidate]:
+    batches: dict[str, list[Candidate]] = {}
+    for each in candidates:
+        batches.setdefault(each.earlier, []).append(each)
+    for each in candidates:
+        leaves = each.is_edited and not keeps_edits(batches[each.earlier])
+        yield replace(each, alone=each.alone or "it was edited") if leaves else each
 
 
 def group(candidates: Sequence[Candidate]) -> list[Group]:

@@ -33,6 +33,7 @@ class Batch:
     host_options: tuple[Arg, ...] | None  # for CUDA sources that go to the host compiler
     assumes: tuple[str, ...]  # macros that must not be defined
     weaken: bool
+    keeps_edits: bool  # an edited source stays in it
     seconds: float  # a guess
 
     @property

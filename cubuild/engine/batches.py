@@ -66,6 +66,10 @@ class Batcher:
         own = self._by_output.get(step.output.path)
         return self.arrangement.reasons.get(own.anchor if own else step.output)
 
+    def outlasts_edits(self, step: Step) -> bool:
+        batch = self._by_output.get(step.output.path)
+        return batch is None or batch.keeps_edits
+
     def dissolve(self, failed: Step, output: str) -> bool:
         """Take the sources that may be to blame out of their batches. False if none is in one."""
         clue = failed.output.path if failed.members else output

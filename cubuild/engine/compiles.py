@@ -16,7 +16,6 @@ from cubuild.engine.reads import Reads, parse_depfile
 from cubuild.engine.sccache import start_sccache
 from cubuild.engine.snapshot import digest_of
 from cubuild.engine.workspace import Workspace
-from cubuild.plan.model import Var
 
 # These put the project's own path into an object.
 _RECORDS_PATH = re.compile(r"(^|[=, ])(-g|-G|--?(lineinfo|generate-line-info|(device-)?debug))")
@@ -56,16 +55,19 @@ class Compiler:
             said += self._execute(command, command.then)
         messages = self._as_if_alone(said)
         space.reporter.output(messages)
+        self.keep(command, reads, messages)
+        return reads
+
+    def keep(self, command: Command, reads: Reads | None, messages: str) -> None:
+        space = self._space
         timeless = reads and not any(space.snapshot.content(p).reads_clock for p in reads.own)
         if reads and timeless and (key := self._key(command)):
             system = space.state.system_sets[reads.system]
             self.cache.add(key, reads, system, (space.root / command.output).read_bytes(), messages)
-        return reads
 
     def can_guess(self, command: Command) -> bool:
         """Whether it may run ahead, under another name for its output."""
-        leaves_batch = len(command.step.members) > 1 and command.step.argv[0] == Var("NVCC")
-        return not (self._sccache or leaves_batch or _has_side_files(self._options(command)))
+        return not (self._sccache or _has_side_files(self._options(command)))
 
     def drop_guesses(self, keep: Iterable[Sequence[str]] = ()) -> None:
         for argv in self._guesses.keys() - set(map(tuple, keep)):

@@ -49,6 +49,7 @@ class StepRunner:
             (command.argv, list(records[output].reads.own))
             for output, command in self._commands.items()
             if output in records and command.step.depfile and self.compiler.can_guess(command)
+            if self._batcher.outlasts_edits(command.step)
         ]
 
     def _why(self, command: Command) -> str | None:
@@ -81,7 +82,7 @@ class StepRunner:
         for path in command.inputs:
             space.snapshot.content(path)
         label = command.label
-        if command.step.depfile and (reads := self.compiler.restore(command)):
+        if _is_cached(command.step) and (reads := self.compiler.restore(command)):
             label += " (cached)"
             space.reporter.detail(f"{label}: {reason}")
         else:
@@ -118,7 +119,10 @@ class StepRunner:
         os.replace(space.root / draft, space.root / command.output)
         lines = set(done.stdout.splitlines()) if step.action == "link" else ()
         opened = [line for line in lines if os.path.isfile(space.snapshot.absolute(line))]
-        return space.tracker.record([*command.inputs, *opened], command.search, started)
+        reads = space.tracker.record([*command.inputs, *opened], command.search, started)
+        if _is_cached(step):
+            self.compiler.keep(command, reads, _messages(command, done))
+        return reads
 
     def _said_by(self, command: Command, argv: list[str]) -> str:
         return _messages(command, self._execute(command, argv))
@@ -129,6 +133,11 @@ class StepRunner:
             remove(self._space.root / command.output)
             raise StepFailedError(command, _messages(command, done), done.status, self._space.plan)
         return done
+
+
+def _is_cached(step: Step) -> bool:
+    is_object = step.action == "device-link" and step.output.path.endswith(".o")
+    return step.depfile is not None or is_object
 
 
 def _messages(command: Command, done: Finished) -> str:

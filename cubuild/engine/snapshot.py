@@ -17,7 +17,9 @@ _COARSE_TICK_NS = 2_000_000_000  # file systems that keep whole seconds
 _LARGEST_HEADER = 8 << 20
 _LARGEST_HASHED_TOOL = 1 << 20
 _HAS_INCLUDE = re.compile(rb'__has_include(?:_next)?\s*\(\s*[<"]([^>"\n]+)[>"]')
-_NAMES_A_FILE = re.compile(rb"\.incbin|\.include\s|__has_include\s*\(\s*\w")
+# Two patterns, because each is quick only while it starts with fixed text.
+_NAMES_A_FILE = re.compile(rb"\.inc(?:bin|lude\s)"), re.compile(rb"__has_include\s*\(\s*\w")
+_BINARY = (b"\x7fELF", b"!<arch>")
 _CLOCK_MACRO = re.compile(rb"__(?:DATE|TIME|TIMESTAMP)__")
 
 
@@ -121,11 +123,12 @@ class Snapshot:
             return Content(state, sha256_of(self.absolute(path)))
         with open(self.absolute(path), "rb") as stream:
             text = stream.read()
-        probes = tuple(map(os.fsdecode, _HAS_INCLUDE.findall(text)))
         digest = hashlib.sha256(text).hexdigest()
-        return Content(
-            state, digest, probes, bool(_CLOCK_MACRO.search(text)), bool(_NAMES_A_FILE.search(text))
-        )
+        if text.startswith(_BINARY):
+            return Content(state, digest)
+        probes = tuple(map(os.fsdecode, _HAS_INCLUDE.findall(text)))
+        names_files = any(pattern.search(text) for pattern in _NAMES_A_FILE)
+        return Content(state, digest, probes, bool(_CLOCK_MACRO.search(text)), names_files)
 
 
 def _tick(state: tuple[int, int, int, int]) -> int:
