@@ -114,7 +114,15 @@ class Workspace:
         variables = sorted(item for item in environ.items() if item[0].startswith(TOOL_VARIABLES))
         target = toolchain.target
         audited = target.cpu, target.abi, target.sonames, target.cuda
-        digests = [self.snapshot.tool_digest(path) for path in files]
+        # A fetched toolchain's folder is named after its packages, and a CI cache that restores
+        # it keeps neither dates nor inodes.
+        fetched = f"{self.settings.home}/toolchains/"
+        digests = [
+            (path, (self.snapshot.watch(path) or ())[2:3])
+            if path.startswith(fetched)
+            else self.snapshot.tool_digest(path)
+            for path in files
+        ]
         return digest_of(__version__, digests, variables, audited)
 
     def _ask_search_path(self) -> tuple[str, ...]:
