@@ -12,6 +12,7 @@ from cubuild.api.lock import conan_folders, locked_names
 from cubuild.base.errors import InputError, Problem, nearest
 from cubuild.base.report import Reporter
 from cubuild.base.settings import Settings
+from cubuild.deps.conan.pins import locked_pins
 from cubuild.deps.conan.transfer import pack
 from cubuild.deps.lock import LOCK_FILE
 from cubuild.deps.packages import Packages
@@ -49,8 +50,7 @@ def prune_stores(folder: Path, days: float | None, settings: Settings) -> Pruned
     """What went unused for `days`, apart from the files that this project pins. None is all."""
     size = disk_use(settings.home, settings.cache_dir)
     before = float("inf") if days is None else time.time() - days * 86400
-    spared = [] if days is None else _pinned(folder, ())
-    removed = prune_home(settings, before, {pin.sha256 for pin in spared})
+    removed = prune_home(settings, before, () if days is None else _spared(folder))
     for parent, _, names in os.walk(settings.cache_dir):
         for path in (Path(parent, name) for name in filter(_OBJECT.fullmatch, names)):
             with suppress(FileNotFoundError):
@@ -81,6 +81,11 @@ def export_store(
     pins = list({pin.sha256: pin for pin in pins}.values())
     export_files(pins, packages.locate, output, settings)
     return pins
+
+
+def _spared(folder: Path) -> set[str]:
+    recipes = (each for pins in locked_pins(folder).values() for each in pins.requires)
+    return {pin.sha256 for pin in _pinned(folder, ())} | {e.partition("#")[2] for e in recipes}
 
 
 def _pinned(folder: Path, targets: Sequence[str]) -> list[Pin]:

@@ -6,15 +6,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
-
-import requests
 
 from cubuild.base.errors import Problem, UnavailableError
 from cubuild.base.files import sha256_of
 from cubuild.deps.sources.model import Address, Pin
+
+if TYPE_CHECKING:
+    import requests
 
 PAUSES = (0.5, 1.0, 2.0, 4.0)  # seconds before each further attempt
 _TIMEOUT = (15, 180)  # to connect; for the next bytes, which a caching mirror may be slow to have
@@ -143,7 +144,11 @@ def _blocks(address: Address, wanted: int) -> Iterator[tuple[int, Iterator[bytes
 
 
 @contextmanager
-def _get(address: Address, headers: dict[str, str], also: int = 200) -> Iterator[requests.Response]:
+def _get(
+    address: Address, headers: dict[str, str], also: int = 200
+) -> Iterator["requests.Response"]:
+    import requests  # slow to load, and most runs download nothing
+
     try:
         with requests.get(
             address.url,
@@ -168,8 +173,10 @@ def _get(address: Address, headers: dict[str, str], also: int = 200) -> Iterator
         raise _PassingError(_cause(error)) from error
 
 
-def _cause(error: requests.RequestException) -> str:
+def _cause(error: Exception) -> str:
     """In words of our own, because the library's may quote the address."""
+    import requests
+
     causes: dict[type[Exception], str] = {
         requests.exceptions.ProxyError: "the proxy cannot be reached",
         requests.Timeout: "the server did not answer in time",

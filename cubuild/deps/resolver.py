@@ -6,7 +6,6 @@ from pathlib import Path
 
 from cubuild.base.settings import Settings
 from cubuild.deps.conan import pins as conan
-from cubuild.deps.conan.install import Installer
 from cubuild.deps.cross import cross_needs, cross_toolchain
 from cubuild.deps.fetch import pin_recipes
 from cubuild.deps.host import host_toolchain
@@ -28,6 +27,8 @@ def assemble(
     if write_lock:
         pinning.save()
     if wanted := target.from_conan(names):
+        from cubuild.deps.conan.install import Installer
+
         toolchain = Installer(toolchain, wanted, settings, root).install(write_lock)
     return replace(toolchain, packages=tuple(dict.fromkeys(files_of(pinning.used))))
 
@@ -47,6 +48,8 @@ def pin_target(
     if target.native or (wanted and cpu == build_cpu()):
         toolchain = _without_conan(target, names, pinning, settings)
         if wanted:
+            from cubuild.deps.conan.install import Installer
+
             Installer(toolchain, wanted, settings, root).pin(update)
     if not wanted and target.name in conan.locked_pins(root):
         with editing(root, settings, target.name) as sections:

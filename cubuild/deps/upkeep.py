@@ -11,6 +11,7 @@ import msgspec
 
 from cubuild.base.files import remove
 from cubuild.base.settings import Settings
+from cubuild.deps.conan.model import read_contents
 from cubuild.deps.sources.model import Pin
 from cubuild.deps.store import holding
 from cubuild.deps.usage import MANIFEST, marker_of
@@ -48,10 +49,10 @@ def disk_use(*folders: Path) -> int:
 
 
 def prune_home(settings: Settings, before: float, spared: Collection[str]) -> list[str]:
-    """Remove what was last used `before` then, except files with a hash in `spared`."""
+    """Remove what was last used `before` then, except what has a hash or revision in `spared`."""
     home, removed, needed = settings.home, [], set(spared)
     for each in held_folders(home):
-        if each.used < before:
+        if each.used < before and not _is_pinned(each.folder, spared):
             _discard(each.folder, each.folder.name.removesuffix(".tmp"), settings)
             marker_of(each.folder).unlink(missing_ok=True)
             removed.append(each.folder.name)
@@ -65,6 +66,15 @@ def prune_home(settings: Settings, before: float, spared: Collection[str]) -> li
         if _changed(path) < before:
             path.unlink(missing_ok=True)
     return removed
+
+
+def _is_pinned(folder: Path, revisions: Collection[str]) -> bool:
+    """Conan packages have no other copy here, and a machine with no network cannot build them."""
+    try:
+        packages = read_contents(folder).packages
+    except (OSError, msgspec.DecodeError):
+        return False
+    return all(each.revision in revisions for each in packages) and bool(packages)
 
 
 def _discard(path: Path, guard: str, settings: Settings) -> None:

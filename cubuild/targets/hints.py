@@ -1,8 +1,9 @@
 """From a compiler's or linker's complaint to the `uses` entry that is missing."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
+from cubuild.targets.model import Requirement
 from cubuild.targets.tables import known_libraries
 
 _HEADER = re.compile(
@@ -12,7 +13,9 @@ _HEADER = re.compile(
 _SYMBOL = re.compile(r"[Uu]ndefined (?:reference to (?:symbol )?|symbol: )[`'\u2018]?([\w:]+)")
 
 
-def missing_uses(output: str, artifact: str, used: Collection[str]) -> str | None:
+def missing_uses(
+    output: str, artifact: str, used: Collection[str], required: Iterable[Requirement] = ()
+) -> str | None:
     """Help text, if `output` shows that `artifact` needs libraries that are not among `used`."""
     headers = {"".join(groups) for groups in _HEADER.findall(output)}
     symbols = set(_SYMBOL.findall(output))
@@ -24,6 +27,10 @@ def missing_uses(output: str, artifact: str, used: Collection[str]) -> str | Non
         ]
         if signs and name not in used:
             causes[name] = f"{min(signs)} is part of {library.title}"
+    for each in (e for e in required if (e.conan or e.pkg_config) and e.name not in used):
+        # Their headers are unknown until they are used, but most are named after the library.
+        if signs := [h for h in headers if re.split("[/.]", h.lower())[0] == each.name.lower()]:
+            causes[each.name] = f"{min(signs)} may be part of {each.name}"
     if not causes:
         return None
     return f"{'; '.join(causes.values())}: add `uses: [{', '.join(causes)}]` to '{artifact}'"

@@ -1,6 +1,7 @@
 """Third-party packages from a real conan-server, for this machine and for boards."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -27,6 +28,7 @@ MAIN = """
         printf("%d %d %s\\n", MOTTO_NUMBER, MOTTO_PLAIN, MOTTO_TEXT);
     }
 """
+ARM = "[settings]\nos=Linux\narch=armv8\n"
 SAID = "grown 42\n1 1 a,b $c\n"
 SHARED = 'options: {shared: true, "seed/*:shared": true}'
 
@@ -180,6 +182,34 @@ def test_a_wrong_entry_is_named(entry, status, cause, user, tmp_path):
     root = small_project(tmp_path, entry)
     assert cause in cubuild("build", cwd=root, env=user.env, status=status).stderr
     assert not (root / "cubuild.lock").exists()
+
+
+def test_a_prebuilt_package_is_taken_as_it_is_and_audited(tmp_path):
+    """Its vendor has used JetPack 7's compiler."""
+    recipe = """
+        from conan import ConanFile
+        from conan.tools.files import copy
+
+        class Recipe(ConanFile):
+            name, version, package_type, settings = "grow", "7.0", "shared-library", "arch"
+
+            def package(self):
+                copy(self, "*.so", self.source_folder, self.package_folder + "/lib")
+
+            def package_info(self):
+                self.cpp_info.libs = ["grow"]
+    """
+    code = '#include <iostream>\nextern "C" void grow() { std::cout << 1; }'
+    vendor = write(tmp_path / "vendor", {"conanfile.py": recipe, "a.cpp": code, "arm": ARM})
+    cxx = re.search("^CXX=(.*)", cubuild("conan", "profile", "-t", "thor-jp7.0").stdout, re.M)[1]
+    run(cxx, "-shared", "-fPIC", "a.cpp", "-o", "libgrow.so", cwd=vendor)
+    home = without_remotes(tmp_path / "home")
+    home.conan("export-pkg", ".", "-pr:a", "./arm", cwd=vendor)
+    root = small_project(tmp_path / "p", "conan: grow/7.0, prebuilt: true")
+    write(root, {"main.c": "void grow(void);\nint main(void) { grow(); }\n"})
+    cubuild("cross", "-t", "thor-jp7.0", cwd=root, env=home.env)
+    refusal = cubuild("cross", "-t", "orin-jp6.2", cwd=root, env=home.env, status=1).stderr
+    assert "libgrow.so needs GLIBCXX_3.4.32" in refusal
 
 
 def test_a_failed_build_and_a_missing_login_are_told_apart(server, author, tmp_path):

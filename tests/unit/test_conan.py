@@ -2,22 +2,25 @@
 
 import json
 import shlex
+import shutil
 
 import jinja2
-import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from cubuild.base.errors import InputError
 from cubuild.base.report import Reporter
+from cubuild.base.settings import Settings
 from cubuild.deps.compiler import write_script
 from cubuild.deps.conan.deploy import deploy
 from cubuild.deps.conan.graph import read_graph
-from cubuild.deps.conan.model import DESCRIPTION, Contents, Deployed, placed
+from cubuild.deps.conan.model import Deployed, placed, read_contents
 from cubuild.deps.conan.pins import as_lockfile, from_lockfile
 from cubuild.deps.conan.profile import MARK_C_SOURCES, Profile
+from cubuild.deps.upkeep import prune_home
 from cubuild.project.load import load_project
+from cubuild.targets.hints import missing_uses
 from cubuild.targets.model import Requirement
 from cubuild.targets.requirements import check_requirements
 from cubuild.targets.resolve import resolve_target
@@ -96,7 +99,11 @@ class Cache:
         places = {"includedirs": [f"{root}/include"], "libdirs": [f"{root}/lib"]}
         edges[name] = {"direct": not edges, "build": False, "headers": True, "libs": True, **traits}
         self.nodes[name] = {
-            "id": name, "name": name, "version": "1", "package_folder": str(root),
+            "id": name,
+            "name": name,
+            "version": "1",
+            "rrev": name,
+            "package_folder": str(root),
             "cpp_info": {key: {**places, **part} for key, part in cpp_info.items()},
             "dependencies": {other: {"direct": True, "build": False} for other in needs},
         }
@@ -106,8 +113,7 @@ class Cache:
         graph = read_graph(json.dumps({"graph": {"nodes": self.nodes}}).encode())
         folder, target = self.folder / "out", resolve_target("orin-jp6.2", None, Reporter())
         deploy(graph, [Requirement("x", conan=f"{list(self.nodes)[1]}/1")], target, folder)
-        contents = msgspec.json.decode((folder / DESCRIPTION).read_bytes(), type=Contents)
-        return Deployed(folder, contents)
+        return Deployed(folder, read_contents(folder))
 
 
 def test_components_and_dependencies_come_in_link_order(tmp_path):
@@ -156,3 +162,18 @@ def test_a_package_that_points_into_this_machine_cannot_serve_a_board(tmp_path):
     cache.add("gl", {}, {"root": {"includedirs": [str(tmp_path)]}})
     with pytest.raises(InputError, match="which is of this machine"):
         cache.deployed()
+
+
+def test_pruning_spares_the_packages_that_a_project_pins(tmp_path):
+    cache, settings = Cache(tmp_path), Settings({"CUBUILD_HOME": str(tmp_path / "home")})
+    cache.add("a", {}, {"root": {}})
+    folder = shutil.copytree(cache.deployed().folder, settings.home / f"toolchains/conan-{0:016}")
+    assert prune_home(settings, float("inf"), {"a"}) == []
+    assert prune_home(settings, float("inf"), {"b"}) == [folder.name]
+
+
+def test_a_missing_header_leads_to_an_entry_that_is_not_used():
+    output = "a.c:1:10: fatal error: fmt/core.h: No such file or directory"
+    required = [Requirement("fmt", conan="fmt/11"), Requirement("zlib", conan="zlib/1")]
+    assert "`uses: [fmt]`" in missing_uses(output, "app", [], required)
+    assert missing_uses(output, "app", ["fmt"], required) is None

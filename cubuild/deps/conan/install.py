@@ -5,14 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import msgspec
-
 from cubuild.base.settings import Settings
 from cubuild.deps import lock
 from cubuild.deps.conan.client import conan
 from cubuild.deps.conan.deploy import deploy
 from cubuild.deps.conan.graph import read_graph
-from cubuild.deps.conan.model import DESCRIPTION, SHARED, Contents, Deployed, Usage, placed
+from cubuild.deps.conan.model import DESCRIPTION, SHARED, Deployed, Usage, placed, read_contents
 from cubuild.deps.conan.pins import SECTION, Pins, as_lockfile, asked_of, from_lockfile, locked_pins
 from cubuild.deps.conan.profile import BUILD_PROFILE, ID_CONFS, host_profile
 from cubuild.deps.fetch import check_folder
@@ -51,8 +49,7 @@ class Installer:
         folder = self._folder(self._locked)
         if not self._is_pinned() or not folder.is_dir():
             folder = self._install(write_lock)
-        contents = msgspec.json.decode((folder / DESCRIPTION).read_bytes(), type=Contents)
-        return _with_packages(self._toolchain, Deployed(folder, contents))
+        return _with_packages(self._toolchain, Deployed(folder, read_contents(folder)))
 
     def _is_pinned(self) -> bool:
         if self._locked.asked != self._asked and self._root and self._settings.locked:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 FOLDER = "@conan@"  # stands for that folder in an argument, so that it can move
 SHARED = "lib"  # its subfolder with every shared library, under the name that loads it
 DESCRIPTION = "conan.json"
@@ -52,6 +54,10 @@ class Deployed:
             for each in self.contents.packages
             for file in each.licenses
         }
+
+
+def read_contents(folder: Path) -> Contents:
+    return msgspec.json.decode((folder / DESCRIPTION).read_bytes(), type=Contents)
 
 
 def placed(words: Iterable[str], folder: Path | str) -> tuple[str, ...]:
