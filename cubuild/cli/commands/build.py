@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from cubuild.api.public import build
 from cubuild.base.errors import InputError, Problem
 from cubuild.base.files import write_if_changed
 from cubuild.cli.board_options import asked_jobs, board_options, on_board_option
@@ -58,10 +59,8 @@ def _build_on_board(call: Call, target: str | None, access: Access) -> None:
 
 
 def build_and_report(call: Call, target: str) -> None:
-    from cubuild.api.build import build  # the engine is for Linux; a board build needs none of it
-
     reporter = call.settings.reporter
-    built = build(call.folder, target, call.settings)
+    built = build(call.folder, target, settings=call.settings)
     if not built.ran:
         reporter.status(_UP_TO_DATE)
     call.result(_data(built, built.ran), artifact_paths(built.artifacts))

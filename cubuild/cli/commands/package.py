@@ -5,7 +5,7 @@ from typing import get_args
 
 import click
 
-from cubuild.api.package import package
+from cubuild.api.public import package
 from cubuild.base.errors import InputError, Problem
 from cubuild.cli.options import Call, common_options
 from cubuild.release.formats import Format
@@ -40,6 +40,6 @@ def command(
     if every and targets:
         raise InputError(Problem("--all and --target were both given", "leave out one of them"))
     chosen = () if every else targets or (HOST,)
-    made = package(call.folder, chosen, call.settings, formats=formats, output=output)
+    made = package(call.folder, chosen, formats=formats, output=output, settings=call.settings)
     paths = "\n".join(str(file.path) for each in made for file in each.files)
     call.result({"packages": [asdict(each) for each in made]}, paths)
