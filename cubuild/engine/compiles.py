@@ -60,7 +60,8 @@ class Compiler:
 
     def keep(self, command: Command, reads: Reads | None, messages: str) -> None:
         space = self._space
-        timeless = reads and not any(space.snapshot.content(p).reads_clock for p in reads.own)
+        reads_clock = reads and any(space.snapshot.content(p).reads_clock for p in reads.own)
+        timeless = space.settings.reproducible or not reads_clock  # a package's date is an argument
         if reads and timeless and (key := self._key(command)):
             system = space.state.system_sets[reads.system]
             self.cache.add(key, reads, system, (space.root / command.output).read_bytes(), messages)
