@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from cubuild.base.errors import InputError, Problem
 from cubuild.base.settings import Settings
 from cubuild.deps.conan import pins as conan
 from cubuild.deps.cross import cross_needs, cross_toolchain
@@ -15,7 +16,7 @@ from cubuild.deps.machine import build_cpu
 from cubuild.deps.model import Toolchain
 from cubuild.deps.pinning import Pieces, Pinning, files_of
 from cubuild.targets.model import Target
-from cubuild.targets.requirements import check_requirements
+from cubuild.targets.requirements import OF_THE_TOOLKIT, check_requirements
 
 
 def assemble(
@@ -30,6 +31,7 @@ def assemble(
         from cubuild.deps.conan.install import Installer
 
         toolchain = Installer(toolchain, wanted, settings, root).install(write_lock)
+    _check_include_dirs(toolchain, settings)
     return replace(toolchain, packages=tuple(dict.fromkeys(files_of(pinning.used))))
 
 
@@ -64,6 +66,16 @@ def _without_conan(
 ) -> Toolchain:
     resolve = host_toolchain if target.native else cross_toolchain
     return resolve(target, _own(target, names), pinning, settings)
+
+
+def _check_include_dirs(toolchain: Toolchain, settings: Settings) -> None:
+    """nvcc garbles an apostrophe after -I. It finds the toolkit's own headers without one."""
+    for name, library in toolchain.libraries.items():
+        folders = () if name in OF_THE_TOOLKIT else library.include_dirs
+        if bad := next((each for each in folders if "'" in str(each)), None):
+            message = f"nvcc cannot search {bad}, whose path holds an apostrophe"
+            remedy = "set CUBUILD_HOME" if settings.home in bad.parents else "move the library"
+            raise InputError(Problem(message, f"{remedy} to a folder without one"))
 
 
 def _own(target: Target, names: Sequence[str]) -> list[str]:

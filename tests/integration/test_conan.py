@@ -212,6 +212,12 @@ def test_a_prebuilt_package_is_taken_as_it_is_and_audited(tmp_path):
     assert "libgrow.so needs GLIBCXX_3.4.32" in refusal
 
 
+def test_a_home_that_nvcc_cannot_search_is_named(user, tmp_path):
+    root, env = small_project(tmp_path, "conan: motto/1.0"), {"CUBUILD_HOME": tmp_path / "o'brien"}
+    env["CUBUILD_HOME"].symlink_to(Settings().home)
+    assert "apostrophe" in cubuild("build", cwd=root, env={**user.env, **env}, status=2).stderr
+
+
 def test_a_failed_build_and_a_missing_login_are_told_apart(server, author, tmp_path):
     home = server.home(tmp_path / "home", logged_in=False)
     root = small_project(tmp_path / "p", "conan: grow/1.0")
