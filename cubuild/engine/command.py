@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from cubuild.base.causes import explain
 from cubuild.base.errors import FailedError, Problem
 from cubuild.engine.snapshot import digest_of
-from cubuild.plan.model import Plan, Step, cflags_of, libs_of
+from cubuild.engine.workspace import Workspace
+from cubuild.plan.model import Step, cflags_of, libs_of
 from cubuild.targets.hints import missing_uses
 
 
@@ -34,10 +35,10 @@ class Command:
 
 
 class StepFailedError(FailedError):
-    def __init__(self, command: Command, output: str, status: int, plan: Plan) -> None:
+    def __init__(self, command: Command, output: str, status: int, space: Workspace) -> None:
         argv = set(command.step.argv)
-        used = [name for name in plan.libraries if {cflags_of(name), libs_of(name)} & argv]
-        remedy = missing_uses(output, command.step.artifact, used)
+        used = [name for name in space.plan.libraries if {cflags_of(name), libs_of(name)} & argv]
+        remedy = missing_uses(output, command.step.artifact, used, space.toolchain.target.requires)
         remedy = remedy or "the tool's own message is above; -v shows the command"
         super().__init__(Problem(f"{command.label} failed", remedy), *explain(output, status))
         self.step, self.output = command.step, output

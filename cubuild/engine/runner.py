@@ -131,7 +131,7 @@ class StepRunner:
         done = Finished(*self._processes.start(argv).wait())
         if done.status != 0:
             remove(self._space.root / command.output)
-            raise StepFailedError(command, _messages(command, done), done.status, self._space.plan)
+            raise StepFailedError(command, _messages(command, done), done.status, self._space)
         return done
 
 
