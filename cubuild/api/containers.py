@@ -4,7 +4,7 @@ import hashlib
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from cubuild.api.images import ImageChoice, ImageKind, obtain_image
@@ -18,13 +18,14 @@ from cubuild.deps.toolchain import resolve_toolchain
 from cubuild.machines.container import ContainerMachine
 from cubuild.machines.container_engine import Engine, Image
 from cubuild.plan.fit import check_cubins, fit_plan
-from cubuild.plan.model import Copy, File, Plan
+from cubuild.plan.model import Plan
 from cubuild.project.load import load_project
 from cubuild.project.model import Project
 from cubuild.remote.make import build_name, build_on
 from cubuild.remote.sync import survey
 from cubuild.ship.bundle import bundle_files
 from cubuild.ship.preset import with_toolchain
+from cubuild.ship.third_party import with_libraries
 from cubuild.targets.model import Target
 from cubuild.targets.rules import check_standards
 
@@ -68,7 +69,7 @@ def built_in_container(
         if kind == "cross":
             toolchain = resolve_toolchain(target, plan.libraries, settings, project.root)
             check_generated_code(project, toolchain)
-            plan, target = _with_libraries(plan, toolchain), toolchain.target
+            plan, target = with_libraries(plan, toolchain.local_libraries), toolchain.target
         content = bundle_files(project, plan, target, settings)
         if toolchain:
             content = with_toolchain(content, toolchain, _identify(toolchain))
@@ -95,16 +96,6 @@ def _work_folder(project: Project, purpose: str, image: Image, ledger: Ledger) -
     ledger.remove(set(ledger.under(parent)) - {path})
     ledger.add([path])
     return project.root / path
-
-
-def _with_libraries(plan: Plan, toolchain: Toolchain) -> Plan:
-    """The shared libraries that the target lacks travel as data does."""
-    copies = (
-        Copy(File("project", str(library)), File("build", f"lib/{library.name}"))
-        for library in toolchain.local_libraries
-    )
-    first, *others = plan.products
-    return replace(plan, products=(replace(first, data=(*first.data, *copies)), *others))
 
 
 def _identify(toolchain: Toolchain) -> str:

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from cubuild.base.words import counted
 from cubuild.importers.component import Component, makefiles_in
 from cubuild.importers.places import Disk
 from cubuild.importers.support import (
@@ -12,9 +13,10 @@ from cubuild.importers.support import (
     mended_sources,
     weights_folder,
 )
-from cubuild.importers.weights import Weights, listed
+from cubuild.importers.weights import Weights
 from cubuild.project.files import language_of
 from cubuild.targets.tables import known_libraries
+from cubuild.verify.finding import some_of
 
 _ALWAYS_LINKED = {"c", "m", "stdc++", "rt", "dl", "pthread", "cudart"}
 _MOST = 8
@@ -42,15 +44,16 @@ def kept_flags(component: Component) -> list[str]:
 
 def kept(component: Component, weights: Weights, artifact: str) -> Iterator[str]:
     origin = "the makefile's" if component.makefile else "with no makefile, the folder's"
-    yield f"{origin} {_count(len(component.sources), 'source')}"
+    yield f"{origin} {counted(len(component.sources), 'source')}"
     if flags := kept_flags(component):
         yield f"flags: {' '.join(flags)}"
     if names := [name for name in component.options.defines if name != "MW_CUDA_ARCH"]:
-        yield f"macros: {listed(names, _MOST)}"
+        yield f"macros: {some_of(names, _MOST)}"
     if component.libraries:
         yield f"libraries that the code includes: {', '.join(component.libraries)}"
     if weights.found:
-        yield f"{_count(len(weights.found), 'data file')}, copied to bin/{weights_folder(artifact)}"
+        files = counted(len(weights.found), "data file")
+        yield f"{files}, copied to bin/{weights_folder(artifact)}"
 
 
 def changed(component: Component, weights: Weights) -> Iterator[str]:
@@ -75,7 +78,7 @@ def changed(component: Component, weights: Weights) -> Iterator[str]:
 
 def dropped(component: Component, example: str | None, disk: Disk) -> Iterator[str]:
     for reason, items in component.options.dropped.items():
-        yield f"{reason}: {listed(list(items), 2 if max(map(len, items)) > _LONG else _MOST)}"
+        yield f"{reason}: {some_of(list(items), 2 if max(map(len, items)) > _LONG else _MOST)}"
     known = {link: name for name, each in known_libraries().items() for link in each.link}
     named = [n for n in dict.fromkeys(component.options.libraries) if n not in _ALWAYS_LINKED]
     if unused := [n for n in named if n in known and known[n] not in component.libraries]:
@@ -86,8 +89,4 @@ def dropped(component: Component, example: str | None, disk: Disk) -> Iterator[s
         beside = filter(language_of, disk.files(component.folder))
         strays = [path for path in beside if path not in component.reach.files and path != example]
         if names := [posixpath.basename(path) for path in strays]:
-            yield f"other sources (add any that is needed under sources): {listed(names, _MOST)}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+            yield f"other sources (add any that is needed under sources): {some_of(names, _MOST)}"

@@ -8,10 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import jinja2
-
 from cubuild.base.files import remove, write_if_changed
 from cubuild.base.ledger import STATE_FOLDER
+from cubuild.base.templates import templates_in
 from cubuild.importers.component import Component
 from cubuild.importers.mending import declared_in_time
 from cubuild.importers.places import relative_to
@@ -133,13 +132,7 @@ def _rendered(
                 for path in sorted(weights[owner].named.values())
             ],
         }
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters["c"] = c_string
+    environment = templates_in(_TEMPLATES, c=c_string)
     return {
         name: environment.get_template(f"{name}.j2").render(context, symbol=_symbol(artifact))
         for name, context in contexts.items()

@@ -10,9 +10,9 @@ from cubuild.base.errors import Position, Problem
 from cubuild.cxx.directives import Directive
 from cubuild.importers.component import Component
 from cubuild.importers.conditions import Macros, live
-from cubuild.importers.weights import listed
 from cubuild.targets.requirements import board_version
 from cubuild.targets.tables import Row, boards, jetpacks, known_libraries, numbers, read_table
+from cubuild.verify.finding import some_of
 
 _LATE = ".99"
 
@@ -98,7 +98,7 @@ class Versions:
                     continue
                 code = (p for p, sure in live(scanned.pieces, macros) if sure)
                 if used := suspects & set().union(*(p for p in code if isinstance(p, frozenset))):
-                    return f"{posixpath.basename(path)} uses {listed(sorted(used))}, which {why}"
+                    return f"{posixpath.basename(path)} uses {some_of(sorted(used))}, which {why}"
         for path, scanned in self._component.reach.files.items():
             if not scanned.words.isdisjoint(of_version):
                 for piece, sure in live(scanned.pieces, macros):

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from cubuild.importers.component import Component
 from cubuild.importers.places import Disk, above
+from cubuild.verify.finding import some_of
 
 _WEIGHTS = re.compile(r"cnn_[^%.]+|cnn_[^%]+\.(bin|txt)|[^%]*Constants[^%]*\.bin")
 _LABELS = re.compile(r"cnn_.*labels(\.txt)?")
-_SHOWN = 4
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,7 @@ class Weights:
         return [name for name in self.named if name not in self.found]
 
     def lack(self, artifact: str) -> str:
-        return f"'{artifact}' names weights that are not in its folder: {listed(self.missing)}"
-
-
-def listed(names: Sequence[str], most: int = _SHOWN) -> str:
-    rest = len(names) - most
-    return ", ".join(names[:most]) + (f" and {rest} more" if rest > 0 else "")
+        return f"'{artifact}' names weights that are not in its folder: {some_of(self.missing)}"
 
 
 def find_weights(component: Component, folders: Sequence[str], disk: Disk) -> Weights:

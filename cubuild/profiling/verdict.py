@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cubuild.base.errors import Problem, UnavailableError
+from cubuild.base.words import counted
 from cubuild.profiling.trace import Trace
 
 _AS_ROOT = (
@@ -39,7 +40,7 @@ def _refusal(trace: Trace, machine: str) -> Problem | None:
         cause = "the program ended while CUPTI was starting, as it can without the right to trace"
         return Problem(f"tracing did not start on {machine}: {cause}", _AS_ROOT)
     if trace.ended and trace.launches and not (trace.untimed or trace.lost):
-        cause = f"the program launched {_count(trace.launches, 'kernel')}, and none was recorded"
+        cause = f"the program launched {counted(trace.launches, 'kernel')}, and none was recorded"
         return Problem(f"{denies}, or another tool took the records: {cause}", _AS_ROOT)
     return None
 
@@ -55,12 +56,8 @@ def gaps_in(traces: Sequence[Trace]) -> Iterator[str]:
             yield f"in process {trace.pid}, {function} answered {answer}"
     if untimed := sum(trace.untimed for trace in traces):
         yield (
-            f"{_count(untimed, 'kernel call')} had no time: a kernel failed, or the program "
+            f"{counted(untimed, 'kernel call')} had no time: a kernel failed, or the program "
             "ended without waiting for the GPU, as cudaDeviceSynchronize() does"
         )
     if lost := sum(trace.lost for trace in traces):
-        yield f"{_count(lost, 'record')} could not be kept"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+        yield f"{counted(lost, 'record')} could not be kept"

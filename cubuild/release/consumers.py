@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import jinja2
-
+from cubuild.base.templates import templates_in
 from cubuild.release.model import Outside, Release
 
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -39,13 +38,7 @@ def pkg_config_files(release: Release, prefix: str = _BESIDE_THE_FILE) -> dict[s
 
 
 def render(name: str, context: Mapping[str, object]) -> bytes:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters["python"] = ascii
+    environment = templates_in(_TEMPLATES, python=ascii)
     return environment.get_template(f"{name}.j2").render(context).encode()
 
 

@@ -1,0 +1,5 @@
+"""Wording that many messages share."""
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
