@@ -28,7 +28,11 @@ _DROPPED = {
     "": r"-c|--compile|-o|--output.*|-rdc|-dc|--device-c|--relocatable.*|-W.*|-w|-M.*|-fPIC|-fpic"
     r"|-ansi|-pedantic|-pipe|--?t(hreads)?|--?keep",
 }
-_TAKES_NEXT = re.compile(r"-X\w+|--\w+-options|-[DUIo]|-include|--pre-include|-isystem|-x")
+_TAKES_NEXT = re.compile(
+    r"-X\w+|--\w+-(options|path|macro)|-[DUILlox]|-include|--pre-include|-isystem|-ccbin|-gencode"
+    r"|-code|-odir|-optf|--(compiler-bindir|generate-code|gpu-code|options-file|system-include)"
+)
+_PLAIN_VALUE = re.compile(r"\w[\w,=.+-]*")
 _OF_THE_HOST = re.compile(r"-f(?!mad$|tz$|orward).*|-pthread")
 _MSVC_EQUIVALENTS = {
     "fp:strict": "-ffp-contract=off",
@@ -37,6 +41,7 @@ _MSVC_EQUIVALENTS = {
 }
 _FOREIGN_MACRO = re.compile(r"_?WIN(32|64)|_CRT_\w+|_WINDOWS|_MT|_DLL|__linux__|_?_?APPLE_?_?")
 _SAFE = re.compile(r"[\w=+.,:/-]+", re.ASCII)
+_UNDECODED = re.compile("[\udc80-\udcff]")  # bytes of a Windows code page
 
 
 @dataclass
@@ -54,7 +59,7 @@ class Options:
 
     def drop(self, reason: str, text: str) -> None:
         if reason:
-            self.dropped.setdefault(reason, {})[text] = None
+            self.dropped.setdefault(reason, {})[_UNDECODED.sub("\ufffd", text)] = None
 
     def drop_path(self, text: str) -> None:
         self.drop(_PATHS, text.replace(WORKSPACE, "$(MATLAB_WORKSPACE)"))
@@ -104,7 +109,7 @@ def _pairs(words: Sequence[str]) -> Iterator[tuple[str, str | None]]:
         elif word.startswith("-") and "=" in word:
             name, _, value = word.partition("=")
             yield name, value
-        elif _TAKES_NEXT.fullmatch(word) or (word[0] == "-" and re.match(r"[\w,=.]+$", following)):
+        elif _TAKES_NEXT.fullmatch(word) or (word[0] == "-" and _PLAIN_VALUE.fullmatch(following)):
             yield word, following
             at += 1
         else:
@@ -134,7 +139,7 @@ def _take_valued(options: Options, option: str, value: str) -> bool:
         add_define(options, value)
     elif option in ("-U", "--undefine-macro"):
         options.defines.pop(value, None)
-    elif option in ("-I", "-isystem", "--include-path"):
+    elif option in ("-I", "-isystem", "--include-path", "--system-include"):
         options.folders.append(value)
     elif option in ("-include", "--pre-include"):
         options.forced.append(value)
@@ -178,6 +183,8 @@ def add_define(options: Options, text: str) -> None:
         options.drop(_WINDOWS, name)
     elif name == "MW_DL_DATA_PATH" or WORKSPACE in value:
         options.drop_path(text)
+    elif _UNDECODED.search(text):
+        options.drop("macros that are not UTF-8 (add any that is needed under defines)", text)
     else:
         try:
             options.defines[forms.MACRO.clean(name)] = (

@@ -53,6 +53,15 @@ def test_any_makefile_is_read_or_refused_and_gives_no_shell_text(pieces):
         assert not set("".join([*options.cuda, *options.host])) & set("$`\"'\\; ")
 
 
+def test_an_option_keeps_the_value_that_follows_it():
+    text = "--default-stream per-thread -std c++17 --include-path /opt/x -L /Data/lib -ftz true"
+    text += r" -gencode arch=compute_50,code=\"sm_50\" --define-macro A=/b -use_fast_math -c"
+    options = read_options(makefile(f"CPPFLAGS = {text}"))
+    assert options.cuda == ["--default-stream=per-thread", "-ftz=true", "-use_fast_math"]
+    assert (options.std, options.folders, options.defines) == (17, ["/opt/x"], {"A": "/b"})
+    assert not any("safely" in reason for reason in options.dropped)
+
+
 def test_flags_of_msvc_that_change_numbers_are_translated():
     options = read_options(
         makefile('CPPFLAGS = -Xcompiler "/fp:strict /EHsc /DA=1" -use_fast_math')
