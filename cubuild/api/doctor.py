@@ -1,10 +1,11 @@
 """Checks an environment, and gives the settings that select it. Nothing is downloaded."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from cubuild.api.planning import imported_libraries
 from cubuild.api.targeting import UNNAMED, board_for, board_target, has_board, target_on
 from cubuild.base.errors import InputError, Problem
 from cubuild.base.settings import Settings
@@ -114,6 +115,8 @@ def _used(project: Project) -> set[str]:
     artifacts = project.file.artifacts
     known = catalogue().keys() - artifacts.keys()
     named = {name for artifact in artifacts.values() for name in artifact.uses if name in known}
+    with suppress(InputError):  # the code may not have been generated yet
+        named |= imported_libraries(project)
     return named.union(*(catalogue()[name].needs for name in named))
 
 

@@ -16,7 +16,6 @@ from cubuild.project.model import ArtifactFiles, Project
 from cubuild.project.patterns import Watch, ignore
 from cubuild.targets.libraries import catalogue
 from cubuild.targets.model import Target
-from cubuild.targets.resolve import HOST, resolve_target
 from cubuild.targets.rules import check_standards
 
 
@@ -25,13 +24,13 @@ def plan_project(
     settings: Settings,
     watch: Watch = ignore,
     *,
-    target: Target | None = None,
+    target: Target,
     on_target: bool = False,
 ) -> Plan:
     """Runs generators and applies patches first, so the caller must hold `writing_outputs`.
 
-    `watch` hears of each path that the plan depends on, before it is looked at. The default
-    target is `host`. `on_target` says that its own compilers will run the plan, through make.
+    `watch` hears of each path that the plan depends on, before it is looked at. `on_target` says
+    that the target's own compilers will run the plan, through make.
     """
     if has_generated_code(project):
         _update_generated_code(project, settings, watch)
@@ -39,8 +38,7 @@ def plan_project(
         return _plan(project, collect_files(project, watch), settings, watch)
     from cubuild.importers.expand import expand
 
-    target = target or resolve_target(HOST, project, settings.reporter)
-    expanded = expand(project, target, not (target.native or on_target), settings.reporter, watch)
+    expanded = expand(project, target, not (target.native or on_target), settings, watch)
     check_standards(expanded.project, target)
     files = expanded.complete_files(collect_files(expanded.project, watch))
     return expanded.complete_plan(_plan(expanded.project, files, settings, watch))
@@ -48,6 +46,16 @@ def plan_project(
 
 def has_generated_code(project: Project) -> bool:
     return bool(project.file.generate) or _is_imported(project)
+
+
+def imported_libraries(project: Project) -> set[str]:
+    """Those that GPU Coder output includes, which the project file does not name."""
+    if not _is_imported(project):
+        return set()
+    from cubuild.importers.places import Disk
+    from cubuild.importers.project import components
+
+    return {name for each in components(project, Disk(ignore)).values() for name in each.libraries}
 
 
 def check_generated_code(project: Project, toolchain: Toolchain) -> None:

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from cubuild.base.errors import InputError, Position, Problem
 from cubuild.base.report import Reporter
+from cubuild.base.settings import Settings
 from cubuild.importers.component import Component
 from cubuild.importers.options import option_name
 from cubuild.importers.places import Disk, relative_to
@@ -64,9 +65,9 @@ class Expanded:
 
 
 def expand(
-    project: Project, target: Target, cross: bool, reporter: Reporter, watch: Watch
+    project: Project, target: Target, cross: bool, settings: Settings, watch: Watch
 ) -> Expanded:
-    disk = Disk(watch)
+    disk, reporter = Disk(watch), settings.reporter
     found = components(project, disk)
     problems: dict[str, Problem] = {}  # two artifacts may share a component
     for problem in _problems(project, found, target, reporter):
@@ -78,11 +79,7 @@ def expand(
     every = {name: _weights(project, name, each, disk, reporter) for name, each in found.items()}
     for name, component in found.items():
         weights = every[name]
-        if serial := cross and THREADS_HEADER in component.reach.outside:
-            remedy = "--on-board or a bundle gives them every core"
-            reporter.note(
-                f"a cross build runs the OpenMP loops of '{name}' on one thread; {remedy}"
-            )
+        serial = cross and _must_be_serial(name, component, target, settings)
         support[name] = write_support(project.root, name, component, every, serial, watch)
         sources = _sources(project, artifacts[name], component, disk, watch)
         expander = _Expander(project, artifacts[name], component, support[name], target)
@@ -101,6 +98,20 @@ def expand(
             artifacts[user] = _as_user(artifacts[user], artifacts[name], found[name], support[name])
     file = structs.replace(project.file, artifacts=artifacts)
     return Expanded(replace(project, file=file), support, on_host, copies)
+
+
+def _must_be_serial(name: str, component: Component, target: Target, settings: Settings) -> bool:
+    if THREADS_HEADER not in component.reach.outside:
+        return False
+    from cubuild.importers.threads import cross_compiler_has_openmp  # reads the package tables
+
+    if cross_compiler_has_openmp(target, settings.environ):
+        return False
+    settings.reporter.note(
+        f"the cross compiler for {target.label} has no OpenMP, so the loops of '{name}' run on "
+        "one thread; --on-board or a bundle gives them every core"
+    )
+    return True
 
 
 def _problems(

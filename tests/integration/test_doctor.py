@@ -13,6 +13,7 @@ from cubuild.deps.toolchain import resolve_toolchain
 from cubuild.targets.resolve import resolve_target
 from tests.helpers import copy_example, cubuild, run, write
 from tests.rigs.doctor import doctor, having, make_driver, make_tensorrt_without_dla
+from tests.rigs.gpu_coder import component, under
 from tests.rigs.podman import podman  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("host_toolchain")
@@ -49,6 +50,14 @@ def test_the_proofs_compile_for_a_cross_target_and_no_lock_is_written(tmp_path):
     assert "sm_87" in checks["kernel.compile"]["log"]
     assert "no `ssh`" in checks["kernel.fp32"]["evidence"]
     assert os.listdir(tmp_path) == ["cubuild.yaml"]
+
+
+def test_a_library_that_imported_code_includes_is_needed(tmp_path):
+    resolve_toolchain(resolve_target("orin-jp6.2", None, Reporter()), [], Settings())
+    write(tmp_path, under("code", component(extra={"net.cu": "#include <NvInfer.h>\n"})))
+    cubuild("import", "code", cwd=tmp_path)
+    checks = doctor(tmp_path, "--target", "jetson", status=1)  # no mirror has TensorRT
+    assert having("failed", checks) == {"library.tensorrt"}
 
 
 def test_nothing_is_downloaded(tmp_path):
@@ -114,7 +123,7 @@ def test_libraries_that_are_missing_or_do_not_load(tmp_path):
 
 
 def test_env_selects_what_was_checked(tmp_path, host_toolchain):
-    nvtx = write(tmp_path / "it's $here", {"include/nvtx3/nvToolsExt.h": "#define NVTX_VERSION 7"})
+    nvtx = write(tmp_path / "a b $here", {"include/nvtx3/nvToolsExt.h": "#define NVTX_VERSION 7"})
     said = cubuild("env", "--nvtx", nvtx, cwd=tmp_path).stdout
     shown = run("sh", "-c", f"{said}\nenv -0").stdout.split("\0")
     selected = dict(each.split("=", 1) for each in shown if each)

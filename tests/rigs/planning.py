@@ -17,6 +17,10 @@ class Listener(Reporter):
     status = warning = output = note
 
 
+def plan_for_host(project, settings):
+    return plan_project(project, settings, target=resolve_target("host", project, Reporter()))
+
+
 class Planned:
     def __init__(self, root, target="orin-jp6.2"):
         listener, self.watched = Listener(), set()

@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cubuild.api.planning import plan_project
 from cubuild.base.settings import Settings
 from cubuild.batching.arrange import arrange
 from cubuild.batching.disk import Disk
@@ -16,6 +15,7 @@ from cubuild.cxx.reader import read_facts
 from cubuild.project.load import load_project
 from tests.hazards import HAZARDS
 from tests.helpers import write
+from tests.rigs.planning import plan_for_host
 
 
 def arranged(root, files, kind="executable", others=(), **keys):
@@ -27,7 +27,7 @@ def arranged(root, files, kind="executable", others=(), **keys):
             "cubuild.yaml": json.dumps({"name": "p", "artifacts": {"x": artifact, **dict(others)}}),
         },
     )
-    plan = plan_project(load_project(root), Settings())
+    plan = plan_for_host(load_project(root), Settings())
     return arrange(plan, Disk(root, plan), jobs=1)
 
 

@@ -283,3 +283,29 @@ def test_a_folder_that_has_gone_is_named(tmp_path):
     shutil.rmtree(tmp_path / "codegen")
     with pytest.raises(InputError, match=r"cubuild\.yaml:6: .* is no folder or makefile"):
         Planned(tmp_path)
+
+
+def test_a_makefile_in_a_windows_code_page_is_imported_and_bundled(tmp_path):
+    files = component(dialect="windows", flags="-I D:/@ -D WHO=@")
+    files["scale_rtw.mk"] = files["scale_rtw.mk"].replace(b"@", "José".encode("cp1252"))
+    write(tmp_path, under(FOLDER, files))
+    said = cubuild("import", ".", cwd=tmp_path, env={"PYTHONIOENCODING": "utf-8:strict"}).stdout
+    assert "D:/Jos\ufffd" in said and "under defines): WHO=Jos\ufffd" in said
+    cubuild("bundle", cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("target", "threads"),
+    [("orin-jp6.2", False), ("thor-jp7.0", True), ("with", True), ("without", False)],
+)
+def test_loops_are_serial_only_where_the_compiler_lacks_openmp(tmp_path, target, threads):
+    imported(tmp_path, under(FOLDER, component(extra={"fill.cpp": "#include <omp.h>\n"})))
+    targets = {
+        name: {"board": "orin", "jetpack": "6.2", "compiler": shutil.which(program)}
+        for name, program in (("with", "true"), ("without", "false"))
+    }
+    with (tmp_path / "cubuild.yaml").open("a") as stream:
+        stream.write(f"targets: {json.dumps(targets)}\n")
+    planned = Planned(tmp_path, target)
+    assert ("-fopenmp" in planned.options("fill.cpp")) == threads
+    assert ("one thread" in planned.said) != threads

@@ -2,7 +2,6 @@
 
 import pytest
 
-from cubuild.api.planning import plan_project
 from cubuild.base.errors import InputError
 from cubuild.base.report import Reporter
 from cubuild.base.settings import Settings
@@ -11,13 +10,14 @@ from cubuild.plan.render import lowest_gencode
 from cubuild.project.load import load_project
 from cubuild.targets.resolve import resolve_target
 from tests.helpers import write
+from tests.rigs.planning import plan_for_host
 
 
 def planned(folder, artifacts, **environ):
     files = dict.fromkeys(("a.cu", "b.cu", "c.cpp"), "")
     write(folder, {**files, "cubuild.yaml": f"name: p\nartifacts: {artifacts}"})
     project = load_project(folder)
-    return project, plan_project(project, Settings(environ={"PATH": "", **environ}))
+    return project, plan_for_host(project, Settings(environ={"PATH": "", **environ}))
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,11 @@
 import pytest
 
-from cubuild.api.planning import plan_project
 from cubuild.base.errors import InputError
 from cubuild.base.settings import Settings
 from cubuild.plan.model import File
 from cubuild.project.load import load_project
 from tests.helpers import write
+from tests.rigs.planning import plan_for_host
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def plan_of(tmp_path):
         names = ("a.cu", "b.cu", "main.cu", *files)
         write(tmp_path, {"cubuild.yaml": f"name: p\nartifacts: {artifacts}"})
         write(tmp_path, dict.fromkeys(names, ""))
-        return plan_project(load_project(tmp_path), Settings(debug=debug))
+        return plan_for_host(load_project(tmp_path), Settings(debug=debug))
 
     return plan_of
 
