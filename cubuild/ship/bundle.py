@@ -4,9 +4,8 @@ import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import jinja2
-
 from cubuild.base.settings import Settings
+from cubuild.base.templates import templates_in
 from cubuild.plan.fit import check_cubins, fit_plan
 from cubuild.plan.mex import hosts_of
 from cubuild.plan.model import Plan, cflags_of, libs_of
@@ -22,17 +21,18 @@ from cubuild.ship.needs import find_needs
 from cubuild.ship.quoting import tracking_name
 from cubuild.ship.relocate import Relocation, relocate
 from cubuild.ship.third_party import third_party
-from cubuild.targets.libraries import catalogue
+from cubuild.targets.libraries import catalogue, with_requirements
 from cubuild.targets.model import Target
 from cubuild.targets.resolve import tegra_sms
 
 _TEMPLATES = Path(__file__).parent / "templates"
+_JINJA = templates_in(_TEMPLATES, sh=shlex.quote)
 _RENDERED = ("Makefile", "README.md", "scripts/configure.sh", "scripts/check.sh")
 _COPIED = ("scripts/stale.sh", "scripts/stale.awk", "scripts/files.sh")
 
 
 def bundle_files(project: Project, plan: Plan, target: Target, settings: Settings) -> FileSet:
-    """Everything but the checksums. Of the user's files, only sources and headers are read."""
+    """Everything but the checksums. Conan packages are built for the target on the way."""
     plan = fit_plan(project, plan, target, settings.reporter, cross=False)
     check_cubins(project, plan, target)
     needs = find_needs(project, plan, settings.reporter)
@@ -41,7 +41,7 @@ def bundle_files(project: Project, plan: Plan, target: Target, settings: Setting
     carried = third_party(project, plan, target, settings)
     check_names({**local, **carried.files})
     rules = make_rules(plan, moved)
-    context = {**_context(project, plan, moved), "target": target, "debug": settings.debug}
+    context = {**_context(project, plan, target, moved), "target": target, "debug": settings.debug}
     batches = batched(plan, moved, project.root) if settings.batch else None
     context |= {"batches": batches, "source_count": len(local), "third_party": carried}
     rows = (*_file_rows(plan, moved), *carried.rows)
@@ -79,15 +79,16 @@ def _batch_files(batches: Batched, analysed: Mapping[str, Path | bytes]) -> dict
     context = {"sections": batches.rules.sections, "compiles": batches.compiles}
     texts = {
         **batches.texts,
-        f"{BATCHES}/steps.mk": _templates().get_template("batches.mk.j2").render(context),
+        f"{BATCHES}/steps.mk": _JINJA.get_template("batches.mk.j2").render(context),
         "scripts/batches.sh": (_TEMPLATES / "batches.sh").read_text("utf-8"),
     }
     files = {name: text.encode() for name, text in texts.items()}
     return {**files, f"{BATCHES}/analysed": listing(digests_of(analysed))}
 
 
-def _context(project: Project, plan: Plan, moved: Relocation) -> dict[str, object]:
-    libraries = [catalogue(project)[name] for name in plan.libraries]
+def _context(project: Project, plan: Plan, target: Target, moved: Relocation) -> dict[str, object]:
+    known = {**catalogue(project), **with_requirements(target.requires)}  # the target's own win
+    libraries = [known[name] for name in plan.libraries]
     headers = {path for each in moved.needs.headers.values() for path in each}
     sources = (moved.needs.paths[step.source.path] for step in plan.steps if step.source)
     included = (moved.layout.place(path) for path in sources if path in headers)
@@ -97,7 +98,7 @@ def _context(project: Project, plan: Plan, moved: Relocation) -> dict[str, objec
         "libraries": [(each, cflags_of(each.name), libs_of(each.name)) for each in libraries],
         "roots": {each.root: each.title for each in libraries if each.root != "CUDA_PATH"},
         "languages": {step.source.language for step in plan.steps if step.source},
-        "checks": make_checks(project, plan),
+        "checks": make_checks(project, plan, moved.needs),
         "kinds": {product.kind for product in plan.products},
         "mex_hosts": hosts_of(plan),
         "actions": {step.action for step in plan.steps},
@@ -106,21 +107,8 @@ def _context(project: Project, plan: Plan, moved: Relocation) -> dict[str, objec
     }
 
 
-def _templates() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
-        undefined=jinja2.StrictUndefined,
-        comment_start_string="{##",  # ${#name} is shell
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters["sh"] = shlex.quote
-    return environment
-
-
 def _render(context: Mapping[str, object]) -> dict[str, str]:
-    environment = _templates()
-    texts = {n: environment.get_template(f"{Path(n).name}.j2").render(context) for n in _RENDERED}
+    texts = {n: _JINJA.get_template(f"{Path(n).name}.j2").render(context) for n in _RENDERED}
     return texts | {name: (_TEMPLATES / Path(name).name).read_text("utf-8") for name in _COPIED}
 
 

@@ -5,12 +5,17 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from cubuild.base.files import sha256_of
-from cubuild.plan.model import Plan
+from cubuild.plan.model import Plan, libs_of
 from cubuild.project.model import Project
 from cubuild.project.test_spec import Test
+from cubuild.ship.needs import Needs
+from cubuild.targets.tables import known_libraries
+from cubuild.verify.gpu_use import is_gpu_library
 
 # A reference is hashed for every bundle and every board build.
 _LARGEST_HASHED = 16 << 20
+
+_HOLDS_KERNELS = re.compile(rb'__global__|<<<|[<"](?:thrust|cub)/')
 
 # The parts of a pattern that mean the same to Python and to grep -E, and cannot match a line end.
 _ATOM = r"(?:[\w ,:;=<>/%#@!&~'\"-]|\\[.*+?()\[{|^$\\dw]|\.|\[(?:\w-\w|[\w .+])+-?\]|\))"
@@ -23,15 +28,17 @@ _CLASSES = {r"\d": "[0-9]", r"\w": "[A-Za-z0-9_]"}
 class Check:
     name: str
     test: Test
+    needs_gpu: bool
     grep: str | None  # the pattern, if grep -E reads it as Python does
     outputs: dict[str, str]  # each with the SHA-256 of a file that would pass, or else empty
 
 
-def make_checks(project: Project, plan: Plan) -> list[Check]:
+def make_checks(project: Project, plan: Plan, needs: Needs) -> list[Check]:
     return [
         Check(
             name,
             test,
+            _needs_gpu(test, project, plan, needs),
             for_grep(test.expect.pattern or ""),
             {
                 output: _digest(project, output, each.reference)
@@ -55,6 +62,24 @@ def for_grep(pattern: str) -> str | None:
     if not _PORTABLE.fullmatch(pattern) or _EMPTY_CHOICE.search(pattern):
         return None
     return re.sub(r"\\.", lambda match: _CLASSES.get(match[0], match[0]), pattern)
+
+
+def _needs_gpu(test: Test, project: Project, plan: Plan, needs: Needs) -> bool:
+    """There is no program to look into yet, so its link commands and sources decide."""
+    if test.gpu is not None or test.expect.is_traced:
+        return bool(test.gpu) or test.expect.is_traced
+    artifacts, parts = project.file.artifacts, [test.run[0]]
+    for part in parts:
+        parts += (used for used in artifacts[part].uses if used in artifacts and used not in parts)
+    steps = [step for step in plan.steps if step.artifact in parts]
+    libraries = known_libraries().items()
+    on_gpu = {libs_of(name) for name, each in libraries if any(map(is_gpu_library, each.link))}
+    if any(not on_gpu.isdisjoint(step.argv) for step in steps):
+        return True
+    cuda = {s.source.path: s.artifact for s in steps if s.source and s.source.language == "cuda"}
+    headers = (path for part in set(cuda.values()) for path in needs.headers[part])
+    paths = (*(needs.paths[source] for source in cuda), *headers)
+    return any(_HOLDS_KERNELS.search(needs.files[path].read_bytes()) for path in paths)
 
 
 def _digest(project: Project, output: str, reference: str) -> str:

@@ -46,6 +46,11 @@ def gpu_use(binary: Binary) -> GpuUse:
     return GpuUse("libraries" if libraries else "none", libraries, tuple(unseen))
 
 
+def is_gpu_library(name: str) -> bool:
+    """`name` is what follows -l."""
+    return any(re.match(sonames, f"{name}.so") for sonames, _ in _GPU_LIBRARIES.values())
+
+
 def _has_kernels(binary: Binary) -> bool:
     # LTO code cannot be looked into, and is taken to hold some.
     opaque = any({image.kind for image in each.images} == {"lto"} for each in binary.fatbins)

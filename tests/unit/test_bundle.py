@@ -169,3 +169,39 @@ def test_a_bad_output_is_refused_and_nothing_is_lost(tmp_path, output, cause):
     with pytest.raises(InputError, match=cause):
         make_bundle(root, root / output)
     assert (root / "w.zip").read_text() == "weights"
+
+
+@pytest.mark.parametrize(
+    ("files", "uses", "gpu", "guarded"),
+    [
+        ({"main.cu": "__global__ void k() {}"}, "", "", True),
+        ({"main.cu": '#include "k.cuh"', "k.cuh": "#include <thrust/sort.h>"}, "", "", True),
+        ({}, "kernels", "", True),
+        ({}, "cublas", "", True),
+        ({}, "nvtx", "", False),
+        ({}, "kernels", ", gpu: false", False),
+    ],
+)
+def test_make_check_passes_no_gpu_program_without_a_gpu(tmp_path, files, uses, gpu, guarded):
+    text = f"""
+    name: demo
+    artifacts:
+      kernels: {{kind: shared, sources: lib.cu}}
+      app: {{kind: executable, sources: main.cu, uses: [{uses}]}}
+    tests: {{smoke: {{run: app{gpu}}}}}
+    """
+    write(tmp_path, {"cubuild.yaml": text, "main.cu": "", "lib.cu": "__global__ void k() {}"})
+    script = contents(write(tmp_path, files))["scripts/check.sh"]
+    assert (b"if ! has_gpu" in script) == guarded
+
+
+def test_a_targets_own_requirement_is_the_one_looked_for(tmp_path):
+    text = """
+    name: demo
+    artifacts: {app: {kind: executable, sources: main.cu, uses: z}}
+    requires: {z: {pkg_config: usual-z}}
+    targets: {board: {board: orin, requires: {z: {pkg_config: own-z}}}}
+    """
+    write(tmp_path, {"cubuild.yaml": text, "main.cu": ""})
+    script = contents(tmp_path, target="board")["scripts/configure.sh"]
+    assert b"own-z" in script and b"usual-z" not in script
