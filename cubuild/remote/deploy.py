@@ -11,6 +11,7 @@ from cubuild.project.model import Project
 from cubuild.remote.digests import remembered_digests
 from cubuild.remote.loads import check_loads, programs_of
 from cubuild.remote.sync import project_folder, survey, sync
+from cubuild.ship.checksums import check_names
 from cubuild.ship.model import FileSet
 from cubuild.targets.model import Target
 from cubuild.verify import audit_abi, audit_gpu
@@ -27,11 +28,10 @@ def deploy(
     made = (project.root / p for d in ("bin", "lib") for p in ledger.under(f"build/{name}/{d}"))
     archives = {folder / each.output.path for each in plan.products if each.kind == "static"}
     files = {p.relative_to(folder).as_posix(): p for p in made if p.is_file() and p not in archives}
+    check_names(files)
     found = survey(machine, project_folder(machine, project, f"run-{name}"))
     with remembered_digests(project.root, f"run-{name}") as local:
-        synced = sync(machine, found, FileSet(files, ("bin",)), local, reporter)
-    if count := len(synced.sent):
-        reporter.status(f"sent {count} file{'s' * (count > 1)} to {machine.name}")
+        sync(machine, found, FileSet(files, ("bin",)), local, reporter)
     check_loads(machine, found.folder, programs_of(plan), reporter)
     return found.folder
 

@@ -76,8 +76,6 @@ def build_on(
     found = found or survey(machine, project_folder(machine, project, f"build-{name}"))
     with remembered_digests(project.root, f"build-{name}") as local:
         synced = sync(machine, found, content, local, reporter)
-        if count := len(synced.sent):
-            reporter.status(f"sent {count} file{'s' * (count > 1)} to {machine.name}")
         outputs = [product.output.path for product in plan.products]
         assignments = [f"{key}={value}" for key, value in (variables or {}).items()]
         arguments = [found.folder, str(len(outputs)), *outputs, *assignments]

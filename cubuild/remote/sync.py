@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cubuild.base.report import Progress, Reporter
+from cubuild.base.words import counted
 from cubuild.engine.snapshot import Snapshot
 from cubuild.machines import tarstream
 from cubuild.machines.model import Machine
@@ -113,6 +114,8 @@ def sync(
             stream = tarstream.pack(_members(content, changed, entries, progress))
             mode = "whole" if whole else "part"
             machine.script(_RECEIVE, found.folder, mode, doing="store the files", stdin=stream)
+    if sent:
+        reporter.status(f"sent {counted(len(sent), 'file')} to {machine.name}")
     return Synced(found.folder, sent, tuple(gone), size)
 
 

@@ -26,6 +26,8 @@ def put(machine: Machine, sources: Sequence[Path], destination: str) -> list[str
     """Returns the paths that were written."""
     place = from_home(destination)
     into = len(sources) > 1 or place.endswith("/") or _kinds(machine, [place])[0] in _FOLDERS
+    if len(sources) > 1 or not into:
+        _refuse_source_as_destination(sources[-1], Path(destination))
     names = [os.path.basename(os.path.abspath(source)) for source in sources]
     paths = [posixpath.join(place, name) if into else place for name in names]
     _refuse_clashes(paths)
@@ -77,6 +79,15 @@ def _require(machine: Machine, paths: Sequence[str], kinds: Sequence[str]) -> No
     missing = [path for path, kind in zip(paths, kinds, strict=True) if kind == "missing"]
     if missing:
         raise InputError(*(Problem(f"{machine.name} has no {path}", remedy) for path in missing))
+
+
+def _refuse_source_as_destination(source: Path, destination: Path) -> None:
+    """`put *.bin` would store one file under the name of the next."""
+    is_beside = not destination.is_absolute() and destination.parent == source.parent
+    if is_beside and destination != source and destination.is_file():
+        message = f"{destination} could be one more file to copy, or the destination"
+        remedy = f"add . to copy them all to the home folder, or write '~/{destination.as_posix()}'"
+        raise InputError(Problem(message, remedy))
 
 
 def _refuse_clashes(paths: Sequence[str]) -> None:

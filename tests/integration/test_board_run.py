@@ -83,6 +83,11 @@ def test_a_detached_job_stays_until_it_is_killed(board, project):
     call("board", "kill", "3", status=2)
 
 
+def test_a_name_that_the_journal_cannot_hold_is_refused(board, tmp_path):
+    project = write(demo(tmp_path, board), {"data/a\tb": ""})
+    assert "rename it" in board.cubuild("run", "-t", "jetson", cwd=project, status=2).stderr
+
+
 def test_a_program_is_checked_against_the_board_before_it_starts(board, tmp_path):
     project, cache = copy_example("saxpy", tmp_path), board.root / "etc/ld.so.cache"
     aside = cache.rename(cache.with_suffix(".aside"))  # as if CUDA had not been installed

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from cubuild.base.errors import UnavailableError
+from cubuild.base.errors import InputError, UnavailableError
 from cubuild.base.report import Reporter
 from cubuild.base.settings import Settings
 from cubuild.machines.local import LocalMachine
 from cubuild.remote.digests import remembered_digests
 from cubuild.remote.output import LocalNames
 from cubuild.remote.sync import survey, sync
+from cubuild.remote.transfer import put
 from cubuild.ship.model import FileSet
 from tests.helpers import write
 
@@ -95,6 +96,17 @@ def test_the_journal_does_not_grow_for_ever(send, there):
         send(files)
     assert len((there / ".cubuild/sent").read_text().splitlines()) < 300
     assert send(files).sent == ()
+
+
+def test_put_never_stores_one_file_of_a_pattern_as_the_next(there, tmp_path, monkeypatch):
+    monkeypatch.chdir(write(tmp_path, {"a.bin": "a", "b.bin": "b", "c.bin": "c"}))
+    machine = LocalMachine(Settings())
+    for names in (["a.bin"], ["a.bin", "b.bin"]):
+        with pytest.raises(InputError, match="one more file"):
+            put(machine, list(map(Path, names)), "c.bin")
+    assert Path("c.bin").read_text() == "c"
+    put(machine, [Path("a.bin")], "~/c.bin")
+    assert Path("c.bin").read_text() == "a"
 
 
 def test_messages_get_local_names():
