@@ -16,6 +16,7 @@ from cubuild.generate import diffs, outputs
 from cubuild.generate.edits import SAVE_OR_DISCARD, Edits
 from cubuild.generate.memory import Before, Run
 from cubuild.generate.outputs import is_under, list_outputs
+from cubuild.machines.access import without_passwords
 from cubuild.project.model import Project
 from cubuild.project.patterns import Tree, Watch, matches
 
@@ -143,7 +144,7 @@ class _Generator:
 
     def _start(self) -> process.Finished:
         program, *arguments = self._spec.run
-        environ = self._settings.environ
+        environ = without_passwords(self._settings.environ)
         if "/" in program or os.sep in program:
             program = str(self._root / program)
         program = shutil.which(program, path=environ.get("PATH")) or program  # finds .bat files

@@ -11,6 +11,7 @@ from typing import IO
 
 from cubuild.base.settings import Settings
 from cubuild.machines import marks
+from cubuild.machines.access import without_passwords
 from cubuild.machines.feeder import Feeder
 from cubuild.machines.model import Command, Machine, Sink
 
@@ -24,7 +25,7 @@ class LocalMachine(Machine):
 
     def __init__(self, settings: Settings) -> None:
         self.work_folder = (settings.home / "work").as_posix()
-        self._environ = settings.environ
+        self._environ = without_passwords(settings.environ)
         self._guards: set[subprocess.Popen[bytes]] = set()
 
     def close(self) -> None:

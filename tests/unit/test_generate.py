@@ -285,3 +285,11 @@ def test_imported_code_in_a_fresh_checkout(matlab, committed_with_the_edit):
     Planned(matlab.root)
     assert matlab.source.read_text().count("sync()") == expected
     assert not save(matlab.root).saved
+
+
+def test_a_generator_never_sees_a_boards_password(root, monkeypatch):
+    monkeypatch.setenv("CUBUILD_SSH_PASSWORD", "sesame")
+    edit(root / "gen.py", "sys.exit(", 'open("seen", "w").write(str(os.environ)); sys.exit(')
+    Planned(root)
+    seen = (root / "seen").read_text()
+    assert "PATH" in seen and "sesame" not in seen

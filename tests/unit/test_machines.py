@@ -171,3 +171,10 @@ def test_known_hosts_patterns(tmp_path):
         ("C", True, 3),
         ("D", False, 4),
     ]
+
+
+def test_programs_never_see_a_boards_password():
+    secrets = {"CUBUILD_SSH_PASSWORD": "sesame", "CUBUILD_SSH_JUMP_PASSWORD": "sesame"}
+    with LocalMachine(Settings(environ={**os.environ, **secrets})) as machine:
+        shown = machine.run(["env"]).stdout
+    assert "PATH=" in shown and "sesame" not in shown
