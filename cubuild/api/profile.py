@@ -22,6 +22,7 @@ from cubuild.profiling.figures import Profile
 from cubuild.profiling.session import tracing
 from cubuild.project.load import load_project
 from cubuild.project.model import PROJECT_FILE, Project
+from cubuild.remote.make import build_name
 from cubuild.targets.identify import identify
 from cubuild.targets.model import Target
 from cubuild.targets.resolve import HOST
@@ -36,6 +37,7 @@ class Request:
     target: str = HOST
     access: Access = field(default_factory=Access)
     on_board: bool = False
+    board_jobs: int | None = None  # by default, as many as the board's memory allows
     sudo: bool = False
     timeout: float | None = None
     output: Path | None = None  # a folder; default: build/profiles/<target>
@@ -91,7 +93,8 @@ def _placed(folder: Path, request: Request, settings: Settings) -> Iterator[_Pla
     name, access = request.argv[0], request.access
     project = load_project(folder) if (folder / PROJECT_FILE).exists() else None
     if name in _programs(project):
-        with staged(folder, request.target, settings, access, on_board=request.on_board) as s:
+        on_board, jobs = request.on_board, request.board_jobs
+        with staged(folder, request.target, settings, access, on_board=on_board, jobs=jobs) as s:
             yield _Place(s.machine, s.target, s.program(name), s.bin, s.env)
         return
     with machine_for(project, request.target, settings, access) as machine:
@@ -186,7 +189,7 @@ def _write(
 ) -> tuple[Path, Path]:
     stem = posixpath.basename(request.argv[0])
     names = f"{stem}.profile.json", f"{stem}.timeline.json"
-    inside = f"build/profiles/{target.name}{'-debug' if settings.debug else ''}"
+    inside = f"build/profiles/{build_name(target.name, settings)}"
     if not request.output:
         with writing_outputs(folder, settings.reporter) as ledger:
             ledger.add(f"{inside}/{name}" for name in names)
