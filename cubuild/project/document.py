@@ -1,12 +1,14 @@
 """Bytes to YAML nodes, within stated limits. Scalars stay text, as they were typed."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import yaml
 
 from cubuild.base.errors import InputError, Position, Problem
+from cubuild.project.pasted import pasted_space, without_pasted_marks
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
@@ -15,13 +17,16 @@ MAX_TEXT = 4 * MAX_BYTES
 
 _LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
 
+_NO_SPACE = rb"^ *[\w.+-]+:[^\s/\\](?!.*: )"
+_WITH_SPACE = "no space follows the colon: write `key: value`"
+
 # What a line that YAML rejects most likely suffers from; the first that fits is shown.
 _CAUSES = (
     (rb"^ *\t", "YAML forbids tabs in indentation: indent with spaces"),
     (rb"[\[,:-]\s*\*[^\w\s]|\[\*\w*[.*]", "put quotes around a pattern that starts with *: '*.cu'"),
     (rb'"[^"]*\\', "inside double quotes \\ starts an escape: use single quotes, or / in paths"),
     (rb"\t", "replace the tabs in this line with spaces"),
-    (rb"\xc2\xa0", "this line holds a no-break space, as pasted text may: type a plain one"),
+    (_NO_SPACE, _WITH_SPACE),
     (rb"^```", "remove the Markdown fence lines that start with ```"),
     (rb"[\[{]{%d}" % MAX_DEPTH, f"the limit is {MAX_DEPTH} levels of nesting"),
     (rb"^(<{7}|={7}|>{7})", "resolve the merge conflict"),
@@ -38,7 +43,7 @@ def parse_document(data: bytes, file: str) -> yaml.Node | None:
         message = f"the file is larger than the limit of {MAX_BYTES >> 20} MiB"
         raise InputError(Problem(message, "use patterns in place of long lists", Position(file)))
     try:
-        _check_limits(data, file)
+        _check_limits(without_pasted_marks(yaml.parse(data, _LOADER), file), file)
         node: yaml.Node | None = yaml.compose(data, _LOADER)
     except yaml.MarkedYAMLError as error:
         raise InputError(_syntax_problem(error, data, file)) from error
@@ -54,6 +59,9 @@ def _syntax_problem(error: yaml.MarkedYAMLError, data: bytes, file: str) -> Prob
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
     if error.context == "while scanning a simple key":
         marks.reverse()  # a missing colon is noticed only on a later line
+    noticed = marks[0].line + 1 if marks else len(lines)
+    if problem := pasted_space(lines[:noticed], file) or _missing_space(error, lines, file):
+        return problem
     suspects = [lines[mark.line][:1000] for mark in marks if mark.line < len(lines)]
     causes = (cause for line in suspects for sign, cause in _CAUSES if re.search(sign, line))
     message = f"not valid YAML: {error.problem}"
@@ -61,6 +69,18 @@ def _syntax_problem(error: yaml.MarkedYAMLError, data: bytes, file: str) -> Prob
         message += f" ({error.context}, from line {error.context_mark.line + 1})"
     where = Position(file, marks[0].line + 1 if marks else None)
     return Problem(message, next(causes, _OTHERWISE), where)
+
+
+def _missing_space(error: yaml.MarkedYAMLError, lines: list[bytes], file: str) -> Problem | None:
+    """YAML takes `key:value` for text, and stumbles only over the key that follows it."""
+    if not error.problem_mark or "mapping values" not in (error.problem or ""):
+        return None
+    for number, line in reversed(list(enumerate(lines[: error.problem_mark.line], 1))):
+        if re.match(_NO_SPACE, line[:1000]):
+            return Problem("not valid YAML", _WITH_SPACE, Position(file, number))
+        if line.partition(b"#")[0].strip():
+            break
+    return None
 
 
 @dataclass
@@ -78,12 +98,11 @@ class _Size:
         self.depth = max(self.depth, inner.depth + 1)
 
 
-def _check_limits(data: bytes, file: str) -> None:
+def _check_limits(events: Iterable[Any], file: str) -> None:
     """Measure the event stream, so that nothing too large is ever built."""
     open_values = [_Size()]
     anchored: dict[str | None, _Size] = {}
-    event: Any
-    for event in yaml.parse(data, _LOADER):
+    for event in events:
         where = Position(file, event.start_mark.line + 1)
         if not (getattr(event, "tag", None) or "tag:yaml.org,").startswith("tag:yaml.org,"):
             message = f"YAML reads {event.tag} as a tag"

@@ -1,5 +1,6 @@
 """The `package` section of the project file."""
 
+import unicodedata
 from typing import Annotated
 
 from msgspec import Struct
@@ -9,7 +10,8 @@ from cubuild.project.fields import Name, Patterns, about, form
 
 
 def _line(text: str) -> str:
-    if not (line := " ".join(text.split())) or not line.isprintable():
+    line = " ".join(text.split())
+    if not line or any(unicodedata.category(each) == "Cc" for each in line):
         raise forms.RefusedError(f"{text!r} is not a line of text", "write some words, or omit it")
     return line
 

@@ -109,6 +109,16 @@ def test_flags_survive_yaml(load, typed, flags):
         ('    include: "src\\new"', "control character"),
         ("```", "Markdown fence"),
         ("    include:\xa0x", "no-break space"),
+        ("    include:\xa0x\n    rdc: true", "no-break space"),
+        ("\xa0\xa0\xa0\xa0include: x\n    rdc: true", "no-break space"),
+        ("    include: [a,\xa0b]", "no-break space"),
+        ("    include: a\u200b", "zero width space"),
+        ("    defines: {A:\u3000b}", "ideographic space"),
+        ("    include: [\u201ca\u201d]", "typographic quotes"),
+        ("tests: {t: {run: app, expect: {stdout: \u2018PASS\u2019}}}", "typographic quotes"),
+        ("tests:t\n  run: app", "no space follows"),
+        ("    include:x\n\n    rdc: true", "no space follows"),
+        ('package: {description: "a\\eb"}', "not a line of text"),
         ("\tinclude: x", "indent with spaces"),
         ("  App: {kind: static, sources: a.cu}", "only in letter case"),
         ("  a.aux: {kind: static, sources: a.cu}", "ends in .aux"),
@@ -131,6 +141,25 @@ def test_a_mistake_gets_one_message_with_its_line(problems, line, said):
     (problem,) = problems(f"{HEAD}{line}\n")
     assert problem.startswith("cubuild.yaml:6: ")
     assert said in problem
+
+
+def test_a_missing_space_is_reported_where_it_is(problems):
+    (problem,) = problems(f"{HEAD}targets:\n  t:\n    board:orin\n\n    jetpack: 6.2\n")
+    assert problem.startswith("cubuild.yaml:8: ")
+    assert "no space follows" in problem
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("a\xa0b", "a b"),
+        ("'\u201cFog\u201d'", "\u201cFog\u201d"),
+        ("\u201cFog\u201d removal", "\u201cFog\u201d removal"),
+        ("\U0001f469\u200d\U0001f52c", "\U0001f469\u200d\U0001f52c"),
+    ],
+)
+def test_typography_within_text_is_text(load, typed, meant):
+    assert load(f"{HEAD}package:\n  description: {typed}\n").file.package.description == meant
 
 
 def test_scalars_are_read_as_typed(load):
