@@ -10,7 +10,7 @@ from pathlib import Path
 from cubuild.base.errors import InputError, Problem, UnavailableError
 from cubuild.base.files import staged
 from cubuild.project.files import language_of
-from cubuild.project.layout import Layout, lay_out, library_users, needing_rdc
+from cubuild.project.layout import Layout, lay_out, library_users, needing_rdc, public_folders
 from cubuild.project.model import PROJECT_FILE
 from cubuild.project.patterns import Tree, has_wildcard
 from cubuild.project.survey import Unit, survey
@@ -67,6 +67,7 @@ def _artifacts(
     names = [unused_name(stem, "app", taken) for stem in stems]
     shared, inherited = [], _keys(tree, layout.library, rdc, libraries)
     if layout.library:
+        inherited["include"] = list(dict.fromkeys([*inherited["include"], *public_folders(layout)]))
         shared = [unused_name(project, "common", taken)]
         yield shared[0], {"kind": "static", **inherited}
     for name, units, is_user in zip(names, layout.programs, library_users(layout), strict=True):
@@ -85,7 +86,7 @@ def _keys(tree: Tree, units: Sequence[Unit], rdc: set[str], libraries: Mapping[s
         "sources": sources,
         "exclude": exclude,
         "as_cuda": cuda if not_cuda else as_cuda,
-        "include": list(dict.fromkeys(each for unit in units for each in unit.include_folders)),
+        "include": list(dict.fromkeys(each for u in units for _, each in u.found_through)),
         "std": "c++20" if headers & _CXX20_HEADERS else "",
         "rdc": "true" if any(unit.path in rdc for unit in units) else "",
         "uses": sorted({libraries[each] for each in headers & libraries.keys()} - {"cudart"}),

@@ -50,6 +50,18 @@ def library_users(layout: Layout) -> Iterator[bool]:
         )
 
 
+def public_folders(layout: Layout) -> list[str]:
+    """The include folders through which programs reach the library's own headers."""
+    headers = {path for unit in layout.library for path in unit.outlines}
+    return [
+        folder
+        for units in layout.programs
+        for unit in units
+        for header, folder in unit.found_through
+        if header in headers
+    ]
+
+
 def _is_foreign(unit: Unit) -> bool:
     """Another project's program, or a binding that only MATLAB or Python can link."""
     if unit.outline.has_main:
@@ -73,16 +85,22 @@ def _self_contained(mains: list[Unit], units: list[Unit]) -> dict[str, str]:
     owners = {
         folder: unit.path
         for unit in mains
-        if programs_in[folder := posixpath.dirname(unit.path) or "."] == 1
+        for folder in _folders_of(unit.path)
+        if programs_in[folder] == 1
     }
     definers: dict[str, list[str]] = {}
     for unit in units:
         for name in _exported(unit):
             definers.setdefault(name, []).append(unit.path)
+    definer = {name: paths[0] for name, paths in definers.items() if len(paths) == 1}
+    homes = {posixpath.dirname(unit.path) for unit in mains} & owners.keys()
+    # Further from a main() lie whole frameworks, whose `size` or `run` anyone may mention.
+    near = {name for name, path in definer.items() if not homes.isdisjoint(_folders_of(path))}
     for unit in units:
-        called = [definers[word] for word in unit.outline.words & definers.keys()]
+        declared = {f.name for each in unit.outlines.values() for f in each.functions}
+        called = [w for w in unit.outline.words & definer.keys() if w in near or w in declared]
         own_folders = _folders_of(unit.path)
-        for path in [*unit.outlines, *(paths[0] for paths in called if len(paths) == 1)]:
+        for path in [*unit.outlines, *(definer[name] for name in called)]:
             for folder in set(_folders_of(path)).difference(own_folders):
                 owners.pop(folder, None)
     return owners

@@ -30,7 +30,7 @@ class Unit:
 
     path: str
     outlines: dict[str, Outline]  # its own, and those of the project's files that it reaches
-    include_folders: tuple[str, ...]
+    found_through: tuple[tuple[str, str], ...]  # headers, each with the include folder it needs
     outside_headers: frozenset[str]
 
     @property
@@ -83,7 +83,7 @@ class _UnitReader:
                     outside.add(name)
                 else:
                     waiting.append(found)
-                    folders += [folder] if folder else []
+                    folders += [(found, folder)] if folder else []
         return Unit(path, outlines, tuple(dict.fromkeys(folders)), frozenset(outside))
 
     def _read(self, path: str) -> tuple[Outline, list[tuple[str, str | None, str | None]]]:

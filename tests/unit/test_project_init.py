@@ -62,6 +62,31 @@ def test_samples_that_reuse_names_stay_apart(init):
     assert sources == {"a": ["a/k.cu", "a/main.cu"], "b": ["b/k.cu", "b/main.cu"]}
 
 
+SUITE = {
+    "app/src/main.cu": f'#include "net/net.h"\n{MAIN}',
+    "app/src/net/net.h": "void train();",
+    "app/src/net/net.cu": '#include "net.h"\nvoid train() { int size; }',
+    "checks/cases/all.cu": f'#include "net/net.h"\n#include "unit/unit.h"\n{MAIN}',
+    "checks/lib/unit/unit.h": "",
+    "checks/lib/unit/unit.cc": '#include "unit/unit.h"\nint size() {}\nvoid report() {}',
+}
+
+
+def test_the_library_holds_what_is_shared_and_offers_its_headers(init):
+    artifacts, sources = init(SUITE)
+    assert sources == {
+        "demo": ["app/src/net/net.cu"],
+        "app": ["app/src/main.cu"],
+        "all": ["checks/cases/all.cu", "checks/lib/unit/unit.cc"],
+    }
+    assert (artifacts["demo"].include, artifacts["all"].include) == (("app/src",), ("checks/lib",))
+
+
+def test_a_source_that_another_program_calls_is_shared(init):
+    _, sources = init({**SUITE, "tool.cu": "void report();\nint main() { report(); }"})
+    assert "checks/lib/unit/unit.cc" in sources["demo"]
+
+
 def test_what_is_not_compiled(init):
     _, sources = init(
         {
