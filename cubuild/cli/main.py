@@ -15,6 +15,8 @@ from cubuild.cli import commands
 from cubuild.cli.completion import complete_targets
 from cubuild.cli.options import INTERRUPTED, fail
 
+_WHOLE_PROJECT = ("build", "cross", "bundle", "package")
+
 
 def _modules() -> dict[str, str]:
     """A module whose command is a Python keyword ends in `_`."""
@@ -52,9 +54,22 @@ def _remedy(error: click.UsageError, words: Sequence[str]) -> str:
     if error.ctx and not error.ctx.parent and words and words[0] not in _modules():
         if words[0].startswith("-"):
             return "options come after the command, as in `cubuild build -C DIR`"
+        if words[0] == "help":
+            topic = [word for word in words[1:2] if word in _modules()]
+            return f"run `{' '.join(['cubuild', *topic, '--help'])}`"
         return nearest(words[0], _modules())
     command = error.ctx.command_path if error.ctx else f"cubuild {words[0]}"
-    return f"see `{command} --help`"
+    manual = f"see `{command} --help`"
+    if words[0] in _WHOLE_PROJECT and _is_about_a_bare_word(error):
+        example = f"`{command} --target jetson`"
+        return f"it works on the whole project, and a target is named as in {example}; {manual}"
+    return manual
+
+
+def _is_about_a_bare_word(error: click.UsageError) -> bool:
+    if isinstance(error, click.MissingParameter):
+        return bool(error.param and error.param.name == "target")
+    return "unexpected extra argument" in error.message
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

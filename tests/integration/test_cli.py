@@ -84,7 +84,14 @@ def test_bad_usage_is_status_2_and_json(words, wrong):
 
 @pytest.mark.parametrize(
     ("words", "help"),
-    [("biuld --json", "did you mean 'build'?"), ("--json build", "options come after")],
+    [
+        ("biuld --json", "did you mean 'build'?"),
+        ("--json build", "options come after"),
+        ("help --json", "`cubuild --help`"),
+        ("help cross --json", "`cubuild cross --help`"),
+        ("cross jetson --json", "`cubuild cross --target jetson`"),
+        ("build demo --json", "the whole project"),
+    ],
 )
 def test_a_wrong_start_is_explained(words, help):
     assert help in errors_of(cubuild(*words.split(), status=2).stdout)[0]["help"]
