@@ -62,6 +62,11 @@ def test_an_option_keeps_the_value_that_follows_it():
     assert not any("safely" in reason for reason in options.dropped)
 
 
+def test_loop_options_that_only_gcc_knows_go_with_the_optimisation_level():
+    text = "CFLAGS = -fwrapv -O3 -fno-loop-optimize -fno-aggressive-loop-optimizations"
+    assert read_options(makefile(text)).host == ["-fwrapv"]
+
+
 def test_flags_of_msvc_that_change_numbers_are_translated():
     options = read_options(
         makefile('CPPFLAGS = -Xcompiler "/fp:strict /EHsc /DA=1" -use_fast_math')
