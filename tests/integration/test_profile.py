@@ -9,12 +9,16 @@ import subprocess
 
 import pytest
 
+from cubuild.api.profile import Request, profile
+from cubuild.base.errors import FailedError
 from cubuild.base.report import Reporter
 from cubuild.base.settings import Settings
 from cubuild.deps.toolchain import resolve_toolchain
+from cubuild.machines.access import Access
 from cubuild.targets.resolve import resolve_target
 from tests.helpers import CUBUILD, ROOT, cubuild, run, write
 from tests.rigs.board import board  # noqa: F401
+from tests.rigs.planning import Listener
 
 
 def toolchain_of(target):
@@ -163,3 +167,18 @@ def test_a_board_gets_a_cross_compiled_tracer_or_builds_its_own(board, tmp_path)
     assert calls(on_board("--sudo", "/opt/cuda/lib/actor", "other")[0]) == {"other": 1}
     assert (board.files / "compiled").exists()
     assert not list((board.root / "tmp").glob("cubuild.*"))
+
+
+def test_a_build_on_the_board_takes_the_given_jobs(board, tmp_path, monkeypatch):  # noqa: F811
+    project = "name: p\nartifacts: {p: {kind: executable, sources: a.c}}"
+    write(tmp_path, {"cubuild.yaml": project, "a.c": ""})
+    board.add_tool("make", 'echo "make $*" >&2; exit 2')
+    board.set_memory(available_mb=7000)
+    request = Request(("p",), access=Access(board.ssh), on_board=True, board_jobs=1)
+    for name, value in board.env.items():
+        monkeypatch.setenv(name, str(value))
+    listener = Listener()
+    with pytest.raises(FailedError):
+        profile(tmp_path, request, Settings(reporter=listener))
+    board.reset()
+    assert " -j1\n" in listener.text
