@@ -27,7 +27,10 @@ def choose_tests(project: Project, patterns: Sequence[str]) -> list[str]:
     """A pattern is a test's name, perhaps with wildcards. With none, every test is chosen."""
     tests = project.file.tests
     if not tests:
-        remedy = "add some under `tests:`; --load-only checks a build without any"
+        remedy = (
+            "add one, such as `tests: {smoke: {run: [PROGRAM]}}`; "
+            "--load-only checks a build without any"
+        )
         raise InputError(Problem("the project has no tests", remedy, project.locate("tests")))
     if unknown := [each for each in patterns if not any(fnmatchcase(n, each) for n in tests)]:
         raise InputError(*(Problem(f"no test is named {u!r}", nearest(u, tests)) for u in unknown))
