@@ -157,3 +157,16 @@ def test_bash_completes_commands_options_and_targets(project, tmp_path):
     shown = on_terminal(argv, tmp_path, typed.encode(), HOME=str(tmp_path))
     lines = (tmp_path / "lines").read_text().splitlines()
     assert [line.split()[-1] for line in lines] == list(completed.values()), shown
+
+
+@pytest.mark.parametrize(("words", "jobs"), [([], None), (["-j", "3"], 3)])
+def test_profile_limits_a_boards_jobs_only_when_asked(monkeypatch, words, jobs):
+    asked = []
+
+    def profile(folder, request, settings):
+        asked.append(request.board_jobs)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("cubuild.cli.commands.profile.profile", profile)
+    CliRunner().invoke(cli, ["profile", "--on-board", *words])
+    assert asked == [jobs]

@@ -6,7 +6,7 @@ import click
 
 from cubuild.api.profile import Profiled, Request, profile
 from cubuild.base.errors import FailedError
-from cubuild.cli.board_options import board_options, on_board_option
+from cubuild.cli.board_options import asked_jobs, board_options, on_board_option
 from cubuild.cli.options import Call, common_options, problem_data, target_option
 from cubuild.cli.table import as_table
 from cubuild.profiling.figures import CopyFigures, KernelFigures
@@ -40,7 +40,8 @@ def command(call: Call, /, tolerance: float, **options: Any) -> None:
 
     PROGRAM is an executable artifact, or any program on the target's machine.
     """
-    done = profile(call.folder, Request(tolerance=tolerance / 100, **options), call.settings)
+    request = Request(tolerance=tolerance / 100, board_jobs=asked_jobs(), **options)
+    done = profile(call.folder, request, call.settings)
     errors = [problem_data(problem) for problem in done.problems]
     files = {"json": done.json, "timeline": done.timeline}
     call.result({**done.data, **files, "errors": errors}, _text(done))
