@@ -168,5 +168,5 @@ def test_profile_limits_a_boards_jobs_only_when_asked(monkeypatch, words, jobs):
         raise KeyboardInterrupt
 
     monkeypatch.setattr("cubuild.cli.commands.profile.profile", profile)
-    CliRunner().invoke(cli, ["profile", "--on-board", *words])
+    CliRunner().invoke(cli, ["profile", "demo", "--on-board", *words])
     assert asked == [jobs]
