@@ -1,12 +1,15 @@
 """The entry point."""
 
 import gc
+import io
 import sys
 
 from cubuild.engine import stamp
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be valid text
     if stamp.replay(sys.argv[1:]):
         return
     # Importing and planning make many objects and little garbage.

@@ -14,7 +14,7 @@ from cubuild.plan.fit import fit_plan
 from cubuild.plan.model import Plan
 from cubuild.project.load import load_project
 from cubuild.project.model import Project
-from cubuild.remote.make import RemoteBuild, build_name, build_on, jobs_for
+from cubuild.remote.make import RemoteBuild, build_on, jobs_for
 from cubuild.remote.sync import project_folder, survey
 from cubuild.targets.identify import Identity, identify
 from cubuild.targets.model import Target
@@ -50,7 +50,7 @@ def build_on_board(
 def build_there(
     board: Machine, project: Project, name: str, settings: Settings, jobs: int | None = None
 ) -> BoardBuild:
-    place = project_folder(board, project, f"build-{build_name(name, settings)}")
+    place = project_folder(board, project, f"build-{settings.variant(name)}")
     with writing_outputs(project.root, settings.reporter) as ledger:
         # Both questions travel at once. Nothing waits for the thread: closing the board ends it.
         pool = ThreadPoolExecutor(1)

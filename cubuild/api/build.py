@@ -61,7 +61,7 @@ def build(folder: Path, target: str | Target, settings: Settings) -> Built:
         check_cubins(project, plan, toolchain.target)
         check_standards(project, toolchain.target)
         top = f"{STATE_FOLDER}/packages" if settings.reproducible else "build"
-        build_dir = f"{top}/{target.name}{'-debug' if settings.debug else ''}"
+        build_dir = f"{top}/{settings.variant(target.name)}"
         outcome = run_plan(Workspace(plan, toolchain, build_dir, snapshot, settings), ledger)
     _watch_cubuild_itself(snapshot)
     return Built(project, plan, toolchain, project.root / build_dir, outcome.ran, outcome.basis)

@@ -21,7 +21,7 @@ from cubuild.plan.fit import check_cubins, fit_plan
 from cubuild.plan.model import Plan
 from cubuild.project.load import load_project
 from cubuild.project.model import Project
-from cubuild.remote.make import build_name, build_on
+from cubuild.remote.make import build_on
 from cubuild.remote.sync import survey
 from cubuild.ship.bundle import bundle_files
 from cubuild.ship.preset import with_toolchain
@@ -73,7 +73,7 @@ def built_in_container(
         content = bundle_files(project, plan, target, settings)
         if toolchain:
             content = with_toolchain(content, toolchain, _identify(toolchain))
-        work = _work_folder(project, f"{build_name(target.name, settings)}/{kind}", image, ledger)
+        work = _work_folder(project, f"{settings.variant(target.name)}/{kind}", image, ledger)
         mounts = _toolchain_folders(toolchain, settings) if toolchain else []
         with ContainerMachine(engine, image, work, mounts) as machine:
             found = survey(machine, f"{machine.work_folder}/bundle")

@@ -22,7 +22,6 @@ from cubuild.profiling.figures import Profile
 from cubuild.profiling.session import tracing
 from cubuild.project.load import load_project
 from cubuild.project.model import PROJECT_FILE, Project
-from cubuild.remote.make import build_name
 from cubuild.targets.identify import identify
 from cubuild.targets.model import Target
 from cubuild.targets.resolve import HOST
@@ -189,7 +188,7 @@ def _write(
 ) -> tuple[Path, Path]:
     stem = posixpath.basename(request.argv[0])
     names = f"{stem}.profile.json", f"{stem}.timeline.json"
-    inside = f"build/profiles/{build_name(target.name, settings)}"
+    inside = f"build/profiles/{settings.variant(target.name)}"
     if not request.output:
         with writing_outputs(folder, settings.reporter) as ledger:
             ledger.add(f"{inside}/{name}" for name in names)

@@ -30,6 +30,21 @@ _TABLE = (
         (r"version [`'](?:GLIBC|GLIBCXX|CXXABI)_[0-9.]{1,12}' not found",),
     ),
     Cause(
+        "removed-in-cuda-13",
+        '`class "cudaDeviceProp" has no member`',
+        "CUDA 13 removed this member of cudaDeviceProp",
+        "use cudaDeviceGetAttribute, or build with CUDA 12: `targets: {host: {cuda: 12.6}}`",
+        (r"cudaDeviceProp\W{1,3}has no member (?:named )?\W"
+         r"(?:memoryClockRate|clockRate|deviceOverlap|computeMode|kernelExecTimeoutEnabled)\b",),
+    ),
+    Cause(
+        "x86-assembly",
+        "`invalid output constraint '=a' in asm`",
+        "x86 assembly reached an Arm build; clang refuses it even where it is never called",
+        "put it under `#ifdef __x86_64__`, or give the target a g++ as its `compiler`",
+        (r"invalid (?:out|in)put constraint '[=+]?[abcdSDA]' in asm",),
+    ),
+    Cause(
         "no-emulation",
         "`exec /bin/sh: exec format error` from a container",
         "the image is for another CPU, and this machine does not emulate that CPU",

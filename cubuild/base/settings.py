@@ -50,6 +50,10 @@ class Settings:
             raise InputError(Problem(message, "write it like 500M or 5G"))
         return int(float(size[1]) * (1 << 10 * " KMGT".index(size[2].upper() or " ")))
 
+    def variant(self, target: str) -> str:
+        """The name of a target's build folder."""
+        return f"{target}-debug" if self.debug else target
+
     def _folder(self, variable: str, default: str) -> Path:
         if chosen := self.environ.get(variable):
             return Path(chosen).expanduser().absolute()

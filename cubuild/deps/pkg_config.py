@@ -37,7 +37,9 @@ def ask_pkg_config(
         if answer.status:
             where = f"in {target.sysroot}" if sysroot else "on this machine"
             cause = " ".join(answer.stderr.split())
-            remedy = "install its -dev package" + (" there, and copy anew" if sysroot else "")
+            package = f"the -dev package that holds {library.pkg_config}.pc"
+            package = "libopencv-dev" if library.name == "opencv" else package
+            remedy = f"install {package}" + (" there, and copy anew" if sysroot else "")
             raise UnavailableError(
                 Problem(f"{library.title} was not found {where}: {cause}", remedy)
             )

@@ -102,7 +102,8 @@ class Places:
     @cached_property
     def packed(self) -> list[str]:
         """The folders of the support files that came in the same zip."""
-        tops = (join(up, n) for up in (self._folder, *above(self._folder)) for n in PACKED_BESIDE)
+        holders = (self._folder, *above(self._folder)[:3])  # as far as codegen/lib/<name> goes
+        tops = (join(up, name) for up in holders for name in PACKED_BESIDE)
         return [each for top in tops if os.path.isdir(top) for each in self._disk.walk(top)]
 
     def files(self, written: str) -> list[str]:

@@ -43,10 +43,6 @@ class RemoteBuild:
     jobs: int
 
 
-def build_name(target_name: str, settings: Settings) -> str:
-    return f"{target_name}{'-debug' if settings.debug else ''}"
-
-
 def jobs_for(identity: Identity, asked: int | None) -> int:
     by_memory = identity.available_kb // _KB_PER_JOB if identity.memory_kb else identity.cores
     return max(1, min(asked or identity.cores, by_memory))
@@ -71,7 +67,7 @@ def build_on(
     `found` is a survey of the folder to use, and `variables` are make's. With `runs_there` the
     machine is the target itself, so its own loader judges the libraries.
     """
-    name, reporter = build_name(target.name, settings), settings.reporter
+    name, reporter = settings.variant(target.name), settings.reporter
     content = content or bundle_files(project, plan, target, settings)
     found = found or survey(machine, project_folder(machine, project, f"build-{name}"))
     with remembered_digests(project.root, f"build-{name}") as local:

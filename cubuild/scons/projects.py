@@ -30,7 +30,7 @@ def cubuild_project(env: Any, folder: Any, target: str | None = None) -> Any:
     with as_scons_error():
         project = load_project(Path(env.Dir(folder).srcnode().abspath))
         found = find_target(name, project, settings)
-        build_dir = f"build/{found.name}{'-debug' * settings.debug}"
+        build_dir = f"build/{settings.variant(found.name)}"
         plan = _outline(project, found, session)
     paths = {each.artifact: project.root / build_dir / each.output.path for each in plan.products}
     outputs = [paths[artifact] for artifact in project.file.artifacts if artifact in paths]

@@ -63,7 +63,7 @@ def generate(
             for tool in TOOLS:
                 env[tool.name] = [word.replace("$", "$$") for word in bound[tool]]
     env["CUBUILD_TARGET"] = session.target.name
-    env["CUBUILD_VARIANT"] = session.target.name + "-debug" * settings.debug
+    env["CUBUILD_VARIANT"] = settings.variant(session.target.name)
     env.Replace(**{command.variable: command for command in _COMMANDS})
     # The archive command writes the index, and all code is position-independent.
     env.Replace(RANLIBCOM="", STATIC_AND_SHARED_OBJECTS_ARE_THE_SAME=1)

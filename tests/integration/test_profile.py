@@ -154,7 +154,7 @@ def test_a_board_gets_a_cross_compiled_tracer_or_builds_its_own(board, tmp_path)
     source = '#include <stdlib.h>\nint main(void) { return system("/opt/cuda/lib/actor 10 20"); }'
     write(tmp_path, {"cubuild.yaml": project, "app.c": source})
     data, _ = on_board("app")
-    assert (data["target"], calls(data)) == ("thor-jp7.0", {"blur(float*, int)": 2})
+    assert (data["target"], calls(data)) == ("board", {"blur(float*, int)": 2})
     assert (data["power_mode"], data["gaps"]) == ("MAXN", [])
 
     for library in toolchain_of("thor-jp7.0").libraries.values():

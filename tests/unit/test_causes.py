@@ -9,6 +9,8 @@ from cubuild.base.causes import CAUSES, explain
 from tests.helpers import ROOT
 
 SAMPLES = [
+    ("removed-in-cuda-13", 'a.cu(33): error: class "cudaDeviceProp" has no member "clockRate"'),
+    ("x86-assembly", "./timer.h:97:30: error: invalid output constraint '=a' in asm"),
     ("newer-system", "./a: /lib/libc.so.6: version `GLIBC_2.38' not found (required by ./a)"),
     ("newer-system", "./a: libstdc++.so.6: version `GLIBCXX_3.4.32' not found (required by ./a)"),
     ("wrong-cpu", "bash: ./demo: cannot execute binary file: Exec format error"),
