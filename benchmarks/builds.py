@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from benchmarks import peers
@@ -105,6 +106,19 @@ class Bench:
         """A bundle's make"""
         self._compare(GENERATED[:3], peers.Bundle, peers.FileByFile, "make BATCH=0")
 
+    def board(self):
+        """A build on an emulated board"""
+        from tests.rigs.board import running_board  # needs root, sshd and qemu
+
+        workload, times = GENERATED[1], []
+        with running_board(next(self._folders)) as board:
+            for options in ((), ("--no-batch",)):
+                board.reset()
+                root = self.checkout(peers.Tool, workload)[0].root
+                argv = ("build", "--on-board", "--ssh", board.ssh, "-j", self.jobs, *options)
+                times.append(seconds(partial(board.cubuild, *argv, cwd=root)))
+        row(workload.name, times[0], "--no-batch", times[1])
+
     def scale(self):
         """Planning and bundling"""
         times = []
@@ -149,6 +163,7 @@ ROWS = {
     "checkout": Bench.checkout_row,
     "idle": Bench.idle,
     "bundle": Bench.bundle,
+    "board": Bench.board,
     "scale": Bench.scale,
 }
 

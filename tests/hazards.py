@@ -97,6 +97,19 @@ HAZARDS = {
             "inline double f(void*) { return 1; }\ninline double f(Base*) { return 2; }"
         },
     ),
+    "class that only one file completes, given to a method": (
+        '#include "h.h"\nstruct Base {};\nstruct Middle : Base {};\nstruct Impl : Middle {};\n' + A,
+        '#include "h.h"\ndouble b() { Impl* p = 0; return S().f(p); }',
+        {
+            "h.h": "#pragma once\nstruct Base; struct Impl;\n"
+            "struct S { double f(void*) { return 1; } double f(Base*) { return 2; } };"
+        },
+    ),
+    "specialised method": (
+        '#include "h.h"\ntemplate <> inline int S::f<int>() { return 1; }\n' + A,
+        '#include "h.h"\ndouble b() { return S().f<int>(); }',
+        {"h.h": "#pragma once\nstruct S { template <class> int f() { return 2; } };"},
+    ),
     "constructor function": (
         "int n;\nint bump() { return ++n; }\nint x = bump();\n" + A,
         "extern int n;\nstatic int seen;\n[[gnu::constructor]] static void look() { seen = n; }\n"

@@ -26,10 +26,16 @@ class _Sources:
     options: Options
 
 
-def arrange(plan: Plan, disk: Disk, jobs: int, recall: Recall = lambda _: {}) -> Arrangement:
-    """With no `recall`, the result depends only on the sources and on `jobs`."""
+def arrange(
+    plan: Plan, disk: Disk, jobs: int, recall: Recall = lambda _: {}, *, fuses: bool = True
+) -> Arrangement:
+    """With no `recall`, the result depends only on the sources and on `jobs`.
+
+    `fuses` says whether the host compiler, with no option for it, joins a product and a sum across
+    statements. Inlining one file's function into another's can then change the rounding.
+    """
     compiles = [step for step in plan.steps if is_object(step)]
-    artifacts = _analyse(compiles, disk)
+    artifacts = _analyse(compiles, disk, fuses)
     units = {
         u.step.output: u for found in artifacts.values() for s in found for u in s.analysis.units
     }
@@ -61,13 +67,13 @@ def arrange(plan: Plan, disk: Disk, jobs: int, recall: Recall = lambda _: {}) ->
     return Arrangement(tuple(batches), reasons, seconds)
 
 
-def _analyse(compiles: Sequence[Step], disk: Disk) -> dict[str, list[_Sources]]:
+def _analyse(compiles: Sequence[Step], disk: Disk, fuses: bool) -> dict[str, list[_Sources]]:
     alike: dict[tuple[str, tuple[Arg, ...]], list[Step]] = {}
     for step in compiles:
         alike.setdefault((step.artifact, options_of(step)), []).append(step)
     artifacts: dict[str, list[_Sources]] = {}
     for (artifact, argv), steps in alike.items():
-        options = read_options(argv)
+        options = read_options(argv, fuses)
         artifacts.setdefault(artifact, []).append(_Sources(Analysis(steps, options, disk), options))
     return artifacts
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from cubuild.batching import system
 from cubuild.batching.headers import Stretch
 from cubuild.batching.names import Names
+from cubuild.batching.options import Options
 from cubuild.batching.views import Event
 from cubuild.cxx import facts
 from cubuild.cxx.facts import AMBIENT, Macro, Statement, Test
@@ -29,14 +30,13 @@ class Effects:
 
 
 class EffectReader:
-    def __init__(self, names: Names, is_cuda: bool, inlines_across_files: bool) -> None:
+    def __init__(self, names: Names, is_cuda: bool, options: Options) -> None:
         self._names, self._is_cuda = names, is_cuda
-        self._inlines = inlines_across_files or names.hides_symbols
+        self._fuses = options.fuses
+        self._inlines = options.inlines_across_files or names.hides_symbols
         self._exposed = {name for each in names.statements for name in self._exposed_by(each)}
         # Each class with bases, by its own name and by those of the declarations that use it.
-        derived = {
-            d.name for s in names.statements if facts.DERIVED in s.traits for d in s.declares
-        }
+        derived = names.convertible
         self._derived_behind = {name: {name} for name in derived}
         for statement in names.statements:
             for each in statement.declares if facts.PROMISE in statement.traits else ():
@@ -77,11 +77,13 @@ class EffectReader:
         names = self._names
         words = statement.words | names.through_macros(statement.words)
         for each in statement.declares:
+            if each.member and each.kind == "function" and each.name not in names.generic_bodies:
+                continue  # every caller ends up in this specialisation anyway
             linkage: object = stretch.text if each.linkage == "private" else each.linkage
             if each.kind != "type" and "visibility" in words:
                 linkage = linkage, "with a visibility"
             effects.events[each.name].append(Event((each.entity, where), linkage))
-            if facts.DERIVED in statement.traits:
+            if statement.bases and each.name in names.convertible:
                 effects.events[BASES + each.name].append(Event(stretch, ""))
         for name in self._exposed_by(statement):
             effects.events[BODY + name].append(Event(stretch, ""))
@@ -94,8 +96,9 @@ class EffectReader:
     def _exposed_by(self, statement: Statement) -> Iterator[str]:
         """The names whose users are compiled differently when they see this definition."""
         names, traits = self._names, statement.traits
-        is_floating = self._inlines and not names.floating.isdisjoint(statement.words)
-        fuses = facts.ARITHMETIC in traits and (facts.TEMPLATE in traits or is_floating)
+        fuses = self._fuses and facts.ARITHMETIC in traits
+        if fuses and facts.TEMPLATE not in traits:
+            fuses = self._inlines and not names.floating.isdisjoint(statement.words)
         for symbol in statement.defines:
             owner, _, name = symbol.partition("::")
             declared_as = owner if owner in names.declared else name

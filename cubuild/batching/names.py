@@ -100,6 +100,37 @@ class Names:
             waiting += users.pop(name, ())
         return reached
 
+    @cached_property
+    def convertible(self) -> set[str]:
+        """Classes whose bases can change what a cast or a call does, once they are known."""
+        overloaded = {word for each in self.statements for word in each.overloaded_on}
+        for found in self.declared.values():
+            entities = {d.entity for d, _ in found if d.kind == "function"}
+            overloaded.update(WORD.findall(" ".join(entities)) if len(entities) > 1 else ())
+        derived: dict[str, list[str]] = defaultdict(list)
+        waiting = []
+        for each in (statement for statement in self.statements if statement.bases):
+            own = [declared.name for declared in each.declares]
+            for base in each.bases:
+                derived[base] += own
+            is_foreign = not any(base in self.declared for base in each.bases)
+            if is_foreign or facts.MULTIPLE_BASES in each.traits or overloaded & {*each.bases}:
+                waiting += own
+        found_so_far = set()
+        while waiting:
+            found_so_far.add(name := waiting.pop())
+            waiting += derived.pop(name, ())
+        return found_so_far
+
+    @cached_property
+    def generic_bodies(self) -> set[str]:
+        """Methods with a body that would serve where no specialisation is seen."""
+        names = {name for each in self.statements for name in each.inline_methods}
+        for each in self.statements:
+            if not any(declared.member for declared in each.declares):
+                names.update(symbol.partition("::")[2] for symbol in each.defines)
+        return names
+
     def _is_type(self, word: str) -> bool:
         if word in self.macros:
             return bool(self._expansion(word) & BUILT_IN)

@@ -35,11 +35,12 @@ class Options:
     macros: tuple[Macro, ...]
     for_host: tuple[Arg, ...] | None  # the same for the host compiler; None if only nvcc will do
     inlines_across_files: bool
+    fuses: bool  # may turn a product and a sum from different statements into one operation
     has_debug_info: bool
     unknown: str  # the first option that is not understood
 
 
-def read_options(argv: Sequence[Arg]) -> Options:
+def read_options(argv: Sequence[Arg], fuses: bool) -> Options:
     is_nvcc = argv[0] == Var("NVCC")
     folders, forced, macros, unknown = [], [], [], []
     host: list[Arg] = []
@@ -69,6 +70,7 @@ def read_options(argv: Sequence[Arg]) -> Options:
         tuple(macros),
         tuple(host) if is_nvcc and not needs_nvcc else None,
         any(isinstance(word, str) and word.startswith("-fvisibility=") for word in host),
+        fuses or any(isinstance(w, str) and w.startswith(("-m", "-ffp", "-Ofast")) for w in host),
         any(isinstance(word, str) and word.startswith("-g") for word in host),
         unknown[0] if unknown else "",
     )

@@ -28,7 +28,7 @@ class Renamer:
         self._words_in = cache(_words_in)
 
     def private_names(self, source: Text, headers: list[Text], outside: frozenset[str]) -> set[str]:
-        has_cxx_library = any(h in system.CXX_LIBRARY and h not in system.PRELUDE for h in outside)
+        has_cxx_library = system.has_cxx_library(outside)
         private: set[str] = set()
         fixed: set[str] = set()
         for statement in source.statements:

@@ -95,6 +95,10 @@ MACROS = _listed("system_macros.txt")
 NAMES = MACROS | _listed("system_functions.txt")
 
 
+def has_cxx_library(headers: frozenset[str]) -> bool:
+    return not (headers & CXX_LIBRARY).issubset(PRELUDE)
+
+
 def is_header_macro(name: str) -> bool:
     return name in MACROS or bool(_FROM_A_HEADER.match(name))
 

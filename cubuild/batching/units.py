@@ -48,7 +48,7 @@ class Analysis:
         self.names = Names(self.headers)
         self.given = options.macros
         given = {macro.name for macro in options.macros}
-        reader = EffectReader(self.names, self.is_cuda, options.inlines_across_files)
+        reader = EffectReader(self.names, self.is_cuda, options)
         self.effects = {stretch: reader.read(stretch) for stretch in self.headers.stretches()}
         macros = self.names.macros.keys() - self.names.guards - given
         self.steering = [MACRO + name for name in macros if system.steers_headers(name)]

@@ -35,6 +35,8 @@ class Statement(Struct, frozen=True, array_like=True, tag=0):
     built_from: frozenset[str]
     methods: frozenset[str]  # of a class: those that it declares without a body
     inline_methods: frozenset[str]
+    overloaded_on: frozenset[str]  # the words in the parameters of methods that share a name
+    bases: tuple[str, ...]  # the words after the colon
     traits: frozenset[str]
 
 
@@ -49,7 +51,7 @@ EXPOSED = "exposed"  # callers compile differently when they see this definition
 ARITHMETIC = "arithmetic"  # a function that could be fused with a caller's arithmetic
 TEMPLATE = "template"
 PRIVATE_FUNCTION = "private function"  # per file if a macro gives it a static variable
-DERIVED = "derived"  # a class whose pointers convert only once it is complete
+MULTIPLE_BASES = "multiple bases"  # or virtual ones: a cast can move the pointer
 
 
 class Macro(Struct, frozen=True, array_like=True, tag=1):

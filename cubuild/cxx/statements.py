@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -18,15 +19,16 @@ _MEASURED = re.compile(r"\b(?:sizeof|alignof|decltype|typeid)\s*\(?\s*(\w+)")
 _ENUMERATOR = re.compile(r"[{,]\s*([^\W\d]\w*)")
 _UNSCOPED_ENUM = re.compile(r"\s*(?:typedef\s+|static\s+|const\s+)*enum\b(?!\s+(?:class|struct)\b)")
 _SIGNED_OR_SCALED = re.compile(r"[\w)\]]\s*[-+*/]=?\s*[\w(-]")
+_POINTER_TYPE = re.compile(r"(?:^|(?<=[;{}])) ?(?:const )?[\w:]+ ?\*+ ?(?=\w+ ?[=;])")
 _MEMBER_WITH_CODE = re.compile(r"\)\s*(?:const\s*)?[;{:]|=|\bvirtual\b")
 _LINKER_TRICKS = re.compile(
     r"(?:\(\(|\[\[).{0,200}?"
     r"\b_*(?:weak|alias|ifunc|section|init_priority|constructor|destructor)_*\b"
     r"|\b_*asm_*\b"
 )
-_DERIVED = re.compile(r"[^:]:[^:]")
+_BASES = re.compile(r"(?<!:):(?!:)([^{]*)")
 _INNER_BODY = re.compile(r"\{[^{}]*\}")
-_METHOD = re.compile(r"(?<![~\w])(\w+) ?\([^;{}]*\)[\w ]*(@?);")
+_METHOD = re.compile(r"(?<![~\w])(\w+) ?\(([^;{}]*)\)[\w =]*?(= ?\w+ ?|@?);")
 _DEVICE_STORAGE = frozenset(("__device__", "__constant__", "__managed__", "__shared__"))
 _INLINE = frozenset(
     ("inline", "constexpr", "consteval", "__inline", "__inline__", "__forceinline__")
@@ -62,6 +64,8 @@ def read_statement(text: str, skeleton: str, scope: Scope, conditional: bool) ->
     bare = frozenset(word for each in declaration.declarators for word in each.bare)
     is_built = facts.VARIABLE in traits or "type" in kinds
     methods = reading.methods() if "type" in kinds else []
+    counts = Counter(name for name, _, _ in methods)
+    own_methods = [(name, body) for name, _, body in methods if name not in declaration.head]
     return Statement(
         conditional,
         tuple(reading.declared()),
@@ -72,8 +76,12 @@ def read_statement(text: str, skeleton: str, scope: Scope, conditional: bool) ->
         tuple(reading.defines()),
         tuple(reading.claims()),
         reading.built_from(words) if is_built else bare if promised else frozenset(),
-        frozenset(name for name, body in methods if not body),
-        frozenset(name for name, body in methods if body),
+        frozenset(name for name, body in own_methods if not body),
+        frozenset(name for name, body in own_methods if body == "@"),
+        frozenset(
+            w for name, inside, _ in methods if counts[name] > 1 for w in WORD.findall(inside)
+        ),
+        tuple(WORD.findall(reading.bases)),
         traits,
     )
 
@@ -136,13 +144,18 @@ class _Reading:
             return frozenset(WORD.findall(types)) - {each.name for each in declarators}
         return words - {name for each in declarators for name in (each.name, each.owner)}
 
-    def methods(self) -> list[tuple[str, str]]:
-        """Each as its name, and a mark if it has a body."""
+    @property
+    def bases(self) -> str:
+        is_class = any(d.kind == "type" and d.has_value for d in self.declaration.declarators)
+        found = is_class and "enum" not in self.skeleton.split() and _BASES.search(self.skeleton)
+        return found[1] if found else ""
+
+    def methods(self) -> list[tuple[str, str, str]]:
+        """Each as its name, its parameters, and `@` for a body or the `= 0` in place of one."""
         members = self.text.partition("{")[2]
         for _ in range(8):  # deeper bodies only add names, which is safe
             members = _INNER_BODY.sub("@;", members)
-        own = {each.name for each in self.declaration.declarators}
-        return [(name, body) for name, body in _METHOD.findall(members) if name not in own]
+        return _METHOD.findall(members)
 
     def traits(self, words: frozenset[str]) -> Iterator[str]:
         declarators = self.declaration.declarators
@@ -152,8 +165,8 @@ class _Reading:
         has_members = is_class and not _UNSCOPED_ENUM.match(self.skeleton) and "enum" not in words
         if has_members and _MEMBER_WITH_CODE.search(self.text):
             yield facts.RUNS
-        if has_members and _DERIVED.search(self.skeleton):
-            yield facts.DERIVED
+        if "," in self.bases or "virtual" in self.bases:
+            yield facts.MULTIPLE_BASES
         if self.declaration.template:
             yield facts.TEMPLATE
         if is_class and self.scope.unnamed:
@@ -188,7 +201,7 @@ class _Reading:
             yield facts.PER_FILE
         if "__device__" in specifiers:
             yield facts.EXPOSED
-        if _SIGNED_OR_SCALED.search(body):
+        if _SIGNED_OR_SCALED.search(_POINTER_TYPE.sub("", body)):
             yield facts.ARITHMETIC
 
     def _definitions(self) -> Iterator[Declarator]:

@@ -122,8 +122,8 @@ def test_a_crash_keeps_what_had_run_and_says_so(root):
 
 @pytest.mark.parametrize("mode", ["unfinished", "fault"])
 def test_a_kernel_that_does_not_finish_is_timed_or_reported(root, mode):
-    data, _ = profiled(root, mode)
-    print(mode, data["gaps"], calls(data))
+    # After a fault CUPTI may lose the earlier kernels too; with none left, the command fails.
+    data, _ = profiled(root, mode, status=None)
     assert sum(calls(data).values()) == 4 or data["gaps"]
 
 
