@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from cubuild.batching.disk import Disk
 from cubuild.batching.grouping import Candidate, Group, cut, group, keeps_edits, without_edited
 from cubuild.batching.members import Symbols, must_stay_members
-from cubuild.batching.model import ALONE, Arrangement, Batch, Earlier, is_object, options_of
+from cubuild.batching.model import ALONE, Arrangement, Batch, Earlier, is_object
 from cubuild.batching.options import Options, read_options
 from cubuild.batching.units import Analysis, Unit
 from cubuild.plan.model import Arg, File, Plan, Step
@@ -70,7 +70,7 @@ def arrange(
 def _analyse(compiles: Sequence[Step], disk: Disk, fuses: bool) -> dict[str, list[_Sources]]:
     alike: dict[tuple[str, tuple[Arg, ...]], list[Step]] = {}
     for step in compiles:
-        alike.setdefault((step.artifact, options_of(step)), []).append(step)
+        alike.setdefault((step.artifact, step.options), []).append(step)
     artifacts: dict[str, list[_Sources]] = {}
     for (artifact, argv), steps in alike.items():
         options = read_options(argv, fuses)

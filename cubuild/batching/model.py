@@ -54,8 +54,3 @@ class Arrangement:
 
 def is_object(step: Step) -> bool:
     return step.source is not None and step.argv[-4] == "-c"
-
-
-def options_of(step: Step) -> tuple[Arg, ...]:
-    """A compile's arguments before `-c SOURCE -o OBJECT`."""
-    return step.argv[:-4]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from cubuild.batching.model import FOLDER, Batch, options_of
+from cubuild.batching.model import FOLDER, Batch
 from cubuild.batching.renaming import SUFFIX
 from cubuild.batching.system import PRELUDE
 from cubuild.plan.model import Arg, File, Plan, Step, Text, Var
@@ -83,7 +83,7 @@ def _compile(batch: Batch, placing: Placing) -> tuple[Step, Text]:
     text = File("build", f"{FOLDER}/{batch.name}.{suffix}")
     output = batch.output
     generated = first.inputs[1:]
-    options = options_of(first)
+    options = first.options
     if batch.host_options is not None:
         options = (Var("CXX"), "-x", "c++", "-include", PRELUDE_FILE, *batch.host_options)
         generated = (PRELUDE_FILE, *generated)

@@ -45,7 +45,6 @@ CODE = "code"  # has a body or a value
 RUNS = "runs"  # certainly runs code when made
 VARIABLE = "variable"  # defines one
 PER_FILE = "per file"  # every source that includes it must get its own
-CONSTANT = "constant"  # per file only if making it runs code
 PROMISE = "promise"  # declares a symbol without defining it
 EXPOSED = "exposed"  # callers compile differently when they see this definition
 ARITHMETIC = "arithmetic"  # a function that could be fused with a caller's arithmetic

@@ -184,8 +184,9 @@ class _Reading:
         on_device = bool(specifiers & _DEVICE_STORAGE)
         constant = "constexpr" in specifiers or ("const" in specifiers and not each.is_pointer)
         yield facts.VARIABLE
-        if on_device or self.internal or not (self.declaration.template or "inline" in specifiers):
-            yield facts.CONSTANT if constant and not on_device else facts.PER_FILE
+        is_merged = (self.declaration.template or "inline" in specifiers) and not self.internal
+        if on_device or not (constant or is_merged):
+            yield facts.PER_FILE
         if on_device or (constant and not each.is_array):
             yield facts.EXPOSED
 

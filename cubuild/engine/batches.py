@@ -20,7 +20,6 @@ from cubuild.batching.model import (
     Batch,
     Earlier,
     is_object,
-    options_of,
 )
 from cubuild.batching.rewrite import Placing, with_batches
 from cubuild.cxx.facts import Context, Facts, Outline
@@ -115,7 +114,7 @@ class Batcher:
         texts = {text.output: digest_of(text.content) for text in space.plan.texts}
         commands: dict[object, str] = {}
         for step in filter(is_object, space.plan.steps):
-            if (options := options_of(step)) not in commands:
+            if (options := step.options) not in commands:
                 commands[options] = digest_of(space.renderer.argv(options), space.tools)
             digests = (texts.get(f) or space.snapshot.digest(f.path) for f in reads[step.output])
             self._signatures[step.output] = digest_of(commands[options], *digests)

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from cubuild import __version__
 from cubuild.base import process
-from cubuild.base.errors import FailedError
 from cubuild.base.files import remove
 from cubuild.base.settings import Settings
 from cubuild.batching.model import FOLDER
@@ -92,17 +91,14 @@ class Workspace:
         if not any(product.output == step.output for product in self.plan.products):
             return
         from cubuild.verify.audit import check_link
+        from cubuild.verify.finding import enforce
 
         shared = [file for file in step.inputs if file.path.endswith(".so")]
         beside = [self.root / self.renderer.path(file) for file in shared]
         origin = (self.root / self.renderer.path(step.output)).parent
         name, environ = step.output.path, self.settings.environ
         findings = check_link(draft, name, self.toolchain, beside, origin=origin, environ=environ)
-        for finding in findings:
-            if finding.severity == "warning":
-                self.reporter.warning(str(finding.problem))
-        if errors := [finding.problem for finding in findings if finding.severity == "error"]:
-            raise FailedError(*errors)
+        enforce(findings, self.reporter)
 
     def _identify_tools(self) -> str:
         toolchain, environ = self.toolchain, self.settings.environ

@@ -52,6 +52,11 @@ class Step:
     after: tuple[File, ...] = ()  # read too, but only `inputs` can change the result
     then: tuple[Arg, ...] = ()  # a second command, which alters the output
 
+    @property
+    def options(self) -> tuple[Arg, ...]:
+        """A compile's arguments before `-c SOURCE -o OBJECT`."""
+        return self.argv[:-4]
+
 
 @dataclass(frozen=True)
 class Text:

@@ -85,7 +85,7 @@ class _Rewriter:
         return step
 
     def _compile(self, step: Step) -> tuple[Arg, ...]:
-        compiler, *options = step.argv[:-4]
+        compiler, *options = step.options
         # -g comes first, so that the user's own -g1 or -g0 wins.
         added: tuple[Arg, ...] = (*(() if "-g" in options else ("-g",)), "-include", _HEADER)
         if compiler != Var("NVCC"):

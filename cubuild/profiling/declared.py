@@ -34,7 +34,7 @@ def declared_types(
     """None if no source declares it in the global namespace, under a name of its own."""
     sources = {root / step.source.path: step for step in compiles if step.source}
     for source in sorted(sources, key=lambda path: kernel.encode() not in path.read_bytes()):
-        options = sources[source].argv[:-4]
+        options = sources[source].options
         for_ptx = [DEVICE_KINDS["ptx"] if a in DEVICE_KINDS.values() else a for a in options]
         with TemporaryDirectory() as folder:
             twin, ptx = Path(folder, "twin.cu"), Path(folder, "twin.ptx")

@@ -40,7 +40,7 @@ def _export(
 ) -> tuple[Export, list[Carried]]:
     name, artifacts = library.product.artifact, project.file.artifacts
     steps = (step for step in plan.steps if step.source and step.artifact == name)
-    options = list(dict.fromkeys(arg for step in steps for arg in step.argv[:-4]))
+    options = list(dict.fromkeys(arg for step in steps for arg in step.options))
     texts = [headers.files[path] for path in headers.of[name]]
     included = {include.name for text in texts for include in find_includes(text)}
     known = with_requirements(toolchain.target.requires)

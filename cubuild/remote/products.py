@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from cubuild.base.errors import FailedError
 from cubuild.base.files import remove, staged
 from cubuild.base.ledger import STATE_FOLDER, Ledger
 from cubuild.base.settings import Settings
@@ -64,12 +63,7 @@ class Delivery:
                 doing = "read the products"
                 self.machine.script(_PACK, self.folder, *paths, doing=doing, stdout=archive.write)
                 tarstream.unpack(archive, drafts)
-            findings = list(self._audit(paths, drafts, destination))
-            for finding in findings:
-                if finding.severity == "warning":
-                    self.settings.reporter.warning(str(finding.problem))
-            if errors := [finding.problem for finding in findings if finding.severity == "error"]:
-                raise FailedError(*errors)
+            enforce(list(self._audit(paths, drafts, destination)), self.settings.reporter)
             for path in paths:
                 with staged(destination / path) as temporary:
                     shutil.move(drafts / path, temporary)

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from cubuild.base.errors import FailedError, InputError
+from cubuild.base.errors import InputError
 from cubuild.base.files import remove
 from cubuild.deps.model import Toolchain
 from cubuild.plan.model import Plan, Step
@@ -17,6 +17,7 @@ from cubuild.scons.session import KEY, Session
 from cubuild.scons.variables import Variables, read_artifact, uses_of
 from cubuild.verify.audit import check_link
 from cubuild.verify.binary import read_binary
+from cubuild.verify.finding import enforce
 
 _ANY_CUDA = Source("any.cu", "cuda")  # its object stands for whatever SCons links
 
@@ -70,11 +71,7 @@ class Join(PlanAction):
         beside = [*shared, *(path.resolve() for path in shared)]
         environ = session.settings.environ
         findings = check_link(session.top / name, name, toolchain, beside, environ=environ)
-        for finding in findings:
-            if finding.severity == "warning":
-                session.settings.reporter.warning(str(finding.problem))
-        if errors := [finding.problem for finding in findings if finding.severity == "error"]:
-            raise FailedError(*errors)
+        enforce(findings, session.settings.reporter)
 
     @property
     def _is_archive(self) -> bool:

@@ -61,7 +61,7 @@ def compile_groups(plan: Plan) -> Mapping[tuple[str, tuple[Arg, ...]], Sequence[
     groups: dict[tuple[str, tuple[Arg, ...]], list[Step]] = {}
     for step in plan.steps:
         if step.action == "compile":
-            groups.setdefault((step.artifact, step.argv[:-4]), []).append(step)
+            groups.setdefault((step.artifact, step.options), []).append(step)
     return groups
 
 
