@@ -18,6 +18,7 @@ from cubuild.remote.loads import check_loads, programs_of
 from cubuild.targets.model import Abi, Target
 from cubuild.verify.audit import Finding, audit, check_link
 from cubuild.verify.binary import read_binary
+from cubuild.verify.finding import enforce
 from cubuild.verify.loader import is_origin_relative
 
 _PACK = 'cd -- "$1" && shift && exec tar -chf - "$@"'
