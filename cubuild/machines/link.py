@@ -47,6 +47,7 @@ class Link:
         self._transport, self._close, self._silence = transport, close, silence
         self._echoed = threading.Condition()
         self._stopped: set[str] = set()
+        self._was_cut_short = False
         self._spare = deque(self._start_opening() for _ in range(_FIRST_SESSIONS))
         self._watcher: Future[paramiko.Channel] = Future()
         _in_background(self._watch)
@@ -59,6 +60,7 @@ class Link:
 
     def stop(self, prefix: str) -> None:
         """End the processes with such a mark, and wait for that unless the link is lost."""
+        self._was_cut_short = True
         self._say(prefix)
         with self._echoed:
             self._echoed.wait_for(lambda: prefix in self._stopped or self.loss, self._silence)
@@ -68,6 +70,11 @@ class Link:
         """What finished commands left running on purpose stays, as it does with ssh."""
         if self._watcher.done():
             self._say("bye")
+        # The watcher ends in a moment. Seeing it go costs a round trip, which a command that was
+        # cut short pays, so that whoever looks next finds nothing of it on the board.
+        if self._was_cut_short:
+            with self._echoed:
+                self._echoed.wait_for(lambda: self.loss, self._silence)
         self._lose("it was closed")
 
     def _start_opening(self) -> Future[paramiko.Channel]:

@@ -8,8 +8,9 @@ import uuid
 VARIABLE = "CUBUILD_RUN"
 
 # stop PREFIX [VARIABLE] ends the process groups that hold such a mark: TERM, then KILL after 2 s.
+# It is a subshell, so that its variables do not overwrite its caller's.
 STOP = r"""
-stop() {
+stop() (
     groups=
     for signal in TERM 0 0 0 0 0 0 0 0 0 KILL KILL KILL KILL KILL; do
         found=$(grep -lsz "^${2:-CUBUILD_RUN}=$1" /proc/[0-9]*/environ)
@@ -29,8 +30,8 @@ stop() {
         sleep 0.2
     done
     for group in $groups; do kill -s KILL -- "-$group"; done
-    return 0
-} 2>/dev/null
+    exit 0
+) 2>/dev/null
 """
 
 

@@ -201,10 +201,12 @@ def test_a_dead_host_fails_within_seconds(board):
 
 
 def test_a_timeout_leaves_no_process(board):
-    done = execute(board, "--timeout", "3", "--", "sh", "-c", STUBBORN, status=124)
-    assert done.stdout == "started\n"
-    assert not [line for line in board.processes() if "sleep 600" in line]
     wait_for(lambda: not board.processes())
+    board.add_tool("timeout", '/usr/bin/timeout "$@" && sleep 1')  # the watcher is slow to go
+    configure(board, "ServerAliveInterval 3600\n")  # only the board's answer can end a wait
+    done = execute(board, "--timeout", "3", "--", "sh", "-c", STUBBORN, status=124, timeout=120)
+    assert done.stdout == "started\n"
+    assert board.processes() == []
 
 
 @pytest.mark.parametrize("fault", ["Ctrl-C", "kill -9", "cut", "silence"])
