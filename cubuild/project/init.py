@@ -4,7 +4,8 @@ import os
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from cubuild.base.errors import InputError, Problem, UnavailableError
@@ -22,14 +23,27 @@ _NVCC_HEADER = re.compile(r"thrust/device_vector\.h|cub/.*\.cuh")
 _Keys = dict[str, str | Sequence[str]]
 
 
-def init_project(folder: Path, library_headers: Mapping[str, str] | None = None) -> Path:
-    """`library_headers` leads from a header, as #include spells it, to a name for `uses`."""
+@dataclass(frozen=True)
+class Libraries:
+    """The names for `uses`, and the headers that lead to them, as #include spells those."""
+
+    names: Collection[str]
+    well_known: Mapping[str, str]
+    provider: Callable[[str], str | None]  # of any header that the project does not have
+
+    def used_by(self, units: Sequence[Unit]) -> list[str]:
+        """Code that can do without a library such as OpenCV must not come to need it."""
+        known = (self.well_known.get(header) for unit in units for header in unit.outside_headers)
+        needed = (self.provider(header) for unit in units for header in unit.required_headers)
+        return sorted({name for name in (*known, *needed) if name and name != "cudart"})
+
+
+def init_project(folder: Path, libraries: Libraries) -> Path:
     root = Path(os.path.realpath(folder))
     path = root / PROJECT_FILE
     if os.path.lexists(path):
         raise InputError(Problem(f"{path} already exists", "edit it, or delete it to start again"))
-    libraries = library_headers or {}
-    layout = lay_out(survey(root, libraries))
+    layout = lay_out(survey(root, libraries.well_known))
     if not layout.programs and not layout.library:
         message = f"there are no CUDA, C++ or C sources to build in {root}"
         raise InputError(Problem(message, "run `cubuild init` in the folder with your .cu files"))
@@ -43,7 +57,7 @@ def init_project(folder: Path, library_headers: Mapping[str, str] | None = None)
     return path
 
 
-def _lines(root: Path, layout: Layout, libraries: Mapping[str, str]) -> Iterator[str]:
+def _lines(root: Path, layout: Layout, libraries: Libraries) -> Iterator[str]:
     project = safe_name(root.name) or "project"
     yield f"name: {quoted(project)}"
     yield ""
@@ -59,9 +73,9 @@ def _lines(root: Path, layout: Layout, libraries: Mapping[str, str]) -> Iterator
 
 
 def _artifacts(
-    tree: Tree, project: str, layout: Layout, libraries: Mapping[str, str]
+    tree: Tree, project: str, layout: Layout, libraries: Libraries
 ) -> Iterator[tuple[str, _Keys]]:
-    taken = set(libraries.values())
+    taken = set(libraries.names)
     rdc = needing_rdc([*layout.library, *(unit for each in layout.programs for unit in each)])
     stems = _program_names([units[0].path for units in layout.programs], project)
     names = [unused_name(stem, "app", taken) for stem in stems]
@@ -78,7 +92,7 @@ def _artifacts(
         yield name, {"kind": "executable", **keys}
 
 
-def _keys(tree: Tree, units: Sequence[Unit], rdc: set[str], libraries: Mapping[str, str]) -> _Keys:
+def _keys(tree: Tree, units: Sequence[Unit], rdc: set[str], libraries: Libraries) -> _Keys:
     headers = {header for unit in units for header in unit.outside_headers}
     sources, exclude = _patterns(tree, [unit.path for unit in units])
     as_cuda, not_cuda = _patterns(tree, cuda := [u.path for u in units if _is_disguised_cuda(u)])
@@ -89,7 +103,7 @@ def _keys(tree: Tree, units: Sequence[Unit], rdc: set[str], libraries: Mapping[s
         "include": list(dict.fromkeys(each for u in units for _, each in u.found_through)),
         "std": "c++20" if headers & _CXX20_HEADERS else "",
         "rdc": "true" if any(unit.path in rdc for unit in units) else "",
-        "uses": sorted({libraries[each] for each in headers & libraries.keys()} - {"cudart"}),
+        "uses": libraries.used_by(units),
     }
 
 

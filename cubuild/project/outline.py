@@ -11,6 +11,7 @@ _CALLED = re.compile(r"\b(?!__|operator\b|alignas\b|decltype\b)([A-Za-z_]\w*)\s*
 _SCOPE = re.compile(r"\b(namespace|class|struct|union)\b|\bextern\s*$")
 _PRIVATE = re.compile(r"\b(static|inline|__forceinline__|__inline__)\b")
 _EXTERN_VARIABLE = re.compile(r"(?=.*\bextern\b).*\b__(device|constant|managed)__\b", re.DOTALL)
+_NOT_DEFINED = re.compile(r"!\s*defined[\s(]*\w+[\s)]*")
 _LAUNCH = re.compile(r"<< ?<(?!<)[^;]{1,2000}?>> ?>")
 _DEVICE_CODE = re.compile(r"\b(threadIdx|blockIdx)\.|\b__global__\b[^;{}]{0,2000}\{")
 
@@ -33,6 +34,7 @@ class Outline:
     has_optional_main: bool  # under an #ifdef, as in a library file with a self-test
     needs_nvcc: bool
     has_extern_device_variable: bool
+    optional_lines: frozenset[int]  # of each #include that a condition may leave out
 
 
 def outline_of(text: bytes) -> Outline:
@@ -58,7 +60,21 @@ def outline_of(text: bytes) -> Outline:
         has_extern_device_variable=any(
             "(" not in head and _EXTERN_VARIABLE.match(head) for head, _ in statements
         ),
+        optional_lines=frozenset(_optional_lines(pieces)),
     )
+
+
+def _optional_lines(pieces: Sequence[Directive | str]) -> Iterator[int]:
+    optional: list[bool] = []
+    for piece in (each for each in pieces if isinstance(each, Directive)):
+        if piece.name.startswith("if"):
+            optional.append(piece.name != "ifndef" and not _NOT_DEFINED.fullmatch(piece.body))
+        elif optional and piece.name.startswith("el"):
+            optional[-1] = True
+        elif optional and piece.name == "endif":
+            optional.pop()
+        elif piece.name == "include" and any(optional):
+            yield piece.line
 
 
 def _live_code(pieces: Sequence[Directive | str]) -> Iterator[tuple[str, bool]]:

@@ -23,6 +23,8 @@ _SYSTEM_HEADER = re.compile(
     r"|std[a-z]+|strings?|time|unistd|wchar|windows|cuda_runtime\w*)\.h"
 )
 
+_Resolved = tuple[Include, str | None, str | None]  # with its file, and its include folder
+
 
 @dataclass(frozen=True)
 class Unit:
@@ -32,6 +34,7 @@ class Unit:
     outlines: dict[str, Outline]  # its own, and those of the project's files that it reaches
     found_through: tuple[tuple[str, str], ...]  # headers, each with the include folder it needs
     outside_headers: frozenset[str]
+    required_headers: frozenset[str]  # those of them that no condition can leave out
 
     @property
     def outline(self) -> Outline:
@@ -68,7 +71,7 @@ class _UnitReader:
         self._by_name: dict[str, list[str]] = {}
         for path in paths:
             self._by_name.setdefault(posixpath.basename(path), []).append(path)
-        self._files: dict[str, tuple[Outline, list[tuple[str, str | None, str | None]]]] = {}
+        self._files: dict[str, tuple[Outline, list[_Resolved]]] = {}
 
     def unit(self, path: str) -> Unit:
         outlines: dict[str, Outline] = {}
@@ -78,22 +81,36 @@ class _UnitReader:
             if (file := waiting.pop()) in outlines:
                 continue
             outlines[file], includes = self._read(file)
-            for name, found, folder in includes:
+            for include, found, folder in includes:
                 if found is None:
-                    outside.add(name)
+                    outside.add(include.name)
                 else:
                     waiting.append(found)
                     folders += [(found, folder)] if folder else []
-        return Unit(path, outlines, tuple(dict.fromkeys(folders)), frozenset(outside))
+        through = tuple(dict.fromkeys(folders))
+        return Unit(path, outlines, through, frozenset(outside), frozenset(self._required(path)))
 
-    def _read(self, path: str) -> tuple[Outline, list[tuple[str, str | None, str | None]]]:
+    def _required(self, path: str) -> Iterator[str]:
+        waiting, seen = [path], {path}
+        while waiting:
+            outline, includes = self._read(waiting.pop())
+            for include, found, _ in includes:
+                if include.line in outline.optional_lines or found in seen:
+                    continue
+                if found:
+                    seen.add(found)
+                    waiting.append(found)
+                else:
+                    yield include.name
+
+    def _read(self, path: str) -> tuple[Outline, list[_Resolved]]:
         if path not in self._files:
             try:
                 text = (self._root / path).read_bytes()
             except OSError as error:
                 message = f"cannot read {path}: {error.strerror}"
                 raise InputError(Problem(message, "check its permissions")) from error
-            includes = [(each.name, *self._resolve(each, path)) for each in find_includes(text)]
+            includes = [(each, *self._resolve(each, path)) for each in find_includes(text)]
             self._files[path] = outline_of(text), includes
         return self._files[path]
 

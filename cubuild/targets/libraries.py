@@ -1,5 +1,6 @@
 """The libraries that `uses` can name."""
 
+import re
 from collections.abc import Iterable, Mapping
 
 from cubuild.project.model import Project
@@ -36,3 +37,13 @@ def library_headers() -> Mapping[str, str]:
         for header in (library.header, *library.headers)
         if header
     }
+
+
+def library_of(header: str) -> str | None:
+    """The library that provides a header which the project does not have."""
+    fitting = (
+        name
+        for name, library in known_libraries().items()
+        if library.includes and re.fullmatch(library.includes, header)
+    )
+    return library_headers().get(header) or next(fitting, None)

@@ -2,21 +2,20 @@ import shutil
 
 import pytest
 
+from cubuild.api.init import init as init_project
 from cubuild.base.errors import InputError
 from cubuild.project.files import collect_files
-from cubuild.project.init import init_project
 from cubuild.project.load import load_project
 from tests.helpers import EXAMPLES, write
 
 MAIN = "int main() { return 0; }\n"
-HEADERS = {"cublas_v2.h": "cublas", "cufft.h": "cufft", "cuda_runtime.h": "cudart"}
 
 
 @pytest.fixture
 def init(tmp_path):
     def initialise(files, name="demo"):
         root = write(tmp_path / name, files)
-        init_project(root, HEADERS)
+        init_project(root)
         project = load_project(root)
         sources = {
             name: sorted(source.path for source in each.sources)
@@ -28,7 +27,7 @@ def init(tmp_path):
 
 
 def test_one_file_gives_the_shortest_project(tmp_path):
-    path = init_project(write(tmp_path / "Größe (1)", {"a.cu": MAIN}), HEADERS)
+    path = init_project(write(tmp_path / "Größe (1)", {"a.cu": MAIN}))
     assert path.read_text("utf-8") == (
         "name: Größe-1\n\nartifacts:\n  Größe-1:\n    kind: executable\n    sources: [a.cu]\n"
     )
@@ -148,8 +147,25 @@ def test_it_agrees_with_a_hand_written_project(tmp_path, init):
 
 def test_refusals_change_nothing(tmp_path):
     with pytest.raises(InputError, match="no CUDA, C"):
-        init_project(tmp_path, HEADERS)
+        init_project(tmp_path)
     assert not list(tmp_path.iterdir())
     with pytest.raises(InputError, match="already exists"):
-        init_project(write(tmp_path, {"a.cu": MAIN, "cubuild.yaml": "mine"}), HEADERS)
+        init_project(write(tmp_path, {"a.cu": MAIN, "cubuild.yaml": "mine"}))
     assert (tmp_path / "cubuild.yaml").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("text", "uses"),
+    [
+        ("#include <opencv2/core/cuda.hpp>", ("opencv",)),
+        ('#include "view.h"\n#include <nppi_geometry_transforms.h>', ("npp", "opencv")),
+        ("#ifdef OPENCV\n#include <opencv2/core.hpp>\n#endif", ()),
+        ('#if WITH_VIEW\n#include "view.h"\n#endif', ()),
+        ('#include "cublas_utils.h"', ()),
+    ],
+)
+def test_a_library_is_used_if_the_code_cannot_do_without_it(init, text, uses):
+    view = '#ifndef VIEW_H\n#define VIEW_H\n#include "opencv2/highgui.hpp"\n#endif'
+    files = {"opencv.cu": f"{text}\n{MAIN}", "inc/view.h": view, "inc/cublas_utils.h": ""}
+    artifacts, _ = init(files, "opencv")
+    assert artifacts["opencv-app"].uses == uses
