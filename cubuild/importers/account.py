@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cubuild.base.words import counted
-from cubuild.importers.component import Component, makefiles_in
+from cubuild.importers.component import Component, is_glue, makefiles_in
 from cubuild.importers.places import Disk
 from cubuild.importers.support import (
     TYPES_HEADER,
@@ -87,6 +87,7 @@ def dropped(component: Component, example: str | None, disk: Disk) -> Iterator[s
         yield f"other libraries (add any that is needed under flags.link): {', '.join(others)}"
     if len(makefiles_in(disk, component.folder)) < 2:
         beside = filter(language_of, disk.files(component.folder))
-        strays = [path for path in beside if path not in component.reach.files and path != example]
+        used = {*component.reach.files, example}
+        strays = [path for path in beside if path not in used and not is_glue(path)]
         if names := [posixpath.basename(path) for path in strays]:
             yield f"other sources (add any that is needed under sources): {some_of(names, _MOST)}"

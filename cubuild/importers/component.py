@@ -15,6 +15,7 @@ from cubuild.importers.reach import Reach, follow_includes
 from cubuild.importers.scanning import BANNER_BYTES, product_of, scan
 from cubuild.project.files import language_of
 from cubuild.project.model import Kind
+from cubuild.targets.libraries import library_of
 from cubuild.targets.tables import known_libraries
 
 MAKEFILE_ENDING = "_rtw.mk"
@@ -25,6 +26,7 @@ _KINDS: dict[str, Kind] = {
     "executable": "executable",
 }
 _SUPPORT_NAME = re.compile(r"MW[A-Z_]\w*\.\w+|cnn_api\.\w+|(rt_nonfinite|rtGetInf|rtGetNaN)\.\w+")
+_COMMON_HEADERS = ("rtwtypes.h", "coder_array.h")
 _IN_MATLAB = re.compile(r"/(supportpackages|suppor~\d|toolbox|rtw/c)/", re.IGNORECASE)
 _NEEDS_MATLAB = re.compile(r"(emlrt|mex|matrix|mat|engine|mwmathutil|libmw\w+|simstruc|covrt)\.h")
 _DRIVER_CALL = re.compile(r"cu(Init$|Ctx|Device|Mem|Module|Launch|Stream|Event|Graphics|Get)")
@@ -58,6 +60,19 @@ class Component:
     needs_matlab: Problem | None
 
     @property
+    def absent_headers(self) -> list[str]:
+        """Those that the generator wrote or copied, going by their names."""
+        stems = {_stem(path) for path in self.sources}
+        return [
+            name
+            for name, wanted in self.reach.outside.items()
+            if wanted.certain and not wanted.angled and "/" not in name
+            if is_support(name)
+            or name in _COMMON_HEADERS
+            or _stem(name).removesuffix("_types") in stems
+        ]
+
+    @property
     def mains(self) -> list[str]:
         return [path for path in self.sources if self.reach.files[path].has_main]
 
@@ -66,10 +81,19 @@ def makefiles_in(disk: Disk, folder: str) -> list[str]:
     return [path for path in disk.files(folder) if path.lower().endswith(MAKEFILE_ENDING)]
 
 
+def is_support(path: str) -> bool:
+    """Whether it is one of the files that MATLAB copies into every component."""
+    return bool(_SUPPORT_NAME.fullmatch(posixpath.basename(path)))
+
+
+def is_glue(path: str) -> bool:
+    """Whether it only connects the code to MATLAB."""
+    return posixpath.basename(path).startswith("_coder_")
+
+
 def is_generated(disk: Disk, path: str) -> bool:
-    name = posixpath.basename(path)
     product = product_of(disk.read(path, BANNER_BYTES))
-    return product in ("GPU", "MATLAB") or (not product and bool(_SUPPORT_NAME.fullmatch(name)))
+    return product in ("GPU", "MATLAB") or (not product and is_support(path))
 
 
 def read_component(root: Path, place: str, wishes: Wishes, disk: Disk) -> Component:
@@ -174,8 +198,7 @@ class _Reader:
                 ours = is_generated(self._disk, path) or language_of(path) == "cuda"
                 name = posixpath.basename(path)
                 ours = ours or (folder != self._folder and not name.startswith("MW_"))
-                is_glue = name.startswith("_coder_") or "examples" in folder.split("/")[-1:]
-                if ours and not is_glue and not scan(self._disk.read(path)).has_main:
+                if ours and not is_glue(path) and not scan(self._disk.read(path)).has_main:
                     yield path
 
     def _loose_options(self) -> Options:
@@ -255,14 +278,8 @@ def _stem(path: str) -> str:
 
 def _libraries(reach: Reach) -> Iterator[str]:
     """The makefile lists far more than the code uses."""
-    headers, claimed = set(reach.outside), {"cuda_runtime.h", "cuda_device_runtime_api.h"}
-    for name, library in known_libraries().items():
-        own = {library.header, *library.headers}
-        own |= {
-            each for each in headers if library.includes and re.fullmatch(library.includes, each)
-        }
-        # cuda.h is often included for its version alone, and the driver is no part of a toolkit.
-        idle = name == "cuda" and not any(map(_DRIVER_CALL.match, reach.words))
-        if (own & headers) - claimed and name != "cudart" and not idle:
-            yield name
-        claimed |= own
+    used = set(map(library_of, reach.outside)) - {"cudart", "cudadevrt"}
+    # cuda.h is often included for its version alone, and the driver is no part of a toolkit.
+    if "cuda" in used and not any(map(_DRIVER_CALL.match, reach.words)):
+        used.remove("cuda")
+    return (name for name in known_libraries() if name in used)

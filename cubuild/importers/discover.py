@@ -8,15 +8,18 @@ from cubuild.importers.component import (
     Component,
     Wishes,
     is_generated,
+    is_glue,
+    is_support,
     makefiles_in,
     read_component,
 )
-from cubuild.importers.places import PACKED_BESIDE, Disk
+from cubuild.importers.places import NOT_BUILT, PACKED_BESIDE, Disk, join
 from cubuild.importers.reach import follow_includes
 from cubuild.importers.scanning import scan
 from cubuild.project.files import language_of
 
-_HOLD_NO_COMPONENT = {"examples", "slprj", "sil", "pil", "node_modules", *PACKED_BESIDE}
+_HOLD_NO_COMPONENT = {"slprj", "node_modules", *PACKED_BESIDE}
+_PARTS_OF_A_COMPONENT = ("examples", "sil", "pil", *NOT_BUILT)
 _EXAMPLES = ("examples/main.cu", "examples/main.cpp", "examples/main.c", "main.cu", "main.cpp")
 
 
@@ -28,17 +31,17 @@ def find_components(root: Path, top: str, disk: Disk) -> list[Component]:
 
 
 def _places(top: str, disk: Disk) -> Iterator[str]:
-    for folder in disk.walk(top):
-        if not _HOLD_NO_COMPONENT.isdisjoint(folder.removeprefix(top).split("/")):
-            continue
-        if makefiles := makefiles_in(disk, folder):
-            yield from makefiles
-        elif _holds_generated_code(folder, disk):
-            yield folder
+    parts: set[str] = set()  # elsewhere, a folder with such a name is the user's
+    for folder in disk.walk(top, skip=_HOLD_NO_COMPONENT):
+        if folder in parts or posixpath.dirname(folder) in parts:
+            parts.add(folder)
+        elif (makefiles := makefiles_in(disk, folder)) or _holds_generated_code(folder, disk):
+            parts.update(join(folder, name) for name in _PARTS_OF_A_COMPONENT)
+            yield from makefiles or [folder]
 
 
 def _holds_generated_code(folder: str, disk: Disk) -> bool:
-    sources = [path for path in disk.files(folder) if language_of(path)]
+    sources = [path for path in disk.files(folder) if language_of(path) and not is_glue(path)]
     if any(disk.find(folder, sign) for sign in ("rtw_proj.tmw", "buildInfo.mat")):
         return bool(sources)
     if disk.find(folder, "rtwtypes.h") and any(language_of(path) == "cuda" for path in sources):
@@ -56,9 +59,9 @@ def find_example(component: Component, other: str | None, disk: Disk) -> str | N
             # In a mixed folder, it may be the user's own or another component's.
             reach = follow_includes(disk, [path], component.include, component.options.defines)
             stems = {posixpath.splitext(each)[0] for each in component.sources}
-            headers = (each for each in reach.files if "rt" not in posixpath.basename(each)[:2])
+            headers = (each for each in reach.files if not is_support(each))
             calls_it = any(posixpath.splitext(each)[0] in stems for each in headers)
-            alone = len(makefiles_in(disk, folder)) < 2
+            alone = folder == component.folder and len(makefiles_in(disk, folder)) < 2
             if "/" in name:
                 if calls_it or alone:
                     return path

@@ -13,10 +13,11 @@ from cubuild.importers.component import Component, makefiles_in
 from cubuild.importers.discover import find_components, find_example
 from cubuild.importers.places import Disk, relative_to
 from cubuild.importers.versions import Versions
-from cubuild.importers.weights import find_weights, folder_left_behind
+from cubuild.importers.weights import find_weights, folder_left_behind, named_weights, own_folders
 from cubuild.project.patterns import Tree, ignore
 from cubuild.project.writing import entry, quoted, safe_name, unused_name
 from cubuild.targets.tables import known_libraries
+from cubuild.verify.finding import some_of
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,9 @@ def draft_project(root: Path, top: str, weights: Sequence[str], shown: str) -> D
     drafter = _Drafter(root, weights, disk)
     drafter.warnings += [f"left out: {problem}" for problem in for_matlab]
     names = list(_names(usable, drafter.taken))
+    networks = sum(bool(named_weights(each)) for each in usable)
     for name, component in zip(names, usable, strict=True):
-        drafter.add(name, component)
+        drafter.add(name, component, is_only_network=networks == 1)
     project = names[0] if len(names) == 1 else safe_name(root.name) or "project"
     tests = ["", "tests:", *drafter.tests] if drafter.tests else []
     lines = [f"name: {quoted(project)}", "", "artifacts:", *drafter.artifacts, *tests]
@@ -87,8 +89,11 @@ class _Drafter:
         self.accounts: list[Account] = []
         self.warnings: list[str] = []
 
-    def add(self, name: str, component: Component) -> None:
+    def add(self, name: str, component: Component, is_only_network: bool) -> None:
         disk, folders = self._disk, list(self._weights)
+        if folders and not is_only_network and named_weights(component):
+            folders = own_folders(component, folders, disk)
+            self.warnings += [f"'{name}' takes nothing from --weights"] * (not folders)
         weights = find_weights(component, folders, disk)
         if left_behind := folder_left_behind(component, weights, disk):
             taken = f"they are taken from {self._path(left_behind)}"
@@ -98,6 +103,12 @@ class _Drafter:
         if weights.missing:
             remedy = "import with --weights DIR, or name their folder under `weights`"
             self.warnings.append(f"{weights.lack(name)}\n  help: {remedy}")
+        if headers := component.absent_headers:
+            lack = f"'{name}' includes headers that are not in its folder: {some_of(headers)}"
+            remedy = (
+                "copy them from the machine that generated it, or add their folder to `include`"
+            )
+            self.warnings.append(f"{lack}\n  help: {remedy}")
         self.warnings += map(str, _limits(component))
         is_alone = len(makefiles_in(disk, component.folder)) < 2
         place = component.folder if is_alone or not component.makefile else component.makefile

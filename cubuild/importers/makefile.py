@@ -20,7 +20,8 @@ _COMPARISON = re.compile(r"""\((.*?),(.*)\)|["'](.*?)["']\s*(?:[=!]=)?\s*["'](.*
 _REFERENCE = re.compile(r"\$(?:\$|\(([\w.]+)\)|\{([\w.]+)\})")
 _COMMENT = re.compile(r"(?<![\\^])#.*")
 _WORD = re.compile(
-    r"""(?:`[^`]*`|\$\((?:[^()]|\([^()]*\))*\)|\\"|"(?:\\"(?!\s|$)|[^"])*"|'[^'\s/\\][^']*'|\S)+"""
+    r"""(?:`[^`]*`|\$\((?:[^()]|\([^()]*\))*\)|\\"|"(?:\\"(?!\s|$)|[^"])*"|'[^'\s/\\][^']*'|\S)+""",
+    re.ASCII,  # a wide or no-break space is part of a path
 )
 _QUOTING = re.compile(r"""\\(")|"((?:\\"(?!$)|[^"])*)"|'([^']*)'""")
 
@@ -41,9 +42,9 @@ class Makefile:
             raise self.damaged(f"it is larger than {MAX_BYTES >> 20} MB")
         if b"\0" in content:
             raise self.damaged("it is not plain text")
-        text = content.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
-        self._read(text.replace("\r", "\n"))
-        self._is_windows = bool(re.match(r'"?([A-Za-z]:|\\)\\', self.text("START_DIR")))
+        text = content.decode("utf-8-sig", "surrogateescape")
+        self._read(re.sub(r"\r?\r?\n|\r", "\n", text))  # a second conversion doubles the CR
+        self.is_windows = bool(re.match(r'"?([A-Za-z]:|\\)\\', self.text("START_DIR")))
 
     @property
     def names(self) -> list[str]:
@@ -61,7 +62,7 @@ class Makefile:
     def words(self, name: str) -> list[str]:
         """As a shell would split them, but a backslash in a path stays, and so does a command."""
         text = self._value(name, ())
-        if not self._is_windows:
+        if not self.is_windows:
             text = text.replace("\\ ", _KEPT_SPACE)
         if text.count("`") % 2 or text.count("$(") > text.count(")"):
             raise self.damaged(f"{name} has a ` or $( that is never closed", name)
@@ -106,7 +107,8 @@ class Makefile:
 
     def _logical_lines(self, text: str) -> Iterator[tuple[int, str]]:
         parts: list[str] = []
-        lines = text.removesuffix("\n").split("\n")
+        # A backslash that stands alone continues the line even if an editor left spaces after it.
+        lines = re.sub(r"(?m)(?<=[ \t]\\)[ \t]+$", "", text).removesuffix("\n").split("\n")
         for number, line in enumerate(lines, 1):
             if line.endswith("\\") and (parts or not line.startswith("#")):
                 parts.append(line[:-1])

@@ -55,6 +55,7 @@ class Options:
     libraries: list[str] = field(default_factory=list)  # names for -l
     std: int = 0
     all_cuda: bool = False
+    for_msvc: bool = False
     changed: list[str] = field(default_factory=list)
     dropped: dict[str, dict[str, None]] = field(default_factory=dict)  # by reason
 
@@ -68,7 +69,8 @@ class Options:
 
 def read_options(makefile: Makefile) -> Options:
     options = Options(
-        folders=makefile.folders("INCLUDES_BUILDINFO") or makefile.folders("INCLUDES")
+        folders=makefile.folders("INCLUDES_BUILDINFO") or makefile.folders("INCLUDES"),
+        for_msvc=makefile.is_windows,
     )
     family = _family(makefile, "CPPFLAGS") or _family(makefile, "CFLAGS")
     cuda = _family(makefile, "CUFLAGS") + _family(makefile, "NVCCFLAGS")
@@ -167,13 +169,17 @@ def _take_host(options: Options, text: str) -> None:
         if equivalent := _MSVC_EQUIVALENTS.get(item[1:]):
             options.host.append(equivalent)
             options.changed.append(f"MSVC's {item} became {equivalent}")
-        elif re.match(r"/(?!D)|-fp:", item) or (item and item[0] not in "-/"):
+        elif item[1:].startswith("std:"):
+            _take(options, "-std", item)
+        elif re.match(r"/(?!D)|-fp:|-favor:", item) or (item and item[0] not in "-/"):
             options.drop(_MSVC, item)
         else:
             for option, value in _pairs(item.split()):
                 known = option in ("-D", "-U", "-I", "-std", "-include") or option[:2] == "-f"
                 if known or _reason(option) is not None or not _SAFE.fullmatch(item):
                     _take(options, option, value)
+                elif options.for_msvc:  # which takes its options with a dash too
+                    options.drop(_MSVC, item)
                 else:
                     options.host.append(item)
 

@@ -1,5 +1,6 @@
 """Unpacks a packNGo zip: flat, or with sDirFiles.zip, mlrFiles.zip and otherFiles.zip inside."""
 
+import errno
 import lzma
 import re
 import shutil
@@ -91,4 +92,9 @@ def _write(content: zipfile.ZipFile, entry: zipfile.ZipInfo, path: Path) -> Path
     except (FileExistsError, NotADirectoryError) as error:
         if not path.is_file() or path.read_bytes() != content.read(entry):
             raise _RefusedError(f"two of its entries would become {entry.filename}") from error
+    except OSError as error:
+        if error.errno not in (None, errno.EINVAL, errno.ENAMETOOLONG):  # bz2 gives None
+            raise
+        why = error.strerror or error
+        raise _RefusedError(f"its entry {entry.filename} cannot be written: {why}") from error
     return path

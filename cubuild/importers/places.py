@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import takewhile
@@ -45,7 +45,7 @@ class Disk:
         names = self.entries(folder).items()
         return [join(folder, n) for n, is_folder in names if not is_folder and n[0] != "."]
 
-    def walk(self, top: str, depth: int = 32) -> Iterator[str]:
+    def walk(self, top: str, depth: int = 32, skip: Collection[str] = NOT_BUILT) -> Iterator[str]:
         """Folders, the nearest first."""
         level = [top]
         for _ in range(depth + 1):
@@ -54,7 +54,7 @@ class Disk:
                 path
                 for folder in level
                 for name, is_folder in self.entries(folder).items()
-                if is_folder and name[0] != "." and name not in NOT_BUILT
+                if is_folder and name[0] != "." and name not in skip
                 if not os.path.islink(path := join(folder, name))
                 if not os.path.isdir(join(path, ".cubuild")) or name != "build"
             ]
@@ -127,7 +127,7 @@ class Places:
         nearby = [f for f in self._nearby if "/examples/" in path or not f.endswith("/examples")]
         named += [p for each in nearby if (p := self._disk.find(each, path.split("/")[-1]))]
         if named:
-            return max(named, key=lambda each: _common_suffix(each, path))
+            return max(named, key=lambda each: common_suffix(each, path))
         return None if inside else self._above(path)
 
     def folder(self, written: str) -> str | None:
@@ -135,8 +135,8 @@ class Places:
         relative = self._from_origin(path)
         if relative and (found := self._disk.find(self._folder, relative, want_folder=True)):
             return found
-        best = max(self._nearby, key=lambda each: _common_suffix(each, path))
-        return best if _common_suffix(best, path) else None
+        best = max(self._nearby, key=lambda each: common_suffix(each, path))
+        return best if common_suffix(best, path) else None
 
     @cached_property
     def _nearby(self) -> list[str]:
@@ -177,7 +177,7 @@ def _is_absolute(path: str) -> bool:
     return bool(re.match(r"/|[A-Za-z]:", path))
 
 
-def _common_suffix(first: str, second: str) -> int:
+def common_suffix(first: str, second: str) -> int:
     return _shared(first.lower().split("/")[::-1], second.lower().split("/")[::-1])
 
 

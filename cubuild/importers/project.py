@@ -9,7 +9,7 @@ from cubuild.base.errors import InputError, Problem
 from cubuild.generate import imported
 from cubuild.generate.edits import Edits
 from cubuild.generate.outputs import is_under
-from cubuild.importers.component import Component, Wishes, read_component
+from cubuild.importers.component import Component, Wishes, is_generated, read_component
 from cubuild.importers.places import Disk, relative_to
 from cubuild.project.files import is_header, language_of
 from cubuild.project.model import Project
@@ -48,12 +48,13 @@ def follow_edits(project: Project, edits: Edits, saving: bool = False) -> list[s
     disk = Disk(ignore)
     outputs = [top for each in project.file.generate.values() for top in each.outputs]
     followed: dict[str, None] = {}
-    for component in components(project, disk).values():
+    for name, component in components(project, disk).items():
         folder = relative_to(project.root, component.folder)
         if any(is_under(folder, top) for top in outputs):
             continue  # its generator looks after it
         patched = [p for p in edits.patched_under(folder) if _is_generated_there(folder, p)]
-        own = (relative_to(project.root, path) for path in _files(component, disk))
+        files = (*_files(component, disk), *_examples(project, name, disk))
+        own = (relative_to(project.root, path) for path in files)
         paths = [path for path in dict.fromkeys([*own, *patched]) if path not in followed]
         paths = [path for path in paths if not any(is_under(path, top) for top in outputs)]
         makefile = component.makefile and relative_to(project.root, component.makefile)
@@ -75,3 +76,16 @@ def _files(component: Component, disk: Disk) -> Iterator[str]:
     yield from filter(None, [component.makefile])
     for path in disk.files(posixpath.join(component.folder, "examples")):
         yield from [path] if language_of(path) or is_header(path) else []
+
+
+def _examples(project: Project, name: str, disk: Disk) -> Iterator[str]:
+    """The generated main() of a flat or moved folder, which the project names as a source."""
+    tree = Tree(project.root)
+    for user, artifact in project.file.artifacts.items():
+        if user == name or name in artifact.uses:
+            paths = (path for pattern in artifact.sources for path in tree.find(pattern))
+            for path in (tree.absolute(each) for each in paths if tree.is_file(each)):
+                if posixpath.basename(path).lower().startswith("main.") and is_generated(
+                    disk, path
+                ):
+                    yield path

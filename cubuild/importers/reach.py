@@ -18,6 +18,7 @@ class Wanted:
     file: str
     line: int
     certain: bool
+    angled: bool
 
 
 @dataclass
@@ -57,7 +58,8 @@ def _follow(
             if found := _resolve(disk, reach, path, include, search):
                 waiting.append((found, certain and is_sure))
             elif include.name not in reach.outside or not reach.outside[include.name].certain:
-                reach.outside[include.name] = Wanted(path, include.line, certain and is_sure)
+                wanted = Wanted(path, include.line, certain and is_sure, include.angled)
+                reach.outside[include.name] = wanted
     return reach
 
 

@@ -67,7 +67,7 @@ def scan(content: bytes) -> Scanned:
 
 
 def _file_names(content: bytes) -> Iterator[str]:
-    if b'bin"' not in content and b"cnn_" not in content:
+    if not any(sign in content for sign in (b'bin"', b"cnn_", b"Constants")):
         return
     for match in _LITERALS.finditer(content.decode(errors="surrogateescape")):
         text = "".join(part[1:-1] for part in re.findall(_STRING, match[1] or ""))

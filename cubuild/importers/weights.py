@@ -2,15 +2,17 @@
 
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from cubuild.importers.component import Component
-from cubuild.importers.places import Disk, above
+from cubuild.base.errors import InputError, Problem
+from cubuild.importers.component import MAKEFILE_ENDING, Component, makefiles_in
+from cubuild.importers.places import Disk, above, common_suffix
 from cubuild.verify.finding import some_of
 
 _WEIGHTS = re.compile(r"cnn_[^%.]+|cnn_[^%]+\.(bin|txt)|[^%]*Constants[^%]*\.bin")
 _LABELS = re.compile(r"cnn_.*labels(\.txt)?")
+_LFS_POINTER = b"version https://git-lfs."
 
 
 @dataclass(frozen=True)
@@ -28,23 +30,66 @@ class Weights:
 
 def find_weights(component: Component, folders: Sequence[str], disk: Disk) -> Weights:
     """`folders` are the user's, and come first."""
-    named = _named(component)
+    named = named_weights(component)
     if not named:
         return Weights({}, {})
-    places = [each for top in (*folders, component.folder) for each in disk.walk(top, depth=4)]
-    places += component.packed
+    given = [list(_places(top, component, disk)) for top in folders]
+    below = [*_places(component.folder, component, disk), *component.packed]
     found = {}
-    for name in named:
-        # A hardware support package turns the spaces in a layer's name into underscores.
-        spellings = dict.fromkeys((name, name.replace(" ", "_")))
-        files = (disk.find(place, spelling) for place in places for spelling in spellings)
+    for name, path in named.items():
+        files = (_best(path, places, disk) for places in (*given, [component.folder], below))
         if file := next(filter(None, files), None):
+            _check_fetched(file, disk)
             found[name] = file
     for folder in dict.fromkeys(map(posixpath.dirname, list(found.values()))):
         for file in disk.files(folder):
             if _LABELS.fullmatch(name := posixpath.basename(file)):
                 found.setdefault(name, file)
     return Weights(named, found)
+
+
+def own_folders(component: Component, folders: Sequence[str], disk: Disk) -> list[str]:
+    """Of folders that were given for several networks, those that hold what this one lacks."""
+    weights = find_weights(component, (), disk)
+    tops = {place: top for top in folders for place in _places(top, component, disk)}
+    files = (_best(weights.named[name], list(tops), disk) for name in weights.missing)
+    return list(dict.fromkeys(tops[posixpath.dirname(file)] for file in files if file))
+
+
+def _places(top: str, component: Component, disk: Disk) -> Iterator[str]:
+    """Networks often use the same file names, so another component's folder is left out."""
+    for folder in disk.walk(top, depth=4):
+        is_others = makefiles_in(disk, folder) and not disk.find(
+            folder, component.name + MAKEFILE_ENDING
+        )
+        if folder == top or not is_others:
+            yield folder
+
+
+def _best(path: str, places: Sequence[str], disk: Disk) -> str | None:
+    """The file whose folder is most like the one in the code; of those, the nearest."""
+    folder, name = posixpath.split(path)
+    # A hardware support package turns the spaces in a layer's name into underscores.
+    spellings = (name, name.replace(" ", "_"))
+    ranks: dict[str, tuple[int, bool]] = {}
+    for place in places:
+        if file := next(filter(None, (disk.find(place, each) for each in spellings)), None):
+            is_below = any(posixpath.dirname(each) in above(place) for each in ranks)
+            ranks[file] = common_suffix(place, folder), not is_below
+    best = [file for file, rank in ranks.items() if rank == max(ranks.values())]
+    for other in best[1:]:
+        if disk.read(other) != disk.read(best[0]):
+            message = f"the code names {name}, and {best[0]} differs from {other}"
+            remedy = "name only the folder with the right one under the artifact's `weights`"
+            raise InputError(Problem(message, remedy))
+    return best[0] if best else None
+
+
+def _check_fetched(file: str, disk: Disk) -> None:
+    """The generated code would take the pointer's text for numbers."""
+    if disk.read(file, len(_LFS_POINTER)) == _LFS_POINTER:
+        message = f"{file} is a Git LFS pointer, and not the weights"
+        raise InputError(Problem(message, "run `git lfs pull` in its repository"))
 
 
 def folder_left_behind(component: Component, weights: Weights, disk: Disk) -> str | None:
@@ -57,7 +102,7 @@ def folder_left_behind(component: Component, weights: Weights, disk: Disk) -> st
     return None
 
 
-def _named(component: Component) -> dict[str, str]:
+def named_weights(component: Component) -> dict[str, str]:
     """Any other file that the code names is the user's input or output, and is left alone."""
     has_constants = "CODER_DATA_PATH" in component.reach.words or any(
         "readDnnConstants" in word for word in component.reach.words

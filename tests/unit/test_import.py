@@ -226,10 +226,13 @@ def test_a_newer_zip_keeps_the_project_and_the_hand_edits(tmp_path):
     project, source = tmp_path / "cubuild.yaml", tmp_path / "scale/scale.cu"
     project.write_text(project.read_text() + "version: 2\n")
     source.write_text(source.read_text().replace("cudaFree(", "mine(); cudaFree("))
+    example = tmp_path / "scale/main.cu"
+    example.write_text(example.read_text().replace("20.0F", "30.0F"))
     newer = flat_zip(date="later", extra={"more.cu": ""})
     imported(tmp_path, {"scale.zip": newer}, "scale.zip", update=True)
     assert "version: 2" in project.read_text()
     assert "later" in source.read_text() and "mine()" in source.read_text()
+    assert "later" in example.read_text() and "30.0F" in example.read_text()
     assert "more.cu" in Planned(tmp_path).sources("scale")
 
 
@@ -252,6 +255,7 @@ def damaged(change):
         ({"a.zip": zipped({"C:/out.cu": ""})}, "leads outside"),
         ({"a.zip": zipped({link_entry(): "elsewhere"})}, "is a link"),
         ({"a.zip": zipped({"zeros": bytes(3 << 20)})}, "expands past the limit of 1 MB"),
+        ({"a.zip": zipped({"x" * 300: ""})}, "cannot be written"),
         ({"a.zip": flat_zip()[:-40]}, "cannot unpack"),
         ({"a.zip": zipped({"notes.txt": ""})}, "no GPU Coder output"),
         ({"a.cu": "int main() {}"}, "no GPU Coder output"),
@@ -309,3 +313,78 @@ def test_loops_are_serial_only_where_the_compiler_lacks_openmp(tmp_path, target,
     planned = Planned(tmp_path, target)
     assert ("-fopenmp" in planned.options("fill.cpp")) == threads
     assert ("one thread" in planned.said) != threads
+
+
+def network(name):
+    """Its code, and its weights, whose names every such network shares."""
+    own, shared = f"cnn_{name}_", "cnn_net_"
+    files = component(name, weights=True)
+    data = {path.replace(own, shared): name for path in files if path.startswith(own)}
+    code = {
+        path: text.replace(own.encode(), shared.encode())
+        for path, text in files.items()
+        if not path.startswith(own)
+    }
+    return code, data
+
+
+@pytest.mark.parametrize(
+    ("places", "given", "expected"),
+    [
+        ({"a": "src/a", "b": "w"}, ["w"], {"a": {"a"}, "b": {"b"}}),
+        ({"a": "w/lib/a", "b": "w/lib/b"}, ["w"], {"a": {"a"}, "b": {"b"}}),
+        ({"a": "w/a", "b": "w/b"}, ["w/a", "w/b"], {"a": {"a"}, "b": {"b"}}),
+        ({"a": "src/a"}, [], {"a": {"a"}, "b": set()}),
+    ],
+)
+def test_a_network_never_gets_anothers_weights(tmp_path, places, given, expected):
+    files = under("src/a", network("a")[0]) | under("src", network("b")[0])
+    for name, folder in places.items():
+        files |= under(folder, network(name)[1])
+    imported(tmp_path, files, "src", weights=[tmp_path / each for each in given])
+    found = {
+        each.artifact: {(tmp_path / copy.source.path).read_text() for copy in each.data}
+        for each in Planned(tmp_path).plan.products
+    }
+    assert expected.items() <= found.items()
+
+
+def test_weights_that_could_be_wrong_are_refused(tmp_path):
+    code, data = network("a")
+    files = under("src", code) | under("w/v1", data) | under("w/v2", network("b")[1])
+    with pytest.raises(InputError, match=r"v1/cnn_net_conv_w\.bin differs from .*/v2/"):
+        imported(tmp_path, files, "src", weights=[tmp_path / "w"])
+    imported(tmp_path, {}, "src", weights=[tmp_path / "w/v1"])
+    write(tmp_path, {"w/v1/cnn_net_conv_b.bin": "version https://git-lfs.github.com/spec/v1\n"})
+    with pytest.raises(InputError, match=r"conv_b\.bin is a Git LFS pointer"):
+        Planned(tmp_path)
+
+
+@pytest.mark.parametrize("folder", ["examples/demo/code", "src/interface/code", "pil"])
+def test_the_users_folders_may_be_named_like_matlabs(tmp_path, folder):
+    files = component() | under("sil", component("harness"))
+    assert [each.folder for each in imported(tmp_path, under(folder, files)).components] == [folder]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("My Work", "山田\u3000太郎"), ("My Work", "a\xa0b"), ("\r", "\r\r"), ("\r", " \r")],
+)
+def test_a_makefile_as_other_machines_save_it(tmp_path, old, new):
+    flags = '-Xcompiler "-utf-8 -permissive- /std:c++17" \\\n --fmad=false'
+    files = component(dialect="windows", flags=flags)
+    files["scale_rtw.mk"] = files["scale_rtw.mk"].replace(old.encode(), new.encode())
+    (account,) = imported(tmp_path, under(FOLDER, files)).components
+    planned = Planned(tmp_path)
+    assert planned.sources("scale") == SOURCES
+    assert {"--fmad=false", "-std=c++17"} <= set(planned.options("scale.cu"))
+    assert "utf-8" not in " ".join(planned.options("scale.cu"))
+    assert any(each.startswith("MSVC flags: -utf-8, -permissive-") for each in account.dropped)
+
+
+def test_generated_headers_that_are_absent_are_named(tmp_path):
+    code = '#include "MWUtility.hpp"\n#include "math.h"\n#include "cuda_runtime.h"\n'
+    files = component(extra={"more.cu": code})
+    del files["scale.h"]
+    (warning,) = imported(tmp_path, under(FOLDER, files)).warnings
+    assert "not in its folder: scale.h, MWUtility.hpp\n" in warning
