@@ -4,8 +4,8 @@ Nobody says when that has happened, so a changed file is judged by the date in i
 whether the files around it were written too, and by whether the known edits are still in it.
 """
 
-from collections.abc import Sequence
-from statistics import median_high
+from collections.abc import Mapping, Sequence
+from statistics import median_high, median_low
 
 from cubuild.generate import diffs
 from cubuild.generate.edits import Edits, patch_of
@@ -13,6 +13,7 @@ from cubuild.generate.memory import Memory
 
 _BANNER_BYTES = 4096
 _ONE_RUN_NS = 2_000_000_000
+_ONE_CHECKOUT_NS = 10_000_000_000
 _COPY = ""  # the key for the date of cubuild's own records, which moves if the project is copied
 
 
@@ -32,6 +33,8 @@ def follow(edits: Edits, paths: Sequence[str], makefile: str | None, saving: boo
     # Nobody but a generator writes most files at once, and some of them with no change.
     swept = 2 * len(written) > len(paths) and not written <= stamps.keys()
     usual = median_high([dates[path] for path in written | redated] or [0])
+    if not earlier:
+        _warn_of_earlier_edits(edits, [path for path in paths if path not in files], dates, saving)
     for path in paths:
         if path not in files:
             _adopt(edits, path)
@@ -93,6 +96,28 @@ def _changed(edits: Edits, path: str, rewritten: bool, saving: bool) -> None:
             _adopt(edits, path)
         else:
             edits.note_seen(path)
+
+
+def _warn_of_earlier_edits(
+    edits: Edits, paths: Sequence[str], dates: Mapping[str, int], saving: bool
+) -> None:
+    """At first sight, as in a fresh checkout, only its date shows that a file was edited."""
+    runs: dict[bytes, list[str]] = {}
+    for path in paths:
+        runs.setdefault(_stamp(edits.memory.read(path)), []).append(path)
+    for run in (each for stamp, each in runs.items() if stamp):
+        usual = median_low(dates[path] for path in run)
+        for path in (each for each in run if dates[each] > usual + _ONE_CHECKOUT_NS):
+            place = edits.memory.shelve(path, edits.memory.read(path))
+            edits.reporter.warning(
+                f"{path} is newer than the files generated with it. An edit made before cubuild "
+                f"first saw it gets into no patch; a copy is in {place}"
+            )
+    if saving and paths:
+        edits.reporter.warning(
+            "cubuild had not seen this code before, so it takes it as generated. To save an edit "
+            "that is in it already: undo it, run `cubuild patch`, and make it again"
+        )
 
 
 def _warn_of_unseen_edit(edits: Edits, path: str, earlier: bytes) -> None:

@@ -1,6 +1,8 @@
 import json
+import os
 import shutil
 import sys
+from itertools import count
 
 import pytest
 
@@ -192,13 +194,18 @@ class Matlab:
     def __init__(self, root, dialect, dates):
         self.root, self.source, self._dialect = root, root / "code/scale.cu", dialect
         self._dates = iter(range(9)) if dates else None
+        self._clock = count(1_700_000_000, 100)
         self.generate()
         import_code(root, root / "code", Settings())
 
     def generate(self, old="", new=""):
         date = self._dates and next(self._dates)
-        write(self.root, under("code", component(dialect=self._dialect, date=date)))
+        files = under("code", component(dialect=self._dialect, date=date))
+        write(self.root, files)
         edit(self.source, old, new)
+        now = next(self._clock)  # so that one run has one date, however slow this machine is
+        for path in files:
+            os.utime(self.root / path, (now, now))
 
     def add_sync(self):
         edit(self.source, "(gpu);", "(gpu); sync();")
@@ -285,6 +292,24 @@ def test_imported_code_in_a_fresh_checkout(matlab, committed_with_the_edit):
     Planned(matlab.root)
     assert matlab.source.read_text().count("sync()") == expected
     assert not save(matlab.root).saved
+
+
+@pytest.mark.parametrize("edited", [True, False])
+def test_an_edit_made_before_the_first_build_of_a_checkout_is_put_aside(tmp_path, edited):
+    matlab = Matlab(tmp_path, "linux", dates=True)
+    shutil.rmtree(tmp_path / ".cubuild")
+    if edited:
+        matlab.add_sync()
+    assert ("code/scale.cu is newer" in Planned(tmp_path).said) == edited
+    copies = list(tmp_path.glob(".cubuild/saved/*/code/*"))
+    assert ["sync()" in copy.read_text() for copy in copies] == [True] * edited
+
+
+def test_patch_says_when_it_has_nothing_to_compare_with(matlab):
+    shutil.rmtree(matlab.root / ".cubuild")
+    listener = Listener()
+    patch(matlab.root, [], False, Settings(reporter=listener))
+    assert "had not seen this code before" in listener.text
 
 
 def test_a_generator_never_sees_a_boards_password(root, monkeypatch):
