@@ -8,8 +8,8 @@ import os
 
 from cubuild.engine.spawn import Child, ProcessGroup
 
-# A compile of the last build: its arguments, and the project's files that it read.
-Compile = tuple[list[str], list[str]]
+# A compile of the last build: its arguments, what launches them, and the project's files it read.
+Compile = tuple[list[str], list[str], list[str]]
 
 FOLDER = "build/.cubuild/ahead"
 _MOST = 2  # more would only compete with the planning
@@ -17,8 +17,8 @@ _MOST = 2  # more would only compete with the planning
 _running: dict[tuple[str, ...], "Guess"] = {}
 
 
-def listing_headers(depfile: str) -> list[str]:
-    return ["-MT", "out", "-MF", depfile]
+def listing_headers(depfile: str, option: str = "-MD") -> list[str]:
+    return [option, "-MT", "out", "-MF", depfile]
 
 
 class Guess:
@@ -27,16 +27,17 @@ class Guess:
         self.output, self.depfile = f"{self.folder}/object.o", f"{self.folder}/object.d"
         os.makedirs(os.path.join(root, self.folder), exist_ok=True)
         self.group = ProcessGroup(root, {**os.environ, "TMPDIR": self.folder})
-        redirected = [*argv[:-1], self.output, "-MD", *listing_headers(self.depfile)]
+        redirected = [*argv[:-1], self.output, *listing_headers(self.depfile)]
         self.child: Child = self.group.start(redirected)
 
 
 def start(root: str, compiles: list[Compile], changed: set[str]) -> None:
-    likely = [argv for argv, reads in compiles if not changed.isdisjoint(reads)]
+    likely = [each for each in compiles if not changed.isdisjoint(each[2])]
     # Whatever else changed, such as the project file or a compiler, may alter the commands.
-    only_text = changed <= {path for _, reads in compiles for path in reads}
+    only_text = changed <= {path for _, _, reads in compiles for path in reads}
     if only_text and len(likely) <= _MOST:
-        _running.update({tuple(a): Guess(root, a, number) for number, a in enumerate(likely)})
+        for number, (argv, launcher, _) in enumerate(likely):
+            _running[tuple(argv)] = Guess(root, [*launcher, *argv], number)
 
 
 def take_all() -> dict[tuple[str, ...], Guess]:

@@ -73,6 +73,7 @@ def _run_steps(
         write_if_changed(space.root / path(text.output), text.content.encode())
         space.snapshot.made(path(text.output))
     steps = batcher.arrangement.longest_first(plan.steps)
+    runner.share_cores(steps)
     with space.reporter.progress("building", len(steps)) as progress:
         jobs = [
             Job(

@@ -9,13 +9,14 @@ from contextlib import closing
 
 from cubuild.batching.renaming import SUFFIX
 from cubuild.batching.rewrite import Placing
-from cubuild.engine import ahead
+from cubuild.engine import ahead, passes
 from cubuild.engine.cache import ObjectCache
 from cubuild.engine.command import Command
 from cubuild.engine.reads import Reads, parse_depfile
 from cubuild.engine.sccache import start_sccache
 from cubuild.engine.snapshot import digest_of
 from cubuild.engine.workspace import Workspace
+from cubuild.plan.model import Step, Var
 
 # These put the project's own path into an object.
 _RECORDS_PATH = re.compile(r"(^|[=, ])(-g|-G|--?(lineinfo|generate-line-info|(device-)?debug))")
@@ -35,6 +36,7 @@ class Compiler:
         self.cache = ObjectCache(space.settings.cache_dir, space.settings.cache_limit)
         self._sccache = start_sccache(space.settings.environ)
         self._guesses = ahead.take_all()
+        self.cores_each = 1  # that one run of nvcc may use
 
     def restore(self, command: Command) -> Reads | None:
         space = self._space
@@ -90,13 +92,14 @@ class Compiler:
         assert command.step.depfile
         depfile = self._space.renderer.path(command.step.depfile)
         started = time.time_ns()
-        listing = ahead.listing_headers(depfile)
         if self._sccache:
-            self._execute(command, [*command.argv[:-4], command.argv[-3], "-M", *listing])
+            listing = ahead.listing_headers(depfile, "-M")
+            self._execute(command, [*command.argv[:-4], command.argv[-3], *listing])
             contents = map(self._space.snapshot.digest, self._listed(depfile))
             said = self._execute(command, self._sccache.launch(command.argv, contents))
         else:
-            said = self._execute(command, [*command.argv, "-MD", *listing])
+            argv = [*launcher(command.step, self.cores_each), *command.argv]
+            said = self._execute(command, [*argv, *ahead.listing_headers(depfile)])
         return self._record(command, depfile, started), said
 
     def _record(self, command: Command, depfile: str, started: int) -> Reads | None:
@@ -131,6 +134,14 @@ class Compiler:
             messages.replace(self._placing.detour, ""),
             flags=re.MULTILINE,
         )
+
+
+def has_passes(step: Step) -> bool:
+    return step.action == "compile" and step.argv[0] == Var("NVCC") and step.argv[-4] == "-c"
+
+
+def launcher(step: Step, cores: int) -> list[str]:
+    return passes.launcher(cores) if has_passes(step) else []
 
 
 def _has_side_files(options: Iterable[str]) -> bool:

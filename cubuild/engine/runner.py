@@ -4,7 +4,8 @@ import functools
 import os
 import shlex
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import islice
 
 from cubuild.base.files import remove
 from cubuild.base.process import Finished
@@ -12,7 +13,7 @@ from cubuild.base.report import Progress
 from cubuild.engine import ahead
 from cubuild.engine.batches import Batcher
 from cubuild.engine.command import Command, StepFailedError
-from cubuild.engine.compiles import Compiler
+from cubuild.engine.compiles import Compiler, has_passes, launcher
 from cubuild.engine.reads import Reads
 from cubuild.engine.spawn import ProcessGroup
 from cubuild.engine.state import Record
@@ -30,27 +31,35 @@ class StepRunner:
         self.ran: list[str] = []
         self.in_doubt = False  # a file changed under a running command
 
+    def share_cores(self, steps: Sequence[Step]) -> None:
+        """Cores that have no nvcc of their own to run help with the others' passes."""
+        jobs = self._space.settings.jobs
+        stale = (step for step in steps if has_passes(step) and self._why(self._command(step)))
+        self.compiler.cores_each = jobs // max(len([*islice(stale, jobs)]), 1)
+
     def prepare(self, step: Step, progress: Progress) -> Callable[[], None] | None:
-        render = self._space.renderer
-        argv = render.argv(step.argv)
-        search = self._space.search_path(step, argv)
-        inputs = [*map(render.path, step.inputs), *self._space.named_files(step)]
-        output = render.path(step.output)
-        command = Command(step, argv, render.argv(step.then), inputs, output, search)
-        self._commands[output] = command
+        command = self._command(step)
+        self._commands[command.output] = command
         if reason := self._why(command):
             return functools.partial(self._run, command, reason, progress)
         progress.advance()
         return None
 
     def worth_guessing(self) -> list[ahead.Compile]:
-        records = self._space.state.records
+        records, jobs = self._space.state.records, self._space.settings.jobs
         return [
-            (command.argv, list(records[output].reads.own))
+            (command.argv, launcher(command.step, jobs), list(records[output].reads.own))
             for output, command in self._commands.items()
             if output in records and command.step.depfile and self.compiler.can_guess(command)
             if self._batcher.outlasts_edits(command.step)
         ]
+
+    def _command(self, step: Step) -> Command:
+        render = self._space.renderer
+        argv = render.argv(step.argv)
+        search = self._space.search_path(step, argv)
+        inputs = [*map(render.path, step.inputs), *self._space.named_files(step)]
+        return Command(step, argv, render.argv(step.then), inputs, render.path(step.output), search)
 
     def _why(self, command: Command) -> str | None:
         space = self._space
