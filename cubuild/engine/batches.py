@@ -98,8 +98,7 @@ class Batcher:
             return Arrangement(reasons={s.output: why for s in space.plan.steps if is_object(s)})
         disk = _WatchedDisk(space)
         # Plain x86-64 has no fused instruction, and clang fuses only inside one expression.
-        is_clang = "clang" in os.path.basename(space.toolchain.cxx[0])
-        fuses = not is_clang and space.toolchain.target.cpu != "x86_64"
+        fuses = not space.toolchain.is_clang and space.toolchain.target.cpu != "x86_64"
         found = arrange(space.plan, disk, self._jobs, self._recall, fuses=fuses)
         space.state.facts = disk.encoded
         return replace(

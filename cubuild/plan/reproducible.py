@@ -122,7 +122,7 @@ class _Rewriter:
         is_fetched = any(
             compiler.is_relative_to(home / "toolchains") for home in self._around.homes
         )
-        if not is_fetched or "clang" in compiler.name:
+        if not is_fetched or self._around.toolchain.is_clang:
             return ()
         return ("-no-canonical-prefixes", "-fno-canonical-system-headers")
 
