@@ -9,7 +9,7 @@ from cubuild.base.errors import FailedError, InputError, Problem, nearest
 from cubuild.base.ledger import writing_outputs
 from cubuild.base.settings import Settings
 from cubuild.generate.edits import Edits, patch_of
-from cubuild.generate.generators import recover
+from cubuild.generate.generators import recover, stray_patches
 from cubuild.generate.memory import remembering
 from cubuild.generate.outputs import is_under, list_outputs
 from cubuild.importers.places import relative_to
@@ -68,6 +68,7 @@ def _generator_files(project: Project, edits: Edits) -> Iterator[str]:
                 edits.track_added(path)
         patched = (path for top in generator.outputs for path in edits.patched_under(top))
         yield from dict.fromkeys([*(path for path in present if path in edits.files), *patched])
+    yield from stray_patches(project, edits)
 
 
 def _named(project: Project, file: Path, known: Sequence[str]) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from cubuild.base.errors import FailedError, InputError, Position, Problem
 from cubuild.base.ledger import remove_empty_parents
 from cubuild.base.report import Reporter
 from cubuild.generate import diffs
-from cubuild.generate.memory import Memory, Tracked, inside_name
+from cubuild.generate.memory import Memory, Tracked, inside_name, outside_name
 
 PATCHES = "patches"
 SAVE_OR_DISCARD = "keep it with `cubuild patch`, or drop it with `cubuild patch --discard FILE`"
@@ -43,8 +44,28 @@ class Edits:
         top = self.memory.root / PATCHES / inside_name(folder)
         prefix = "" if folder == "." else f"{folder}/"
         found = (each.relative_to(top).as_posix() for each in top.rglob(f"*{_SUFFIX}"))
-        paths = sorted(prefix + name.removesuffix(_SUFFIX) for name in found)
+        paths = sorted(outside_name(prefix + name.removesuffix(_SUFFIX)) for name in found)
         return [folder] if self._patch_text(folder) else paths
+
+    def strays(self, paths: Iterable[str]) -> list[str]:
+        """Patched files that are gone, and may have become one of `paths` in another folder."""
+        names = {posixpath.basename(path) for path in paths if not self._patch_text(path)}
+        namesakes = (p for p in self.patched_under(".") if posixpath.basename(p) in names)
+        return [path for path in namesakes if not (self.memory.root / path).exists()]
+
+    def follow_moves(self, paths: Iterable[str]) -> None:
+        """A file that has moved keeps its record, and so its edits, saved or not."""
+        if not (new := [path for path in paths if path not in self.files]):
+            return
+        gone = {
+            (posixpath.basename(path), tracked.seen): path
+            for path, tracked in self.files.items()
+            if not (self.memory.root / path).exists()
+        }
+        for path in new if gone else ():
+            if old := gone.pop((posixpath.basename(path), self.memory.digest(path)), None):
+                self.files[path] = self.files.pop(old)
+                self._move_patch(old, path)
 
     def adopt(self, path: str, content: bytes) -> bool:
         """Take `content` as newly generated, and put the saved edit in. True if that changed it."""
@@ -146,6 +167,17 @@ class Edits:
         if not self.adopt(path, original) and not original:
             (self.memory.root / path).unlink()  # it was added by hand
             del self.files[path]
+
+    def _move_patch(self, old: str, new: str) -> None:
+        if not (text := self._patch_text(old)) or self._patch_text(new):
+            return
+        for side in (b"--- a/", b"+++ b/"):
+            text = text.replace(side + os.fsencode(old), side + os.fsencode(new), 1)
+        self.memory.write(patch_of(new), text)
+        if self.files[new].patch == self._patch_digest(old):
+            self.files[new] = replace(self.files[new], patch=self._patch_digest(new))
+        self._shelve_patch(old)
+        self.reporter.status(f"{patch_of(old)} is now {patch_of(new)}")
 
     def _shelve_patch(self, path: str) -> list[str]:
         if not (text := self._patch_text(path)):

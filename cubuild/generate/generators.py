@@ -25,6 +25,14 @@ def run_generators(project: Project, edits: Edits, settings: Settings, watch: Wa
     recover(edits)
     for name in _order(project):
         _Generator(project, name, edits, settings).bring_up_to_date(watch)
+    if problems := list(edits.conflicts(stray_patches(project, edits))):
+        raise FailedError(*problems)
+
+
+def stray_patches(project: Project, edits: Edits) -> list[str]:
+    """The patched files of a folder that `outputs` named before."""
+    runs = (run for name, run in edits.memory.state.runs.items() if name in project.file.generate)
+    return edits.strays(path for run in runs for path in run.files)
 
 
 def recover(edits: Edits) -> None:

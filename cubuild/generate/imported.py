@@ -23,6 +23,7 @@ def follow(edits: Edits, paths: Sequence[str], makefile: str | None, saving: boo
     While `saving`, an edit that is gone with no sign of regeneration was taken out on purpose.
     """
     memory, files = edits.memory, edits.files
+    edits.follow_moves(paths)
     changed = [p for p in paths if p in files and memory.digest(p) != files[p].seen]
     stamps = {p: (_stamp(memory.kept(files[p].seen)), _stamp(memory.read(p))) for p in changed}
     redated = {path for path, (old, new) in stamps.items() if old and new and old != new}

@@ -160,3 +160,9 @@ def inside_name(path: str) -> str:
     """A relative path with no `..` that stands for any path."""
     names = {"..": "_up", "": "_root"}
     return "/".join(names.get(part, part.removesuffix(":")) for part in path.split("/"))
+
+
+def outside_name(name: str) -> str:
+    """The reverse of `inside_name`."""
+    names = {"_up": "..", "_root": ""}
+    return "/".join(names.get(part, part) for part in name.split("/"))

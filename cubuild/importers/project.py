@@ -61,7 +61,7 @@ def follow_edits(project: Project, edits: Edits, saving: bool = False) -> list[s
         existing = [path for path in paths if (project.root / path).is_file()]
         imported.follow(edits, existing, makefile, saving)
         followed.update(dict.fromkeys(paths))
-    return list(followed)
+    return list(dict.fromkeys([*followed, *edits.strays(followed)]))
 
 
 def _is_generated_there(folder: str, path: str) -> bool:

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import sys
 from itertools import count
@@ -194,18 +195,25 @@ class Matlab:
     def __init__(self, root, dialect, dates):
         self.root, self.source, self._dialect = root, root / "code/scale.cu", dialect
         self._dates = iter(range(9)) if dates else None
+        self._folder = "code"
         self._clock = count(1_700_000_000, 100)
         self.generate()
         import_code(root, root / "code", Settings())
 
     def generate(self, old="", new=""):
         date = self._dates and next(self._dates)
-        files = under("code", component(dialect=self._dialect, date=date))
+        files = under(self._folder, component(dialect=self._dialect, date=date))
         write(self.root, files)
         edit(self.source, old, new)
         now = next(self._clock)  # so that one run has one date, however slow this machine is
         for path in files:
             os.utime(self.root / path, (now, now))
+
+    def move(self, folder):
+        (self.root / self._folder).rename(self.root / folder)
+        project = self.root / "cubuild.yaml"
+        project.write_text(re.sub(rf"\b{self._folder}\b", folder, project.read_text()))
+        self._folder, self.source = folder, self.root / folder / "scale.cu"
 
     def add_sync(self):
         edit(self.source, "(gpu);", "(gpu); sync();")
@@ -215,7 +223,7 @@ class Matlab:
     params=[("linux", True), ("windows", True), ("linux", False), (None, True)], ids=str
 )
 def matlab(tmp_path, request):
-    return Matlab(tmp_path, *request.param)
+    return Matlab(tmp_path / "project", *request.param)
 
 
 @pytest.mark.parametrize("step", [save, Planned])
@@ -303,6 +311,45 @@ def test_an_edit_made_before_the_first_build_of_a_checkout_is_put_aside(tmp_path
     assert ("code/scale.cu is newer" in Planned(tmp_path).said) == edited
     copies = list(tmp_path.glob(".cubuild/saved/*/code/*"))
     assert ["sync()" in copy.read_text() for copy in copies] == [True] * edited
+
+
+@pytest.mark.parametrize("step", [save, Planned])
+def test_edits_follow_a_folder_that_moves(matlab, step):
+    root = matlab.root
+    matlab.add_sync()
+    step(root)
+    matlab.move("../moved")
+    Planned(root)
+    matlab.generate("2.0F", "3.0F")
+    Planned(root)
+    assert all(word in matlab.source.read_text() for word in ("3.0F", "sync()"))
+    (only,) = (root / "patches").rglob("*.patch")
+    assert "+++ b/../moved/scale.cu" in only.read_text()
+
+
+def test_a_patch_that_a_move_leaves_behind_stops_the_build(matlab):
+    matlab.add_sync()
+    save(matlab.root)
+    matlab.move("moved")
+    matlab.generate()
+    with pytest.raises(FailedError, match=r"code/scale\.cu is no longer generated"):
+        Planned(matlab.root)
+    (matlab.root / "patches/code").rename(matlab.root / "patches/moved")
+    Planned(matlab.root)
+    assert "sync()" in matlab.source.read_text()
+
+
+def test_so_does_one_that_a_generator_leaves_behind(root):
+    Planned(root)
+    edit(root / "gen/a.cu", "launch", "mine")
+    save(root)
+    for name in ("gen.py", "cubuild.yaml"):
+        text = (root / name).read_text()
+        (root / name).write_text(re.sub(r'gen(?=["/}])', "out", text))
+    with pytest.raises(FailedError, match=r"gen/a\.cu is no longer generated"):
+        Planned(root)
+    patch(root, [root / "gen/a.cu"], True, Settings())
+    Planned(root)
 
 
 def test_patch_says_when_it_has_nothing_to_compare_with(matlab):
