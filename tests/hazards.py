@@ -196,6 +196,35 @@ HAZARDS = {
         "template <class T> double min(T, T) { return 9; }\ndouble b() { return min(1, 2); }",
         {},
     ),
+    "static object whose argument reads like a parameter": (
+        '#include "h.h"\ndouble a() { return ++c.n; }',
+        '#include "h.h"\ndouble b() { return ++c.n; }',
+        {
+            "h.h": "#pragma once\n#define W 4\nconst int H = 2;\n"
+            "struct C { int n; C(int n) : n(n) {} };\nstatic C c(W * H);"
+        },
+    ),
+    "thread_local objects": (
+        "int made;\nthread_local int x = ++made;\ndouble a() { return x; }",
+        "extern int made;\nthread_local int y = ++made;\ndouble b() { return made; }",
+        {},
+    ),
+    "guard of a system header": (
+        "#include <stdio.h>\n" + A,
+        "double b() {\n#ifdef _STDIO_H\nreturn 1;\n#endif\nreturn 2; }",
+        {},
+    ),
+    "constant that the compiler would give to a maths function": (
+        "extern const float angles[] = {0.6f};\n" + A,
+        "#include <math.h>\nextern const float angles[];\ndouble b() { return sinhf(angles[0]); }",
+        {},
+    ),
+    "overload that only nvcc declares, called in brackets": (
+        A,
+        "#include <algorithm>\nusing namespace std;\nvolatile double x = NAN;\n"
+        "double b() { return (max)(x + 0, 1.0); }",
+        {},
+    ),
     "__FILE__": (
         '#include "h.h"\n' + A,
         '#include "h.h"\ndouble b() { return sizeof __FILE__ * 100 + sizeof where; }',

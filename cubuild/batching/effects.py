@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from cubuild.batching import system
 from cubuild.batching.headers import Stretch
 from cubuild.batching.names import Names
-from cubuild.batching.options import Options
+from cubuild.batching.rounding import Rounding, defined_names
 from cubuild.batching.views import Event
 from cubuild.cxx import facts
 from cubuild.cxx.facts import AMBIENT, Macro, Statement, Test
@@ -16,6 +16,8 @@ from cubuild.cxx.facts import AMBIENT, Macro, Statement, Test
 SYSTEM = "<system>"
 MACRO = "#"  # before a name: macros and declarations do not share names
 BODY, BASES = "the definition of ", "the bases of "
+# A thread's first use of one such variable makes all those of its compile.
+THREAD_LOCALS = "thread_local variables that run code"
 
 
 @dataclass
@@ -26,14 +28,14 @@ class Effects:
     needs_nvcc: str = ""  # the word that shows it
     per_file: bool = False  # every source that includes it must have its own copy
     runs_at_start: bool = False
+    starts_with_threads: bool = False
     kernels: int = 0
 
 
 class EffectReader:
-    def __init__(self, names: Names, is_cuda: bool, options: Options) -> None:
+    def __init__(self, names: Names, is_cuda: bool, rounding: Rounding) -> None:
         self._names, self._is_cuda = names, is_cuda
-        self._fuses = options.fuses
-        self._inlines = options.inlines_across_files or names.hides_symbols
+        self._rounding = rounding
         self._exposed = {name for each in names.statements for name in self._exposed_by(each)}
         # Each class with bases, by its own name and by those of the declarations that use it.
         derived = names.convertible
@@ -59,11 +61,18 @@ class EffectReader:
             for name in used:
                 if effects.events[name][-1:] != [use]:
                     effects.events[name].append(use)
+        for operand in self._rounding.supplied.get(stretch, ()):
+            effects.events[BODY + operand].append(Event(stretch, ""))
+        for operand in self._rounding.operands.get(stretch, ()):
+            effects.events[BODY + operand].append(use)
         return effects
 
     def _test(self, test: Test, effects: Effects) -> list[str]:
         words = test.names | self._names.through_macros(test.names)
         effects.from_headers.update(filter(system.is_header_macro, words))
+        effects.from_headers.update(
+            filter(system.may_guard_a_header, words - self._names.macros.keys())
+        )
         self._note_words(words, effects)
         return (
             [*self._macros_in(words), AMBIENT]
@@ -96,14 +105,14 @@ class EffectReader:
     def _exposed_by(self, statement: Statement) -> Iterator[str]:
         """The names whose users are compiled differently when they see this definition."""
         names, traits = self._names, statement.traits
-        fuses = self._fuses and facts.ARITHMETIC in traits
-        if fuses and facts.TEMPLATE not in traits:
-            fuses = self._inlines and not names.floating.isdisjoint(statement.words)
-        for symbol in statement.defines:
+        # A caller that sees a template's body no longer waits for another file's specialisation.
+        is_generic = facts.TEMPLATE in traits and facts.SPECIAL not in traits
+        always = facts.EXPOSED in traits or id(statement) in self._rounding.computing
+        for symbol, word in zip(statement.defines, defined_names(statement), strict=True):
             owner, _, name = symbol.partition("::")
-            declared_as = owner if owner in names.declared else name
-            if fuses or facts.EXPOSED in traits or names.has_word(declared_as, "__device__"):
-                yield owner if name == "operator" else name
+            on_device = names.has_word(owner if owner in names.declared else name, "__device__")
+            if always or on_device or (is_generic and name in names.specialised):
+                yield word
 
     def _statement(self, statement: Statement, effects: Effects) -> list[str]:
         names = self._names
@@ -117,6 +126,7 @@ class EffectReader:
             effects.needs_nvcc = effects.needs_nvcc or rival
         runs = names.runs_at_start(statement)
         effects.runs_at_start |= runs
+        effects.starts_with_threads |= runs and "thread_local" in words
         effects.per_file |= runs or facts.PER_FILE in statement.traits
         effects.kernels += "__global__" in words and facts.CODE in statement.traits
 

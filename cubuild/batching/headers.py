@@ -27,6 +27,10 @@ class Stretch:
     text: "Text"
     items: Sequence[Statement | Macro | Test]
 
+    @property
+    def statements(self) -> Iterator[Statement]:
+        return (item for item in self.items if isinstance(item, Statement))
+
 
 @dataclass(frozen=True, eq=False)
 class Include:
@@ -58,6 +62,7 @@ class Headers:
         self._identify = cache(disk.identify)
         self._folders = [folder.path for folder in options.folders]
         self.texts: dict[object, Text] = {}
+        self._other_paths: dict[tuple[Text, str], None] = {}  # through links
         self.sources = [
             self._open(s.path) or self._add(s, File("project", s.path)) for s in sources
         ]
@@ -69,7 +74,10 @@ class Headers:
             found = self._add(file, file) if file.root == "build" else self._find(line, ".")
             self.leading.append(Include(line, found))
         self._follow_every_branch()
+        astray = [text for text, folder in list(self._other_paths) if self._strays(text, folder)]
         self._read(sources[0].language)
+        for text in astray:
+            text.facts = replace(text.facts, obstacle="has links that give it different headers")
 
     def stretches(self) -> Iterator[Stretch]:
         for parts in (self.leading, *(text.parts for text in self.texts.values())):
@@ -85,6 +93,20 @@ class Headers:
             for text in waiting:
                 for line in text.outline.includes:
                     self._find(line, posixpath.dirname(text.path))
+
+    def _strays(self, text: Text, folder: str) -> bool:
+        """Whether it includes other files when it is reached in this folder."""
+        own = posixpath.dirname(text.path)
+        return any(
+            self._locate(line, folder) != self._locate(line, own) for line in text.outline.includes
+        )
+
+    def _locate(self, line: Inclusion, beside: str) -> str | None:
+        return next(filter(None, map(self._identify, self._paths(line, beside))), None)
+
+    def _paths(self, line: Inclusion, beside: str) -> Iterator[str]:
+        for folder in self._folders if line.angled else (beside, *self._folders):
+            yield posixpath.join(folder, line.name).removeprefix("./")
 
     def _read(self, language: str) -> None:
         changes = Counter(name for text in self.texts.values() for name in text.outline.changed)
@@ -128,15 +150,15 @@ class Headers:
                 text.parts.append(Include(item, self._find(item, posixpath.dirname(text.path))))
 
     def _find(self, line: Inclusion, beside: str) -> Text | None:
-        for folder in self._folders if line.angled else (beside, *self._folders):
-            if found := self._open(posixpath.join(folder, line.name).removeprefix("./")):
-                return found
-        return None
+        return next(filter(None, map(self._open, self._paths(line, beside))), None)
 
     def _open(self, path: str) -> Text | None:
         if (identity := self._identify(path)) is None:
             return None
-        return self.texts.get(identity) or self._add(identity, File("project", path))
+        text = self.texts.get(identity) or self._add(identity, File("project", path))
+        if path != text.path and posixpath.normpath(path) != posixpath.normpath(text.path):
+            self._other_paths[text, posixpath.dirname(path)] = None
+        return text
 
     def _add(self, identity: object, file: File) -> Text:
         text = self.texts[identity] = Text(file, self._disk.outline(file))

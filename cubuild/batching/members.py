@@ -7,13 +7,17 @@ one that something else defines too, or leads to a source that does.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 
+from cubuild.batching import system
 from cubuild.batching.effects import MACRO
+from cubuild.batching.headers import Text
 from cubuild.batching.units import Analysis, Unit
 from cubuild.cxx import facts
-from cubuild.cxx.facts import Statement
+from cubuild.cxx.facts import AMBIENT, Statement
 
 _User = Unit | set[str]  # a source, or the names that a header's declaration gives to others
+_WEAK = frozenset(("weak", "__weak__", "weakref", "__weak"))
 
 
 class Symbols:
@@ -27,6 +31,9 @@ class Symbols:
         self.of: dict[Unit, set[str]] = {}
         self._definers: dict[str, dict[str, Unit]] = defaultdict(dict)  # by symbol and artifact
         self._meaning: dict[Unit, object] = {}
+        self._weak: dict[str, list[Unit]] = defaultdict(list)
+        self._claimants: dict[tuple[str, str], list[Unit]] = defaultdict(list)
+        weak_names = cache(_weak_names)
         for analysis in analyses:
             for unit in analysis.units:
                 names = {name for each in unit.text.statements for name in self.within(each)}
@@ -35,6 +42,11 @@ class Symbols:
                 self._meaning[unit] = macros, [text.facts.digest for text in unit.headers]
                 for name in self.of[unit]:
                     self._definers[name][unit.step.artifact] = unit
+                for claim in _claims(unit):
+                    self._claimants[unit.step.artifact, claim].append(unit)
+                for text in unit.headers if unit.obstacle else ():
+                    for name in weak_names(analysis, text) & known:
+                        self._weak[name] = [*self._weak[name][:1], unit]
 
     def within(self, statement: Statement) -> Iterator[str]:
         """A member goes by its class, which is what its callers must have named."""
@@ -43,12 +55,29 @@ class Symbols:
             yield owner if owner in self.types else name
 
     def rivals(self, unit: Unit) -> list[Unit]:
-        """Sources of other artifacts that define some of the same symbols."""
-        definers = (self._definers[name] for name in sorted(self.of[unit]))
-        return [u for each in definers for name, u in each.items() if name != unit.step.artifact]
+        """Other sources that define some of the same symbols, or take them if they are there."""
+        artifact, names = unit.step.artifact, sorted(self.of[unit])
+        found = [u for name in names for a, u in self._definers[name].items() if a != artifact]
+        found += [u for name in names for u in self._weak.get(name, ())]
+        found += [u for claim in _claims(unit) for u in self._claimants[artifact, claim][:2]]
+        return [each for each in found if each is not unit]
 
     def is_copy(self, one: Unit, other: Unit) -> bool:
         return self._meaning[one] == self._meaning[other]
+
+
+def _claims(unit: Unit) -> list[str]:
+    """What it defines for others, with overloads told apart."""
+    statements = (s for s in unit.text.statements if s.defines and facts.PER_FILE in s.traits)
+    return [claim for each in statements for claim in each.claims]
+
+
+def _weak_names(analysis: Analysis, text: Text) -> frozenset[str]:
+    """The names that this file may declare weak."""
+    for words in (text.facts.words, *(each.words for each in text.statements)):
+        if _WEAK & (words | analysis.names.through_macros(words)):
+            return text.facts.words.union(*(each.head for each in text.statements))
+    return frozenset()
 
 
 def must_stay_members(analyses: Sequence[Analysis], symbols: Symbols) -> dict[Unit, str]:
@@ -63,6 +92,10 @@ def must_stay_members(analyses: Sequence[Analysis], symbols: Symbols) -> dict[Un
             (copies if symbols.is_copy(unit, rival) else reasons)[unit] = why
         if unit.obstacle or unit.runs_at_start:
             reasons[unit] = unit.obstacle or "it runs code when the program starts"
+        elif unit.needs_library:
+            reasons[unit] = f"nothing is known about <{unit.needs_library}>"
+        elif replaced := _replaced(unit):
+            reasons[unit] = f"it may replace the system's {replaced}"
     tainted = {name: f"{name}, which the library does not define" for name in lacking}
     for unit in reasons:
         tainted |= dict.fromkeys(symbols.of[unit], unit.text.path)
@@ -82,6 +115,18 @@ def must_stay_members(analyses: Sequence[Analysis], symbols: Symbols) -> dict[Un
     return copies | reasons
 
 
+def _replaced(unit: Unit) -> str:
+    """Once linked, such a function also serves the libraries that did not ask for it."""
+    for each in unit.text.statements:
+        if f"::{AMBIENT}" in each.defines and any(
+            "operator new" in claim or "operator delete" in claim for claim in each.claims
+        ):
+            return "operator new or delete"
+        if found := [name for name in system.ALLOCATORS if f"::{name}" in each.defines]:
+            return found[0]
+    return ""
+
+
 def _index(
     analyses: Sequence[Analysis], symbols: Symbols
 ) -> tuple[dict[str, list[_User]], set[str]]:
@@ -96,12 +141,17 @@ def _index(
     users: dict[str, list[_User]] = defaultdict(list)
     promised: set[str] = set()
     defined: set[str] = set()
+    with_operators: set[Text] = set()
     for analysis, text, statement in statements:
         own = {each.name for each in statement.declares}
         (promised if facts.PROMISE in statement.traits else defined).update(own)
         words = statement.free | analysis.names.through_macros(statement.words)
         words = (words | (statement.words & methods)) - statement.methods
+        if AMBIENT in own and facts.PROMISE in statement.traits:
+            with_operators.add(text)
         user = sources.get(text) or own | set(symbols.within(statement))
         for word in words:
             users[word].append(user)
-    return users, (promised | methods) - defined
+    # Nothing names an operator, so whoever can see one may call it.
+    users[AMBIENT] = [unit for unit in sources.values() if with_operators & {*unit.headers}]
+    return users, (promised | methods) - defined - {AMBIENT}

@@ -10,11 +10,11 @@ from cubuild.batching.headers import Headers
 from cubuild.cxx import facts
 from cubuild.cxx.declarators import BUILT_IN, DECORATIONS, QUALIFIERS, SPECIFIERS
 from cubuild.cxx.facts import Declared, Macro, Statement
-from cubuild.cxx.statements import WORD
+from cubuild.cxx.statements import STARTING_MEMBER, WORD
 
 _PASTES, STRINGIFIES = "##", "#"
 _ATTRIBUTE = re.compile(r"\b(?:__attribute__|__declspec|__align__|alignas)\s*\(.*\)")
-_LITERAL = re.compile(r'"(?:\\.|[^"\\])*"')
+LITERAL = re.compile(r'"(?:\\.|[^"\\])*"')
 _HARMLESS_IN_HEAD = BUILT_IN | {"const", "extern", "volatile", "__restrict__", "__restrict"}
 _RUNS_NO_CODE = (
     *(*BUILT_IN, *QUALIFIERS, *SPECIFIERS, *DECORATIONS, "true", "false", "NULL", "nullptr"),
@@ -46,6 +46,9 @@ class Names:
                         self.declared[each.name].append((each, item))
         self.macros, self.declared = dict(self.macros), dict(self.declared)
         self.members = {n for n, found in self.declared.items() if any(d.member for d, _ in found)}
+        self.specialised = {
+            each.name for s in self.statements if facts.SPECIAL in s.traits for each in s.declares
+        }
         self.only_called = {name for name in self.declared if self._is_lone_global(name)}
         bodies = (body for found in self.macros.values() for body in found)
         self.hides_symbols = any("visibility" in each.words for each in self.statements) or any(
@@ -53,6 +56,9 @@ class Names:
         )
         self._expansion = cache(self._expand)
         self._inert = set(_RUNS_NO_CODE)
+        self._starting_macros = {
+            name for name, found in self.macros.items() if any(map(STARTING_MEMBER.search, found))
+        }
 
     def through_macros(self, words: frozenset[str]) -> frozenset[str]:
         """The words that the macros among these can bring in."""
@@ -74,31 +80,19 @@ class Names:
         """Whether a definition may run code when the program starts."""
         if facts.VARIABLE in statement.traits:
             return facts.RUNS in statement.traits or not self._all_inert(statement.built_from)
-        # `Type name(value);` reads like a function's declaration.
-        return facts.PROMISE in statement.traits and not all(
-            map(self._is_type, statement.built_from)
-        )
+        if facts.PROMISE in statement.traits:  # `Type name(value);` reads like a function's
+            is_function = all(map(self._is_type, statement.built_from))
+            return not is_function or any(map(self._is_value, statement.operands))
+        if self._starting_macros and any(each.kind == "type" for each in statement.declares):
+            words = statement.words | self.through_macros(statement.words)
+            if words & self._starting_macros:
+                return True
+        return facts.STARTS in statement.traits
 
     def has_word(self, name: str, word: str) -> bool:
         """Whether a declaration of `name` says `word`."""
         found = (statement.words for _, statement in self.declared.get(name, ()))
         return any(word in words or word in self.through_macros(words) for words in found)
-
-    @cached_property
-    def floating(self) -> set[str]:
-        """The names through which code can come by a floating-point value."""
-        users = defaultdict(list)
-        for name, found in self.declared.items():
-            for word in {word for _, statement in found for word in statement.words}:
-                users[word].append(name)
-        for name in self.macros:
-            for word in self._expansion(name):
-                users[word].append(name)
-        reached, waiting = set(), ["float", "double", "__half", "float2", "float4", "double2"]
-        while waiting:
-            reached.add(name := waiting.pop())
-            waiting += users.pop(name, ())
-        return reached
 
     @cached_property
     def convertible(self) -> set[str]:
@@ -138,6 +132,13 @@ class Names:
             return all(each.kind == "type" for each, _ in self.declared[word])
         return word in BUILT_IN or bool(_SYSTEM_TYPE.fullmatch(word))
 
+    def _is_value(self, word: str) -> bool:
+        words = (self._expansion(word) - self.macros.keys()) if word in self.macros else {word}
+        return all(
+            each in self.declared and all(d.kind != "type" for d, _ in self.declared[each])
+            for each in words
+        )
+
     def _is_lone_global(self, name: str) -> bool:
         """Such a variable or type clashes loudly with others, unless called or measured."""
         first = self.declared[name][0][0]
@@ -152,7 +153,7 @@ class Names:
             if len(found) > _LARGEST_EXPANSION:
                 return frozenset((_PASTES,))  # as little is known of it
             for body in self.macros.get(waiting.pop(), ()):
-                code = _LITERAL.sub("", body)
+                code = LITERAL.sub("", body)
                 words = set(WORD.findall(code)) | ({"<<<"} if "<<<" in code else set())
                 if re.search(r"##(?!\s*__VA_ARGS__)", code):
                     words.add(_PASTES)
@@ -184,7 +185,7 @@ class Names:
     def _parts_if_inert(self, word: str) -> list[str] | None:
         """None if the word may stand for code that runs; else the words that decide it."""
         if word in self.macros:
-            bodies = (_ATTRIBUTE.sub("", _LITERAL.sub("", body)) for body in self.macros[word])
+            bodies = (_ATTRIBUTE.sub("", LITERAL.sub("", body)) for body in self.macros[word])
             return WORD.findall(" ".join(bodies))
         if word not in self.declared:
             return [] if _PLAIN_SYSTEM_NAME.fullmatch(word) else None

@@ -44,6 +44,7 @@ def read_options(argv: Sequence[Arg], fuses: bool) -> Options:
     is_nvcc = argv[0] == Var("NVCC")
     folders, forced, macros, unknown = [], [], [], []
     host: list[Arg] = []
+    last: list[Arg] = []  # nvcc's own level overrides one from -Xcompiler
     needs_nvcc = False
     for option, value in _pairs(argv[1:]):
         if option in ("-x", Var("GENCODE")):
@@ -62,7 +63,8 @@ def read_options(argv: Sequence[Arg], fuses: bool) -> Options:
             understood, mapped = _nvcc_option(word) if is_nvcc else _host_option(word)
             unknown += [] if understood else [word]
             needs_nvcc |= mapped is None
-            host += mapped or ()
+            (last if is_nvcc and word.startswith("-O") else host).extend(mapped or ())
+    host += last
     macros = [_macro(word) for word in host if isinstance(word, str) and word.startswith("-D")]
     return Options(
         tuple(folders),

@@ -42,10 +42,11 @@ class Renamer:
                 )
                 is_free = is_safe and not is_named and "static" in statement.words
                 (private if is_free and each.linkage == "private" else fixed).add(each.name)
-            if STRINGIFIES in words:
+            if STRINGIFIES in words or "assert" in words - statement.words:
                 fixed |= words
             fixed.update(name for symbol in statement.defines for name in symbol.split("::"))
-        names = private - fixed - system.NAMES - self._names.macros.keys() - {facts.AMBIENT}
+        names = private - fixed - self._names.macros.keys() - {facts.AMBIENT}
+        names = {name for name in names if not system.may_be_overloaded(name)}
         for header in headers if names else ():
             names -= self._words_in(header) if header is not source else set()
         return names

@@ -27,6 +27,10 @@ _NVIDIA = frozenset(
     " cufft.h curand.h cusolverDn.h cusparse.h".split()
 )
 KNOWN = STANDARD | _NVIDIA | {"stdbool.h", "omp.h", "xmmintrin.h", "emmintrin.h", "NvInfer.h"}
+_LINKED_ANYWAY = re.compile(
+    r"[a-z_]+|(sys|thrust|cub|cuda)/.+|(unistd|fcntl|signal|dirent|strings|malloc|memory|pthread"
+    r"|complex|fenv|wchar|setjmp|locale|cooperative_groups|curand_kernel|cuda_bf16)\.h"
+)
 
 # Once a header here is in, no other header changes what these macros and functions mean.
 _OWNED = tuple(
@@ -39,6 +43,7 @@ _OWNED = tuple(
         ("math.h", r"::(?!div|labs)\w+"),
         ("stddef.h cstddef stdlib.h cstdlib stdio.h cstdio string.h cstring", r"NULL"),
         ("cuda_runtime.h cuda_runtime_api.h", r"CUDART_VERSION"),
+        ("math_constants.h", r"CUDART_(?!VERSION)\w+"),
         ("cuda.h", r"CUDA_VERSION"),
         ("cudnn.h", r"CUDNN_\w+"),
         ("cublas_v2.h", r"CUBLAS_VER\w+"),
@@ -48,9 +53,10 @@ _OWNED = tuple(
 )
 _FROM_A_HEADER = re.compile(
     r"_GLIBCXX|__GLIBC|__USE_|_POSIX|_XOPEN|__WORDSIZE|__BYTE_ORDER$|__cpp_lib|__\w+_defined$"
-    r"|CU(DNN|BLAS|FFT|RAND|SOLVER|SPARSE|DART|DA)_(VER|MAJOR|MINOR|PATCH)|CUDART_\w+_F$"
-    r"|NV_TENSORRT_"
+    r"|CU(DNN|BLAS|FFT|RAND|SOLVER|SPARSE|DART|DA)_(VER|MAJOR|MINOR|PATCH)"
+    r"|NV_TENSORRT_|CUDART_|CUFFT_(FORWARD|INVERSE)$|CUDNN_(DIM_MAX|BN_MIN|LRN_M)"
 )
+_LIKE_A_GUARD = re.compile(r"_\w*_(H|HPP|h)(_INCLUDED)?_*$|_\w+_(T|DEFINED|DECLARED)_*$")
 _STEERS_A_HEADER = re.compile(r"_|NDEBUG$|CUDA_(API|NO|FORCE|ENABLE)_|CU\w*API$|DISABLE_CU")
 
 NVCC_MACROS = ("__CUDACC__", "__NVCC__")
@@ -70,6 +76,14 @@ MATHS = frozenset(
     " isnan isnormal signbit".split()
 )
 
+# A compiler's own value for these may differ in the last bit from the library's.
+INEXACT_MATHS = frozenset(
+    name + suffix
+    for name in "exp exp2 exp10 expm1 log log2 log10 log1p pow cbrt hypot sin cos tan sincos asin"
+    " acos atan atan2 sinh cosh tanh asinh acosh atanh erf erfc tgamma lgamma".split()
+    for suffix in ("", "f", "l")
+)
+
 # nvcc gives host code overloads of these that the standard headers lack.
 CUDA_MATHS = frozenset(
     "min max umin umax llmin llmax ullmin ullmax copysign cospi sinpi sincos sincospi erfinv"
@@ -77,10 +91,17 @@ CUDA_MATHS = frozenset(
     " cyl_bessel_i0 cyl_bessel_i1 cyl_bessel_i0f cyl_bessel_i1f"
     " rsqrtf rcbrtf sinpif cospif sincospif erfinvf erfcinvf erfcxf normcdff normcdfinvf".split()
 )
+# Other functions that a CUDA source has without asking, and may overload.
+_FROM_CUDA = re.compile(
+    r"_|cu(da|dnn|blas|fft|rand|solver|sparse)?[A-Z]|make_|atomic|(tex|surf)[123C]"
+    r"|r?norm([34]d)?f?$|rhypotf?$|fdividef?$|saturate$|clock64$|h2?(exp|log|sin|cos|r?sqrt|rcp)"
+)
 NEEDS_NVCC = re.compile(
     r"__(global|device|constant|shared|managed|noinline|launch_bounds|grid_constant)__$|<<<"
     r"|__CUDA|__NV|CUDA_DOUBLE_MATH|(__)?(half2?|nv_bfloat162?)$"
 )
+
+ALLOCATORS = ("malloc", "calloc", "realloc", "free")
 
 # These count the files of a compile, or name its first.
 WHOLE_COMPILE = frozenset(("__COUNTER__", "__BASE_FILE__", "__INCLUDE_LEVEL__", "_Pragma"))
@@ -101,6 +122,19 @@ def has_cxx_library(headers: frozenset[str]) -> bool:
 
 def is_header_macro(name: str) -> bool:
     return name in MACROS or bool(_FROM_A_HEADER.match(name))
+
+
+def may_guard_a_header(macro: str) -> bool:
+    return bool(_LIKE_A_GUARD.match(macro))
+
+
+def may_be_overloaded(name: str) -> bool:
+    return name in NAMES or name in CUDA_MATHS or bool(_FROM_CUDA.match(name))
+
+
+def is_linked_anyway(header: str) -> bool:
+    """Whether it runs no code at start and needs no library that a CUDA program lacks."""
+    return header in KNOWN or bool(_LINKED_ANYWAY.fullmatch(header))
 
 
 def leaves_undefined(macro: str) -> bool:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 
 from cubuild.batching import system
 from cubuild.batching.disk import Disk
-from cubuild.batching.effects import BODY, MACRO, SYSTEM, EffectReader, Effects
+from cubuild.batching.effects import BODY, MACRO, SYSTEM, THREAD_LOCALS, EffectReader, Effects
 from cubuild.batching.headers import Headers, Include, Stretch, Text
 from cubuild.batching.names import Names
 from cubuild.batching.options import Options
 from cubuild.batching.renaming import Renamer
+from cubuild.batching.rounding import Rounding
 from cubuild.batching.views import Event, View, Views, view_of
 from cubuild.cxx.facts import AMBIENT, Test
 from cubuild.plan.model import Step
@@ -32,6 +33,7 @@ class Unit:
     renames: tuple[str, ...] = ()
     kernels: int = 0
     unknown_header: str = ""  # from outside the project, so that it may do anything
+    needs_library: str = ""  # such a header, if it is neither the system's nor CUDA's
 
 
 class Analysis:
@@ -48,7 +50,8 @@ class Analysis:
         self.names = Names(self.headers)
         self.given = options.macros
         given = {macro.name for macro in options.macros}
-        reader = EffectReader(self.names, self.is_cuda, options)
+        rounding = Rounding(self.names, options, self.headers.stretches())
+        reader = EffectReader(self.names, self.is_cuda, rounding)
         self.effects = {stretch: reader.read(stretch) for stretch in self.headers.stretches()}
         macros = self.names.macros.keys() - self.names.guards - given
         self.steering = [MACRO + name for name in macros if system.steers_headers(name)]
@@ -60,6 +63,7 @@ class Analysis:
         for unit in self.units:
             _Walk(self, unit).run()
             unit.obstacle = common or unit.obstacle
+            unit.runs_at_start &= sources[0].language != "c"  # its initialisers are constants
             if not (unit.obstacle or unit.unknown_header or options.has_debug_info):
                 _rename(unit, renamer.private_names(unit.text, unit.headers, unit.outside))
 
@@ -120,7 +124,7 @@ class _Walk:
             self._stop(text, text.facts.obstacle)
         has_code = any(self._has_code(part) for part in text.parts)
         if not text.facts.guarded and has_code:
-            self._own(text)
+            self._own(f"a copy of {text.path}")
         for part in text.parts:
             self._take(part, text, depth)
 
@@ -146,6 +150,8 @@ class _Walk:
         if name not in system.KNOWN:
             self._unit.unknown_header = self._unit.unknown_header or name
             self._unit.needs_nvcc = self._unit.needs_nvcc or f"<{name}>"
+            if not system.is_linked_anyway(name):
+                self._unit.needs_library = name
         elif name not in self._system:
             self._events[SYSTEM].append(event)
         self._system |= {name} if is_certain else set()
@@ -161,14 +167,16 @@ class _Walk:
         if effects.obstacle:
             self._stop(stretch.text, effects.obstacle)
         if effects.per_file:
-            self._own(stretch.text)
+            self._own(f"a copy of {stretch.text.path}")
+        if effects.starts_with_threads:
+            self._own(THREAD_LOCALS)
         unit.needs_nvcc = unit.needs_nvcc or effects.needs_nvcc
         unit.runs_at_start |= effects.runs_at_start
         unit.kernels += effects.kernels
 
-    def _own(self, text: Text) -> None:
-        """No other source in the batch may read this file."""
-        self._events[f"a copy of {text.path}"] = [Event(self._unit, ""), Event(None, None)]
+    def _own(self, subject: str) -> None:
+        """No other source in the batch may have this."""
+        self._events[subject] = [Event(self._unit, ""), Event(None, None)]
 
     def _stop(self, text: Text, why: str) -> None:
         self._unit.obstacle = self._unit.obstacle or f"{text.path} {why}"

@@ -25,6 +25,7 @@ DECORATIONS = frozenset(
 )
 _TOKEN = re.compile(r'\w+|"C"|""|::|->|\{\}|\.\.\.|\S')
 _BARE = re.compile(r"(:: )?(\w+ :: )*\w+")
+_OPERAND = re.compile(r"(?::: )?(?:\w+ :: )*(\w+) [*&\[<]")
 _CLOSERS = {"(": ")", "[": "]", "<": ">"}
 
 Tokens = list[str]
@@ -44,6 +45,7 @@ class Declarator:
     is_array: bool = False
     is_pointer: bool = False
     bare: tuple[str, ...] = ()  # its parameters, if each is just a name
+    operands: tuple[str, ...] = ()  # the names that start parameters such as `a * b` and `a[0]`
 
 
 @dataclass(frozen=True)
@@ -178,7 +180,9 @@ def _declarator(tokens: Tokens, is_later: bool) -> Declarator:
     signature = f"{arguments}({', '.join(map(_type_of, parameters))}){qualifiers}"
     is_bare = tokens[0] != "void" and all(_BARE.fullmatch(" ".join(each)) for each in parameters)
     bare = tuple(each[-1] for each in parameters) if is_bare else ()
-    return Declarator(name, "function", signature, owner, has_value, bare=bare)
+    starts = (_OPERAND.match(" ".join(each)) for each in parameters if tokens[0] != "void")
+    operands = tuple(start[1] for start in starts if start)
+    return Declarator(name, "function", signature, owner, has_value, bare=bare, operands=operands)
 
 
 def _operator(tokens: Tokens, at: int) -> Declarator:
@@ -221,7 +225,9 @@ def _is_value(parameter: Tokens) -> bool:
     if is_literal or not (first.isidentifier() or first in ("::", "...")):
         return True
     tokens = parameter[: _first(parameter, ("=", "["))]
-    opening = _first(tokens, ("(", ".", "->", "+", "-", "/", "{}"))
+    if tokens and tokens[-1][0].isdigit():
+        return True
+    opening = _first(tokens, ("(", ".", "->", "+", "-", "/", "%", "|", "^", "?", "{}"))
     return opening is not None and tokens[opening : opening + 2] not in (["(", "*"], ["(", "&"])
 
 

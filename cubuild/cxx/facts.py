@@ -19,6 +19,14 @@ class Declared(Struct, frozen=True, array_like=True):
     member: bool = False  # may be named after . or ->
 
 
+class Member(Struct, frozen=True, array_like=True):
+    """One declaration in a class, with its body."""
+
+    names: tuple[str, ...]
+    words: frozenset[str]
+    has_arithmetic: bool
+
+
 class Statement(Struct, frozen=True, array_like=True, tag=0):
     """A declaration at namespace scope, with its body."""
 
@@ -38,17 +46,22 @@ class Statement(Struct, frozen=True, array_like=True, tag=0):
     overloaded_on: frozenset[str]  # the words in the parameters of methods that share a name
     bases: tuple[str, ...]  # the words after the colon
     traits: frozenset[str]
+    # For `T f(a * b);`, the words that make it a variable if one of them is a value.
+    operands: frozenset[str] = frozenset()
+    members: tuple[Member, ...] = ()  # of a class
 
 
 # A statement's traits
 CODE = "code"  # has a body or a value
 RUNS = "runs"  # certainly runs code when made
+STARTS = "starts"  # a class whose static variable may run code when the program starts
 VARIABLE = "variable"  # defines one
 PER_FILE = "per file"  # every source that includes it must get its own
 PROMISE = "promise"  # declares a symbol without defining it
 EXPOSED = "exposed"  # callers compile differently when they see this definition
 ARITHMETIC = "arithmetic"  # a function that could be fused with a caller's arithmetic
 TEMPLATE = "template"
+SPECIAL = "specialisation"
 PRIVATE_FUNCTION = "private function"  # per file if a macro gives it a static variable
 MULTIPLE_BASES = "multiple bases"  # or virtual ones: a cast can move the pointer
 

@@ -9,18 +9,25 @@ from typing import Literal
 
 from cubuild.cxx import facts
 from cubuild.cxx.declarators import Declaration, Declarator, UnknownFormError, parse
-from cubuild.cxx.facts import AMBIENT, Declared, Statement
+from cubuild.cxx.facts import AMBIENT, Declared, Member, Statement
 
 WORD = re.compile(r"\b[^\W\d]\w*")
 _FROM_STD = re.compile(r"\bstd::\w+(?:<[\w ]+>::\w+)?")
 _FREE = re.compile(r"(?<![\w.])(?<![^-]->)[^\W\d]\w*")
-_CALLED = re.compile(r"(?<![\w.])(?<![^-]->)[^\W\d]\w*(?=\s*[({<]|\s*::)")
+_CALLED = re.compile(r"(?<![\w.])(?<![^-]->)[^\W\d]\w*(?=\s*[({<]|\s*::|\)\()")
 _MEASURED = re.compile(r"\b(?:sizeof|alignof|decltype|typeid)\s*\(?\s*(\w+)")
 _ENUMERATOR = re.compile(r"[{,]\s*([^\W\d]\w*)")
 _UNSCOPED_ENUM = re.compile(r"\s*(?:typedef\s+|static\s+|const\s+)*enum\b(?!\s+(?:class|struct)\b)")
-_SIGNED_OR_SCALED = re.compile(r"[\w)\]]\s*[-+*/]=?\s*[\w(-]")
+ARITHMETIC = re.compile(r"[\w)\].]\s*[-+*/]=?\s*(?:[\w(.:-]|(?<=\s)\*)")
 _POINTER_TYPE = re.compile(r"(?:^|(?<=[;{}])) ?(?:const )?[\w:]+ ?\*+ ?(?=\w+ ?[=;])")
-_MEMBER_WITH_CODE = re.compile(r"\)\s*(?:const\s*)?[;{:]|=|\bvirtual\b")
+_MEMBER_WITH_CODE = re.compile(r"\)\s*(?:[;{:]|const\b|noexcept\b|override\b)|=|\bvirtual\b")
+# A static variable that a class defines, unless it is a number.
+STARTING_MEMBER = re.compile(
+    r"\b(?:static (?:const )?inline|inline (?:const )?static) "
+    r"(?!constexpr|(?:const )?(?:bool|int|unsigned|long|float|double|[\w:]+_t) \w+ ?"
+    r"(?:[={] ?(?:-?[\d.]\w*\.?\w*|true|false) ?\}?)?;)(?!const constexpr)"
+    r"(?:(?!operator)[^;(={]){1,200}[={;]"
+)
 _LINKER_TRICKS = re.compile(
     r"(?:\(\(|\[\[).{0,200}?"
     r"\b_*(?:weak|alias|ifunc|section|init_priority|constructor|destructor)_*\b"
@@ -29,6 +36,10 @@ _LINKER_TRICKS = re.compile(
 _BASES = re.compile(r"(?<!:):(?!:)([^{]*)")
 _INNER_BODY = re.compile(r"\{[^{}]*\}")
 _METHOD = re.compile(r"(?<![~\w])(\w+) ?\(([^;{}]*)\)[\w =]*?(= ?\w+ ?|@?);")
+_STRUCTURE = re.compile(r"[{};]")
+_NESTED_CLASS = re.compile(r"\b(?:struct|class|union)\b[^;({]*\{")
+_HEAD = re.compile(r"^(?:[^({]|\(\*|(?<=_)\([^)]*\)|(?<=alignas)\([^)]*\))*.?")
+_DECLARED = re.compile(r"\b(operator\b|[^\W\d]\w*(?= ?(?:[,\[=;(){]|:(?!:))))")
 _DEVICE_STORAGE = frozenset(("__device__", "__constant__", "__managed__", "__shared__"))
 _INLINE = frozenset(
     ("inline", "constexpr", "consteval", "__inline", "__inline__", "__forceinline__")
@@ -43,6 +54,11 @@ class Scope:
     namespace: str = ""
     unnamed: bool = False
     c_linkage: bool = False
+
+
+def _computes(declaration: str) -> bool:
+    body = re.sub(r"^.*?(?:\{|\) ?:)|^.*", "", declaration, count=1)  # or a constructor's list
+    return bool(ARITHMETIC.search(_POINTER_TYPE.sub("", body)))
 
 
 def read_statement(text: str, skeleton: str, scope: Scope, conditional: bool) -> Statement:
@@ -83,6 +99,8 @@ def read_statement(text: str, skeleton: str, scope: Scope, conditional: bool) ->
         ),
         tuple(WORD.findall(reading.bases)),
         traits,
+        frozenset(w for each in declaration.declarators if promised for w in each.operands),
+        tuple(reading.members()) if "type" in kinds else (),
     )
 
 
@@ -138,10 +156,15 @@ class _Reading:
             return frozenset()
         if all(each.is_pointer for each in declarators):
             return words & frozenset(WORD.findall(re.sub(r"^[^={]*", "", self.text)))
-        if any(each.kind == "type" for each in declarators):
+        if (
+            any(each.kind == "type" for each in declarators)
+            and "using" not in self.skeleton.split()
+        ):
             # Members' names do not matter, and a pointer runs no code whatever it points to.
             types = re.sub(r"[\w:]+\s*\*[^;]*;|\w+\s*(?:\[[^;]*\])?\s*[;,]", ";", self.text + ";")
-            return frozenset(WORD.findall(types)) - {each.name for each in declarators}
+            return frozenset(WORD.findall(f"{types} {self.bases}")) - {
+                each.name for each in declarators
+            }
         return words - {name for each in declarators for name in (each.name, each.owner)}
 
     @property
@@ -157,6 +180,17 @@ class _Reading:
             members = _INNER_BODY.sub("@;", members)
         return _METHOD.findall(members)
 
+    def members(self) -> Iterator[Member]:
+        inside, depth, start = self.text.partition("{")[2], 0, 0
+        for mark in _STRUCTURE.finditer(inside):
+            depth += (mark[0] == "{") - (mark[0] == "}")
+            if depth == 0:
+                piece, start = inside[start : mark.end()], mark.end()
+                is_nested = _NESTED_CLASS.search(piece)
+                names = _DECLARED.findall(piece if is_nested else _HEAD.findall(piece)[0])
+                if names:
+                    yield Member(tuple(names), frozenset(WORD.findall(piece)), _computes(piece))
+
     def traits(self, words: frozenset[str]) -> Iterator[str]:
         declarators = self.declaration.declarators
         if "{}" in self.skeleton or "=" in self.skeleton:
@@ -165,10 +199,14 @@ class _Reading:
         has_members = is_class and not _UNSCOPED_ENUM.match(self.skeleton) and "enum" not in words
         if has_members and _MEMBER_WITH_CODE.search(self.text):
             yield facts.RUNS
+        if has_members and STARTING_MEMBER.search(self.text):
+            yield facts.STARTS
         if "," in self.bases or "virtual" in self.bases:
             yield facts.MULTIPLE_BASES
         if self.declaration.template:
             yield facts.TEMPLATE
+        if self.declaration.template == "specialisation":
+            yield facts.SPECIAL
         if is_class and self.scope.unnamed:
             yield facts.PER_FILE
         if any(each.kind != "type" and self.only_promises(each) for each in declarators):
@@ -202,7 +240,7 @@ class _Reading:
             yield facts.PER_FILE
         if "__device__" in specifiers:
             yield facts.EXPOSED
-        if _SIGNED_OR_SCALED.search(_POINTER_TYPE.sub("", body)):
+        if _computes(self.text):
             yield facts.ARITHMETIC
 
     def _definitions(self) -> Iterator[Declarator]:

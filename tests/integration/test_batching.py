@@ -42,9 +42,9 @@ def test_an_edit_that_only_the_host_pass_sees(tmp_path):
 
 
 def test_every_hazard_gives_the_value_of_separate_compiles(tmp_path):
-    """Each is a program of its own. Only the two that are about nvcc need it for the reference."""
+    """Each is a program of its own. Only those that are about nvcc need it for the reference."""
     files = {"main.cpp": "#include <cstdio>\ndouble a(), b();\n"}
-    files["main.cpp"] += 'int main() { a(); std::printf("%g", b()); }'
+    files["main.cpp"] += 'int main() { a(); std::printf("%.9g", b()); }'
     programs = {"main": {"kind": "static", "sources": "main.cpp"}}
     for index, (name, (a, b, others)) in enumerate(HAZARDS.items()):
         suffix = "cu" if "nvcc" in name or "__FILE__" in name else "cpp"

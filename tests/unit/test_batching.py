@@ -46,6 +46,9 @@ def test_hazards_stay_apart(tmp_path, hazard):
         assert len(batch.steps) == 1 or any(batch.renames)
 
 
+HIDDEN = {"flags": {"cuda": ["-Xcompiler=-fvisibility=hidden"]}}
+
+
 def kernel(name, body="*x = 1;", before=""):
     return f"{before}\nstatic __global__ void {name}(float* x) {{ {body} }}"
 
@@ -120,7 +123,29 @@ def test_device_code_stays_apart_from_its_users(tmp_path, definition):
             "typedef double Real;\nReal mul(Real, Real);",
             "Real mul(Real x, Real y) { return x * y; }",
             "Real g(Real x) { return mul(x, x) + x; }",
-            {"flags": {"cuda": ["-Xcompiler=-fvisibility=hidden"]}},
+            HIDDEN,
+        ),
+        *(
+            ("float f(float);", a, "float g(float x) { return f(x * x) + x; }", HIDDEN)
+            for a in (
+                "#define SQUARE(x) ((x) * (x))\nfloat f(float x) { return SQUARE(x); }",
+                "static float sq(float x) { return x * x; }\nfloat f(float x) { return sq(x); }",
+                "struct V { float v; float sq() { return v * v; } };\n"
+                "float f(float x) { return V{x}.sq(); }",
+                "float f(float x) { return x; }",
+            )
+        ),
+        (
+            "struct V { float v; void square(); };",
+            "void V::square() { v *= v; }",
+            "void g(V* p) { p->square(); }",
+            HIDDEN,
+        ),
+        (
+            "float f(float);",
+            "float f(float x) { return sinhf(x); }",
+            "float g() { return f(1); }",
+            HIDDEN,
         ),
         (
             "",
@@ -165,12 +190,106 @@ LIBRARY = {"kind": "static", "sources": "l/*.cpp"}
         "struct Clock { static int now(); };\nint c() { return Clock::now(); }",
         "#include <cuda_runtime.h>\nint c() { return cudaDeviceSynchronize(); }",
         "int also_in_the_program() { return 3; }",
+        "struct R { R(int) {} };\nconst int n = 2;\nstatic R reg(n * n);",
+        "struct R { R(int) {} };\nenum { in, out };\nstatic R reg(in | out);",
+        "struct R { R() {} };\nusing Alias = R;\nstatic Alias reg;",
+        "struct R { R() noexcept; };\nstatic R reg;",
+        "struct R { R() {} }; struct E {}; struct D : R, E {};\nstatic D reg;",
+        "int enrol() { return 1; }\nclass P { static inline int id = enrol(); };",
+        "int enrol() { return 1; }\n#define ENROL static inline int id = enrol()\n"
+        "class P { ENROL; };",
+        "#include <cstdlib>\nvoid* operator new(size_t n) { return malloc(n); }",
     ],
 )
 def test_a_member_that_a_link_would_notice_stays_one(tmp_path, code):
     files = {**PLAIN, "l/c.cpp": code, "main.cpp": "int also_in_the_program() { return 4; }"}
     others = {"l": LIBRARY}
     assert names(arranged(tmp_path, files, uses="l", others=others)) == [sorted(PLAIN)]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"l/c.cpp": "__attribute__((weak)) int hook() { return 0; }"},
+        {"l/c.cpp": "int hook() { return 0; }"},
+        {
+            "h.h": "int hook() __attribute__((weak));",
+            "main.cpp": '#include "h.h"\nint main() { return hook ? hook() : 0; }',
+        },
+    ],
+)
+def test_a_definition_that_must_win_or_stay_out_keeps_its_own_member(tmp_path, files):
+    files = {**PLAIN, "l/d.cpp": "int hook() { return 1; }", "main.cpp": "", **files}
+    assert names(arranged(tmp_path, files, uses="l", others={"l": LIBRARY})) == [sorted(PLAIN)]
+
+
+@pytest.mark.parametrize(
+    ("promise", "code", "use"),
+    [
+        ("int z();", "#include <zlib.h>\nint z() { return zlibCompileFlags(); }", "z()"),
+        (
+            "struct S {};\nint operator-(S);",
+            "int n = __builtin_puts(0);\nint operator-(S) { return n; }",
+            "-S()",
+        ),
+    ],
+)
+def test_a_member_that_leads_to_a_noticeable_one_stays_one(tmp_path, promise, code, use):
+    files = {"l/c.cpp": code, **{f"l/{n}.cpp": f"int {n}() {{ return {use}; }}" for n in "de"}}
+    files = {name: '#include "h.h"\n' + text for name, text in files.items()}
+    files["l/h.h"] = f"#pragma once\n{promise}"
+    assert names(arranged(tmp_path, {**PLAIN, **files}, "static", sources="l/*.cpp")) == [
+        sorted(PLAIN)
+    ]
+
+
+def test_c_code_does_not_keep_its_callers_apart(tmp_path):
+    c = "#include <unistd.h>\nstatic int (*table[])(void) = {getpid};\nint c(void) { return 1; }"
+    files = {f"{n}.cpp": f'extern "C" int c();\nint {n}() {{ return c(); }}' for n in "ab"}
+    assert names(arranged(tmp_path, {**files, "c.c": c}, "static")) == [["a.cpp", "b.cpp"]]
+
+
+def test_code_without_floating_point_is_joined_under_hidden_visibility(tmp_path):
+    header = "struct T { float* data; int w, h; int size(); int twice(); };"
+    files = {
+        "h.h": f"#pragma once\n{header}",
+        "a.cu": '#include "h.h"\nint T::size() { return w * h; }',
+        "b.cu": '#include "h.h"\nint T::twice() { return size() + size(); }',
+    }
+    assert names(arranged(tmp_path, files, **HIDDEN)) == [["a.cu", "b.cu"]]
+
+
+def test_an_overload_of_a_cuda_function_is_not_renamed(tmp_path):
+    helper = "static double rsqrt(int) { return 0; }\n"
+    files = {f"{n}.cu": f"{helper}double {n}() {{ return rsqrt(2.5); }}" for n in "ab"}
+    assert names(arranged(tmp_path, files)) == []
+
+
+def test_a_linked_header_is_read_with_the_neighbours_of_each_link(tmp_path):
+    files = {
+        "x/all.h": '#pragma once\n#include "own.h"',
+        "x/own.h": "",
+        "y/own.h": "#ifdef __CUDACC__\n#define N 1\n#endif",
+        "a.cu": '#include "x/all.h"',
+        "b.cu": '#include "y/all.h"',
+    }
+    (write(tmp_path, files) / "y/all.h").symlink_to("../x/all.h")
+    assert names(arranged(tmp_path, {})) == []
+
+
+def test_the_host_compiler_gets_the_level_that_nvcc_would_give_it(tmp_path):
+    (batch,) = arranged(tmp_path, {"a.cu": ""}, flags={"cuda": ["-Xcompiler=-Ofast"]}).batches
+    assert [o for o in batch.host_options if str(o).startswith("-O")] == ["-Ofast", "-O3"]
+
+
+def test_a_template_that_a_third_file_specialises_stays_apart_from_its_users(tmp_path):
+    top = "template <class T> int f();\n"
+    files = {
+        "a.cpp": top + "template <class T> int f() { return 1; }\ntemplate int f<char>();",
+        "b.cpp": top + "int b() { return f<int>(); }",
+        "c.cpp": top + "template <> int f<int>() { return 2; }",
+    }
+    assert names(arranged(tmp_path, files)) == []
 
 
 def test_a_library_inside_a_shared_one_is_not_batched(tmp_path):
