@@ -30,6 +30,7 @@ class Work:
     commands: tuple[list[str], ...]
     # Files that exist only while the commands run; those with a text are written first.
     temporary: Mapping[str, str] = field(default_factory=dict)
+    aliases: Mapping[str, str] = field(default_factory=dict)  # temporary links, to these files
 
 
 class PlanAction(FunctionAction):  # type: ignore[misc]
@@ -72,6 +73,10 @@ class PlanAction(FunctionAction):  # type: ignore[misc]
                 for name, text in work.temporary.items():
                     undo.callback(remove, session.top / name)
                     (session.top / name).write_text(text, "utf-8")
+                for name, file in work.aliases.items():
+                    remove(session.top / name)
+                    undo.callback(remove, session.top / name)
+                    (session.top / name).symlink_to(session.top / file)
                 for argv in work.commands:
                     if status := _run(argv, session, _environ(env)):
                         return status

@@ -10,7 +10,7 @@ import msgspec
 from cubuild.base.errors import InputError
 from cubuild.base.files import remove
 from cubuild.deps.model import Toolchain
-from cubuild.plan.model import Plan, Step
+from cubuild.plan.model import File, Plan, Step
 from cubuild.project.model import Flags, Kind, Source
 from cubuild.scons.actions import PlanAction, Work, check_for_nvcc, path_of, render
 from cubuild.scons.session import KEY, Session
@@ -45,17 +45,26 @@ class Join(PlanAction):
         )
         compile_, *device_links, last = plan.steps
         linked = f"{output}.dlink.o"
-        places = {last.output: [output], **{step.output: [linked] for step in device_links}}
 
         def command(step: Step, objects: list[str]) -> list[str]:
-            argv = render(step.argv, {**places, compile_.output: objects}, toolchain, given)
+            places: dict[File, list[str]] = {each.output: [] for each in device_links}
+            places |= {compile_.output: objects, step.output: [output if step is last else linked]}
+            argv = render(step.argv, places, toolchain, given)
             planned, real = (os.path.basename(path) for path in (last.output.path, output))
             return [word.replace(f",{planned}", f",{real}") for word in argv]  # the soname
 
-        if relocatable and device_links:
-            check_for_nvcc(linked, *relocatable)
-        commands = (*(command(step, relocatable) for step in device_links), command(last, inputs))
-        return Work(toolchain, commands, {linked: ""} if device_links else {})
+        if not device_links:
+            return Work(toolchain, (command(last, inputs),))
+        named = {_name_for_nvcc(path, f"{output}.{n}"): path for n, path in enumerate(relocatable)}
+        if named:
+            check_for_nvcc(linked, *named)
+        # The device link comes first, since it refers to members of any archive among the sources.
+        commands = (
+            *(command(step, list(named)) for step in device_links),
+            command(last, [linked, *inputs]),
+        )
+        aliases = {name: path for name, path in named.items() if name != path}
+        return Work(toolchain, commands, {linked: ""}, aliases)
 
     def finish(self, given: Variables, work: Work) -> None:
         session: Session = given.env[KEY]
@@ -102,6 +111,11 @@ def with_libraries_folder(target: list[Any], source: list[Any], env: Any) -> tup
 
 def _libraries_folder(output: str) -> str:
     return f"{output}.cubuild-libs"
+
+
+def _name_for_nvcc(path: str, stem: str) -> str:
+    """nvcc goes by the ending, and does not know SCons's .os for a shared library's objects."""
+    return path if path.endswith((".o", ".a")) else f"{stem}.dlink.o"
 
 
 def _libraries(given: Variables) -> list[Any]:

@@ -65,6 +65,20 @@ def test_the_top_level_sconstruct_builds_for_this_machine(top):
     assert not found["needs_device_link"]
 
 
+def test_a_shared_library_gets_its_device_link_with_an_archive_among_its_sources(tmp_path):
+    library = 'env["CUBUILD_RDC"] = True\nenv.SharedLibrary("k", ["a.cu", env.Library("b.cu")])\n'
+    files = {
+        "SConstruct": START + library,
+        "a.cu": "__device__ int one(); __global__ void fill(int *p) { *p = one(); }",
+        "b.cu": "__device__ int one() { return 1; }",
+    }
+    scons(write(tmp_path, files))
+    found = inspect(tmp_path / "libk.so")
+    assert found["kernels"]
+    assert not found["needs_device_link"]
+    assert files_in(tmp_path) - files.keys() == {"a.os", "b.o", "libb.a", "libk.so"}
+
+
 def test_an_existing_sconstruct_keeps_its_habits_and_its_text(tmp_path):
     files = {
         "SConstruct": r"""
