@@ -10,6 +10,7 @@ from cubuild.importers.places import Disk
 from cubuild.importers.support import (
     TYPES_HEADER,
     dropped_cufft_names,
+    led_includes,
     mended_sources,
     weights_folder,
 )
@@ -72,8 +73,9 @@ def changed(component: Component, weights: Weights) -> Iterator[str]:
         yield "weights are found beside the program, from any working folder"
     for name in map(posixpath.basename, mended_sources(component)):
         yield f"{name} is compiled from a copy that declares a specialisation before its use"
-    for name, path in component.reach.respelled.items():
-        yield f'#include "{name}" is led to {posixpath.basename(path)}'
+    for name, path in led_includes(component).items():
+        limit = "; for a bundle or a board build, write it with /" if "\\" in name else ""
+        yield f'#include "{name}" is led to {posixpath.basename(path)}{limit}'
 
 
 def dropped(component: Component, example: str | None, disk: Disk) -> Iterator[str]:

@@ -92,6 +92,15 @@ def mended_sources(component: Component) -> dict[str, bytes]:
     return {path: text for path, text in texts.items() if text}
 
 
+def led_includes(component: Component) -> dict[str, str]:
+    """Those misspelled for Linux whose spelling can be a header's name in cubuild's folder."""
+    return {
+        name: path
+        for name, path in component.reach.respelled.items()
+        if ".." not in Path(name).parts and not Path(name).anchor and ":" not in name
+    }
+
+
 def _copy_of(path: str) -> str:
     return f"mended/{posixpath.basename(path)}"
 
@@ -100,10 +109,9 @@ def _headers(root: Path, folder: str, component: Component) -> dict[str, str]:
     headers = {}
     if TYPES_HEADER in component.reach.outside:
         headers[TYPES_HEADER] = (_TEMPLATES / TYPES_HEADER).read_text("utf-8")
-    for name, path in component.reach.respelled.items():
-        if ".." not in name and not posixpath.isabs(name) and ":" not in name:
-            here = (root / folder / name).parent
-            headers[name] = f'#include "{relative_to(here, path)}"\n'
+    for name, path in led_includes(component).items():
+        here = (root / folder / name).parent
+        headers[name] = f'#include "{relative_to(here, path)}"\n'
     return headers
 
 
