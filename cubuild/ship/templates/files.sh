@@ -13,13 +13,22 @@ put() {
     mv -f -- "$2.part" "$2"
 }
 
+# Data is as private as its origin, and has its date: stale.sh sees a copy that was written to.
+copy() {
+    [ ! -d "$2" ] || find "./$2" -depth -type d -exec rmdir {} + # it was once a folder of data
+    mkdir -p -- "${2%/*}"
+    cp -f -- "$1" "$2.part"
+    touch -r "$1" -- "$2.part"
+    mv -f -- "$2.part" "$2"
+}
+
 [ "$1" != install ] || umask 022
 # Not every shell expands the ~ in PREFIX=~/x.
 case $2 in "~" | "~/"*) set -- "$1" "$HOME${2#?}" ;; esac
 while IFS=$tab read -r kind destination origin; do
     case $1:$kind in
         copy:data)
-            [ -f "$destination" ] || put "$origin" "$destination"
+            [ -f "$destination" ] || copy "$origin" "$destination"
             ;;
         install:*)
             printf 'install %s\n' "$2/$destination"

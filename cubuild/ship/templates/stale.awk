@@ -5,6 +5,7 @@
 
 BEGIN { FS = "\t" }
 $1 == "exists" { exists[$2] = 1; next }
+$1 == "touched" { delete exists[$2]; next }
 FILENAME == "obj/state" { before[$1, $2] = before[$1, $2] $0; next }
 { now[$1, $2] = now[$1, $2] $0 }
 $1 == "included" { split($2, words, " "); for (i in words) included[words[i]] = 1 }

@@ -14,6 +14,15 @@ watched() {
     find -L "$@" 2>/dev/null || :
 }
 
+# Copies of data that a program has written to.
+touched() {
+    while IFS=$tab read -r kind copy origin; do
+        if [ "$kind" = data ] && { [ "$copy" -nt "$origin" ] || [ "$copy" -ot "$origin" ]; }; then
+            printf 'touched\t%s\n' "$copy"
+        fi
+    done <generated/files.txt
+}
+
 {
     cat generated/files.txt
     for folder in src generated "$@"; do
@@ -26,11 +35,11 @@ watched() {
 } >>obj/steps
 
 [ -f obj/state ] || : >obj/state
-watched obj bin lib -type f | sed "s/^/exists$tab/" |
+{ watched obj bin lib -type f | sed "s/^/exists$tab/" && touched; } |
     awk -f scripts/stale.awk obj/state obj/steps - >obj/stale
 
 if [ "$mode" = remove ]; then
-    tr '\n' '\0' <obj/stale | xargs -0 rm -f
+    while IFS= read -r name; do [ -d "$name" ] || printf '%s\0' "$name"; done <obj/stale | xargs -0 rm -f
     mv -f obj/steps obj/state
 else
     grep -v '[][ #$%:;=*?()|]' obj/stale || :
