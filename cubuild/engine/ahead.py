@@ -8,13 +8,13 @@ import os
 
 from cubuild.engine.spawn import Child, ProcessGroup
 
-# A compile of the last build: its arguments, what launches them, and the project's files it read.
-Compile = tuple[list[str], list[str], list[str]]
+# A compile of the last build: its arguments, and the project's files that it read.
+Compile = tuple[list[str], list[str]]
 
 FOLDER = "build/.cubuild/ahead"
 _MOST = 2  # more would only compete with the planning
 
-_running: dict[tuple[str, ...], "Guess"] = {}
+_running: list["Guess"] = []
 
 
 def listing_headers(depfile: str, option: str = "-MD") -> list[str]:
@@ -23,6 +23,7 @@ def listing_headers(depfile: str, option: str = "-MD") -> list[str]:
 
 class Guess:
     def __init__(self, root: str, argv: list[str], number: int) -> None:
+        self.argv = argv
         self.folder = f"{FOLDER}/{os.getpid()}-{number}"
         self.output, self.depfile = f"{self.folder}/object.o", f"{self.folder}/object.d"
         os.makedirs(os.path.join(root, self.folder), exist_ok=True)
@@ -30,17 +31,20 @@ class Guess:
         redirected = [*argv[:-1], self.output, *listing_headers(self.depfile)]
         self.child: Child = self.group.start(redirected)
 
+    def drop(self) -> None:
+        self.group.close()
+        self.child.wait()
+
 
 def start(root: str, compiles: list[Compile], changed: set[str]) -> None:
-    likely = [each for each in compiles if not changed.isdisjoint(each[2])]
+    likely = [argv for argv, reads in compiles if not changed.isdisjoint(reads)]
     # Whatever else changed, such as the project file or a compiler, may alter the commands.
-    only_text = changed <= {path for _, _, reads in compiles for path in reads}
+    only_text = changed <= {path for _, reads in compiles for path in reads}
     if only_text and len(likely) <= _MOST:
-        for number, (argv, launcher, _) in enumerate(likely):
-            _running[tuple(argv)] = Guess(root, [*launcher, *argv], number)
+        _running.extend(Guess(root, argv, number) for number, argv in enumerate(likely))
 
 
-def take_all() -> dict[tuple[str, ...], Guess]:
-    taken = dict(_running)
+def take_all() -> list[Guess]:
+    taken = list(_running)
     _running.clear()
     return taken

@@ -46,7 +46,7 @@ def run_plan(space: Workspace, ledger: Ledger) -> Outcome:
     processes = ProcessGroup(str(space.root), environ)
     runner = StepRunner(space, batcher, processes)
     try:
-        runner.compiler.drop_guesses(keep=(space.renderer.argv(step.argv) for step in plan.steps))
+        runner.claim_guesses(plan.steps)
         while failures := _run_steps(space, plan, batcher, runner, processes):
             _dissolve_or_fail(space, batcher, failures)
             plan = batcher.plan()
@@ -57,7 +57,7 @@ def run_plan(space: Workspace, ledger: Ledger) -> Outcome:
     finally:
         processes.close()
         runner.compiler.drop_guesses()
-        space.save(plan)
+        space.save(plan, filter(None, map(runner.precompiled.file_for, plan.steps)))
         remove(space.root / HOME_LINK)
         for folder in (space.scratch, ahead.FOLDER):
             shutil.rmtree(space.root / folder, ignore_errors=True)
@@ -83,7 +83,9 @@ def _run_steps(
             )
             for s in steps
         ]
-        jobs.append(Job("", (), lambda: space.prepare_audit))  # on a core that would be idle
+        # These two run on a core that would be idle.
+        jobs.append(Job("precompile", (), lambda: runner.precompiled.make_wanted))
+        jobs.append(Job("audit", (), lambda: space.prepare_audit))
         return run_jobs(jobs, space.settings.jobs, processes.stop)
 
 
@@ -120,12 +122,12 @@ def _claim_outputs(space: Workspace, ledger: Ledger) -> None:
     files = [file for each in products for file in (each.output, *(c.output for c in each.data))]
     wanted = {f"{build_dir}/obj", f"{build_dir}/{DATABASE}", *map(space.renderer.path, files)}
     wanted.update(_library_links(space))
+    ledger.remove(set(ledger.under(build_dir)) - wanted)
     for path in sorted(wanted):
         foreign = path not in ledger and not (space.root / path / ".state").exists()
         if foreign and (space.root / path).is_dir():
             remedy = "move it away, or delete it if you do not need it"
             raise InputError(Problem(f"the folder {path} was not made by cubuild", remedy))
-    ledger.remove(set(ledger.under(build_dir)) - wanted)
     ledger.add(sorted(wanted))
 
 

@@ -12,6 +12,7 @@ from cubuild.batching.rewrite import Placing
 from cubuild.engine import ahead, passes
 from cubuild.engine.cache import ObjectCache
 from cubuild.engine.command import Command
+from cubuild.engine.precompiled import Precompiled
 from cubuild.engine.reads import Reads, parse_depfile
 from cubuild.engine.sccache import start_sccache
 from cubuild.engine.snapshot import digest_of
@@ -31,11 +32,15 @@ Execute = Callable[[Command, list[str]], str]
 
 
 class Compiler:
-    def __init__(self, space: Workspace, placing: Placing, execute: Execute) -> None:
+    def __init__(
+        self, space: Workspace, placing: Placing, execute: Execute, precompiled: Precompiled
+    ) -> None:
         self._space, self._placing, self._execute = space, placing, execute
         self.cache = ObjectCache(space.settings.cache_dir, space.settings.cache_limit)
         self._sccache = start_sccache(space.settings.environ)
-        self._guesses = ahead.take_all()
+        self._precompiled = precompiled
+        # By a command's arguments, with the headers that the guess will not list.
+        self._guesses: dict[tuple[str, ...], tuple[ahead.Guess, list[str]]] = {}
         self.cores_each = 1  # that one run of nvcc may use
 
     def restore(self, command: Command) -> Reads | None:
@@ -72,18 +77,29 @@ class Compiler:
         """Whether it may run ahead, under another name for its output."""
         return not (self._sccache or _has_side_files(self._options(command)))
 
-    def drop_guesses(self, keep: Iterable[Sequence[str]] = ()) -> None:
-        for argv in self._guesses.keys() - set(map(tuple, keep)):
-            guess = self._guesses.pop(argv)
-            guess.group.close()
-            guess.child.wait()
+    def as_guess(self, command: Command) -> list[str]:
+        """The quickest way to run it, when little else is running."""
+        cores = self._space.settings.jobs
+        return [*_launcher(command.step, cores), *self._precompiled.using(command)]
+
+    def claim(self, guess: ahead.Guess, command: Command) -> bool:
+        """Whether it is what would be started for this command now."""
+        if is_same := guess.argv == self.as_guess(command):
+            self._guesses[tuple(command.argv)] = guess, self._precompiled.headers_in(command)
+        return is_same
+
+    def drop_guesses(self) -> None:
+        while self._guesses:
+            self._guesses.popitem()[1][0].drop()
 
     def _adopt_guess(self, command: Command) -> tuple[Reads, str] | None:
-        if not (guess := self._guesses.pop(tuple(command.argv), None)):
+        if tuple(command.argv) not in self._guesses:
             return None
+        guess, unlisted = self._guesses.pop(tuple(command.argv))
         with closing(guess.group):
             status, stdout, stderr = guess.child.wait()
-        if status == 0 and (reads := self._record(command, guess.depfile, guess.child.started)):
+        started = guess.child.started
+        if status == 0 and (reads := self._record(command, guess.depfile, started, unlisted)):
             shutil.move(self._space.root / guess.output, self._space.root / command.output)
             return reads, stdout + stderr
         return None
@@ -98,12 +114,14 @@ class Compiler:
             contents = map(self._space.snapshot.digest, self._listed(depfile))
             said = self._execute(command, self._sccache.launch(command.argv, contents))
         else:
-            argv = [*launcher(command.step, self.cores_each), *command.argv]
+            argv = [*_launcher(command.step, self.cores_each), *command.argv]
             said = self._execute(command, [*argv, *ahead.listing_headers(depfile)])
         return self._record(command, depfile, started), said
 
-    def _record(self, command: Command, depfile: str, started: int) -> Reads | None:
-        paths = [*command.inputs, *self._listed(depfile)]
+    def _record(
+        self, command: Command, depfile: str, started: int, unlisted: Sequence[str] = ()
+    ) -> Reads | None:
+        paths = [*command.inputs, *self._listed(depfile), *unlisted]
         return self._space.tracker.record(paths, command.search, started)
 
     def _listed(self, depfile: str) -> list[str]:
@@ -140,7 +158,7 @@ def has_passes(step: Step) -> bool:
     return step.action == "compile" and step.argv[0] == Var("NVCC") and step.argv[-4] == "-c"
 
 
-def launcher(step: Step, cores: int) -> list[str]:
+def _launcher(step: Step, cores: int) -> list[str]:
     return passes.launcher(cores) if has_passes(step) else []
 
 

@@ -13,7 +13,8 @@ from cubuild.base.report import Progress
 from cubuild.engine import ahead
 from cubuild.engine.batches import Batcher
 from cubuild.engine.command import Command, StepFailedError
-from cubuild.engine.compiles import Compiler, has_passes, launcher
+from cubuild.engine.compiles import Compiler, has_passes
+from cubuild.engine.precompiled import Precompiled
 from cubuild.engine.reads import Reads
 from cubuild.engine.spawn import ProcessGroup
 from cubuild.engine.state import Record
@@ -24,12 +25,25 @@ from cubuild.plan.model import Step
 class StepRunner:
     def __init__(self, space: Workspace, batcher: Batcher, processes: ProcessGroup) -> None:
         self._space, self._batcher, self._processes = space, batcher, processes
-        self.compiler = Compiler(space, batcher.placing, self._said_by)
+        self.precompiled = Precompiled(space, processes)
+        self.compiler = Compiler(space, batcher.placing, self._said_by, self.precompiled)
         records = space.state.records.values()
         self._last_reads = {path: each.reads for each in records for path in each.reads.own}
         self._commands: dict[str, Command] = {}
         self.ran: list[str] = []
         self.in_doubt = False  # a file changed under a running command
+
+    def claim_guesses(self, steps: Sequence[Step]) -> None:
+        """Keep the compiles that began ahead and are in the plan, and end the others."""
+        for guess in ahead.take_all():
+            same = (
+                step for step in steps if self._space.renderer.path(step.output) == guess.argv[-1]
+            )
+            command = next(map(self._command, same), None)
+            if command and self.compiler.claim(guess, command):
+                self.precompiled.want(command)
+            else:
+                guess.drop()
 
     def share_cores(self, steps: Sequence[Step]) -> None:
         """Cores that have no nvcc of their own to run help with the others' passes."""
@@ -46,9 +60,9 @@ class StepRunner:
         return None
 
     def worth_guessing(self) -> list[ahead.Compile]:
-        records, jobs = self._space.state.records, self._space.settings.jobs
+        records = self._space.state.records
         return [
-            (command.argv, launcher(command.step, jobs), list(records[output].reads.own))
+            (self.compiler.as_guess(command), [*map(os.path.normpath, records[output].reads.own)])
             for output, command in self._commands.items()
             if output in records and command.step.depfile and self.compiler.can_guess(command)
             if self._batcher.outlasts_edits(command.step)

@@ -49,8 +49,9 @@ def replay(arguments: list[str]) -> bool:
             states, packed_compiles, stderr, stdout = marshal.loads(stream.read())
         changed = {p for p, state in states.items() if state_of(os.path.join(root, p)) != state}
         if changed:
-            # Saving a file often changes its folder too.
-            edited = {path for path in changed if not os.path.isdir(os.path.join(root, path))}
+            # Saving a file often changes its folder too, and a file is watched under several names.
+            paths = (os.path.join(root, path) for path in changed)
+            edited = {os.path.relpath(path, root) for path in paths if not os.path.isdir(path)}
             ahead.start(root, marshal.loads(packed_compiles), edited)
             return False
     except (OSError, EOFError, ValueError, TypeError):

@@ -4,7 +4,7 @@ import importlib
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -49,9 +49,9 @@ class Workspace:
         self.tools = self._identify_tools()
         self.builtin_search = self._ask_search_path()
 
-    def save(self, plan: Plan) -> None:
+    def save(self, plan: Plan, also: Iterable[str]) -> None:
         """Forget, and delete, the intermediate files that `plan` no longer makes."""
-        outputs = {self.renderer.path(step.output) for step in plan.steps}
+        outputs = {self.renderer.path(step.output) for step in plan.steps}.union(also)
         for path in self.state.records.keys() - outputs:
             if path.startswith(f"{self.renderer.build_dir}/obj/"):
                 remove(self.root / path)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -9,6 +10,7 @@ import time
 import pytest
 
 from tests.helpers import CUBUILD, cubuild, run, write
+from tests.rigs.timing import INTERRUPTIBLE, wait_for
 
 PROJECT = """
     name: p
@@ -68,6 +70,15 @@ def test_a_compile_that_began_ahead_of_the_planning_is_not_repeated(project):
         assert output(project) == value
     assert (project / "runs").read_text() == "\n"
     assert not (project / "build/.cubuild/ahead").exists()
+
+
+def test_a_data_folder_can_become_a_file(project):
+    write(project, {"cubuild.yaml": PROJECT.replace("*.txt", "d/**"), "d/x/1": "1"})
+    build(project)
+    shutil.rmtree(project / "d/x")
+    write(project, {"d/x": "2"})
+    build(project)
+    assert (project / "build/host/bin/d/x").read_text() == "2"
 
 
 def test_touching_rebuilds_nothing(project):
@@ -144,13 +155,6 @@ def test_two_runs_at_once_both_succeed(project):
     assert output(project) == "4"
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def is_running(pid):
     state = run("ps", "-o", "stat=", "-p", pid, status=None).stdout
     return bool(state) and not state.startswith("Z")
@@ -163,11 +167,12 @@ def test_an_interrupted_build_leaves_no_process_and_the_next_finishes(project, h
     write(project, {"slow": f"#!/bin/sh\n{script}", "hang": "", "cubuild.yaml": flags})
     write(project, {"second/value.h": "#define VALUE 7"})
     (project / "slow").chmod(0o755)
-    with subprocess.Popen([*CUBUILD, "build", "-j2"], cwd=project, stderr=subprocess.PIPE) as child:
-        wait_until((project / "pid").exists)
+    argv = [*INTERRUPTIBLE, "build", "-j2"]
+    with subprocess.Popen(argv, cwd=project, stderr=subprocess.PIPE) as child:
+        wait_for((project / "pid").exists)
         child.send_signal(how)
         assert b"Traceback" not in child.communicate()[1]
-    wait_until(lambda: not is_running((project / "pid").read_text().strip()))
+    wait_for(lambda: not is_running((project / "pid").read_text().strip()))
     (project / "hang").unlink()
     build(project)
     assert output(project) == "7"

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -13,14 +12,10 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import ROOT, cubuild, run, write
+from tests.rigs.board import free_port
+from tests.rigs.timing import wait_for
 
 SCCACHE = Path(sys.executable).parent / "sccache"
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 @pytest.fixture
@@ -53,10 +48,7 @@ def cluster(tmp_path):
             stack.callback(child.kill)
             time.sleep(0.5)
         stack.callback(run, SCCACHE, "--stop-server", env=env, status=None)
-        deadline = time.monotonic() + 60
-        while '"num_servers":1' not in run(SCCACHE, "--dist-status", env=env).stdout:
-            assert time.monotonic() < deadline
-            time.sleep(0.2)
+        wait_for(lambda: '"num_servers":1' in run(SCCACHE, "--dist-status", env=env).stdout)
         yield env
 
 
