@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -12,7 +13,9 @@ import click
 
 from cubuild.base.causes import explain
 from cubuild.base.errors import InputError, Problem
+from cubuild.cli.numbers import SECONDS
 from cubuild.cli.options import Call
+from cubuild.machines.access import without_passwords
 from cubuild.machines.local import LocalMachine
 from cubuild.machines.model import TIMED_OUT, Command, Machine, Sink, check_command
 
@@ -20,7 +23,7 @@ _TAIL = 1 << 16
 
 timeout_option = click.option(
     "--timeout",
-    type=click.FloatRange(0, min_open=True),
+    type=SECONDS,
     metavar="SECONDS",
     help="End the program after this long, with exit status 124.",
 )
@@ -51,8 +54,7 @@ def attend(
         sys.exit(result.status)
     at_terminal = all(map(os.isatty, (0, 1, 2)))
     if isinstance(machine, LocalMachine) and at_terminal and timeout is None:
-        os.chdir(cwd or ".")
-        os.execve(argv[0], list(argv), {**call.settings.environ, **command.env})
+        _become(command, call.settings.environ)
     tail = bytearray()
     stdout, stderr = (partial(_keep, stream, tail) for stream in (sys.stdout, sys.stderr))
     execute = _on_terminal if at_terminal and not isinstance(machine, LocalMachine) else _plainly
@@ -63,6 +65,13 @@ def attend(
     for cause in explain(tail.decode(errors="replace"), status) if status else ():
         click.echo(f"note: {cause}", err=True)
     sys.exit(status)
+
+
+def _become(command: Command, environ: Mapping[str, str]) -> NoReturn:
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and that is inherited
+        signal.signal(number, signal.SIG_DFL)
+    os.chdir(command.cwd or ".")
+    os.execve(command.argv[0], command.argv, {**without_passwords(environ), **command.env})
 
 
 def pass_on(stream: TextIO, block: bytes) -> None:
