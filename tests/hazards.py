@@ -204,6 +204,11 @@ HAZARDS = {
             "struct C { int n; C(int n) : n(n) {} };\nstatic C c(W * H);"
         },
     ),
+    "static variable in a namespace with an attribute": (
+        '#include "h.h"\ndouble a() { return ++n::count; }',
+        '#include "h.h"\ndouble b() { return ++n::count; }',
+        {"h.h": "#pragma once\nnamespace [[]] n { static int count; }\nextern int other;"},
+    ),
     "thread_local objects": (
         "int made;\nthread_local int x = ++made;\ndouble a() { return x; }",
         "extern int made;\nthread_local int y = ++made;\ndouble b() { return made; }",

@@ -1,7 +1,7 @@
 """What one stretch of text does to each name, worked out once however many sources include it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from cubuild.batching import system
@@ -36,7 +36,9 @@ class EffectReader:
     def __init__(self, names: Names, is_cuda: bool, rounding: Rounding) -> None:
         self._names, self._is_cuda = names, is_cuda
         self._rounding = rounding
-        self._exposed = {name for each in names.statements for name in self._exposed_by(each)}
+        self._exposes = {id(each): tuple(self._exposed_by(each)) for each in names.statements}
+        self._exposed = {name for found in self._exposes.values() for name in found}
+        self._declared = frozenset(names.declared)
         # Each class with bases, by its own name and by those of the declarations that use it.
         derived = names.convertible
         self._derived_behind = {name: {name} for name in derived}
@@ -71,7 +73,7 @@ class EffectReader:
         words = test.names | self._names.through_macros(test.names)
         effects.from_headers.update(filter(system.is_header_macro, words))
         effects.from_headers.update(
-            filter(system.may_guard_a_header, words - self._names.macros.keys())
+            filter(system.may_guard_a_header, words - self._names.macro_names)
         )
         self._note_words(words, effects)
         return (
@@ -94,7 +96,7 @@ class EffectReader:
             effects.events[each.name].append(Event((each.entity, where), linkage))
             if statement.bases and each.name in names.convertible:
                 effects.events[BASES + each.name].append(Event(stretch, ""))
-        for name in self._exposed_by(statement):
+        for name in self._exposes[id(statement)]:
             effects.events[BODY + name].append(Event(stretch, ""))
         effects.per_file |= facts.PRIVATE_FUNCTION in statement.traits and bool(
             names.through_macros(statement.words - statement.head) & {"static", "thread_local"}
@@ -130,9 +132,7 @@ class EffectReader:
         effects.per_file |= runs or facts.PER_FILE in statement.traits
         effects.kernels += "__global__" in words and facts.CODE in statement.traits
 
-        seen = (
-            (free - names.only_called) | calls | (words & names.members)
-        ) & names.declared.keys()
+        seen = ((free - names.only_called) | calls | (words & names.members)) & self._declared
         used = [*self._macros_in(words), *seen]
         if facts.CODE in statement.traits:
             used += [BODY + name for name in words & self._exposed]
@@ -157,5 +157,5 @@ class EffectReader:
         if not effects.needs_nvcc:
             effects.needs_nvcc = min(filter(system.NEEDS_NVCC.match, words), default="")
 
-    def _macros_in(self, words: Iterable[str]) -> list[str]:
-        return [MACRO + name for name in self._names.macros.keys() & words]
+    def _macros_in(self, words: frozenset[str]) -> list[str]:
+        return [MACRO + name for name in self._names.macro_names & words]

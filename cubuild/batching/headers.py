@@ -62,6 +62,7 @@ class Headers:
         self._identify = cache(disk.identify)
         self._folders = [folder.path for folder in options.folders]
         self.texts: dict[object, Text] = {}
+        self._found: dict[tuple[str, str], Text | None] = {}
         self._other_paths: dict[tuple[Text, str], None] = {}  # through links
         self.sources = [
             self._open(s.path) or self._add(s, File("project", s.path)) for s in sources
@@ -150,7 +151,9 @@ class Headers:
                 text.parts.append(Include(item, self._find(item, posixpath.dirname(text.path))))
 
     def _find(self, line: Inclusion, beside: str) -> Text | None:
-        return next(filter(None, map(self._open, self._paths(line, beside))), None)
+        if (key := (line.name, "" if line.angled else f"{beside}/")) not in self._found:
+            self._found[key] = next(filter(None, map(self._open, self._paths(line, beside))), None)
+        return self._found[key]
 
     def _open(self, path: str) -> Text | None:
         if (identity := self._identify(path)) is None:

@@ -45,6 +45,7 @@ class Names:
                     for each in item.declares:
                         self.declared[each.name].append((each, item))
         self.macros, self.declared = dict(self.macros), dict(self.declared)
+        self.macro_names = frozenset(self.macros)  # sets intersect sooner than keys do
         self.members = {n for n, found in self.declared.items() if any(d.member for d, _ in found)}
         self.specialised = {
             each.name for s in self.statements if facts.SPECIAL in s.traits for each in s.declares
@@ -62,7 +63,8 @@ class Names:
 
     def through_macros(self, words: frozenset[str]) -> frozenset[str]:
         """The words that the macros among these can bring in."""
-        return frozenset().union(*map(self._expansion, words & self.macros.keys()))
+        found = words & self.macro_names
+        return frozenset().union(*map(self._expansion, found)) if found else found
 
     def pastes(self, expanded: frozenset[str]) -> bool:
         return _PASTES in expanded
@@ -70,7 +72,7 @@ class Names:
     def changes_parse(self, statement: Statement) -> str | None:
         """A macro in a declaration that may make it declare something else than it seems to."""
         own = {each.name for each in statement.declares}
-        for name in statement.head & self.macros.keys():
+        for name in statement.head & self.macro_names:
             for macro in {name, *self._expansion(name)} & self.macros.keys():
                 if name in own or not all(map(self._is_decoration, self.macros[macro])):
                     return name

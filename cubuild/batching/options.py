@@ -22,6 +22,7 @@ _DEVICE_ONLY = re.compile(
     r"|-Xcudafe=--(diag_suppress=\w+|display_error_number)|--?diag-suppress=\S+"
 )
 _NVCC_ONLY = re.compile(r"--?default-stream=\S+|--?Werror=\S+|--?(restrict|Wreorder)|--std=\S+")
+_INLINING = ("-fvisibility=", "-Ofast")  # even in position-independent code
 _TAKES_NEXT = re.compile(
     r"-[xI]|-include|-X\w+|--?(rdc|gencode|arch|code|fmad|ftz|prec-div|prec-sqrt|maxrregcount"
     r"|default-stream|diag-suppress|compiler-options|ptxas-options|std)"
@@ -71,7 +72,7 @@ def read_options(argv: Sequence[Arg], fuses: bool) -> Options:
         tuple(forced),
         tuple(macros),
         tuple(host) if is_nvcc and not needs_nvcc else None,
-        any(isinstance(word, str) and word.startswith("-fvisibility=") for word in host),
+        any(isinstance(word, str) and word.startswith(_INLINING) for word in host),
         fuses or any(isinstance(w, str) and w.startswith(("-m", "-ffp", "-Ofast")) for w in host),
         any(isinstance(word, str) and word.startswith("-g") for word in host),
         unknown[0] if unknown else "",

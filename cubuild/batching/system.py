@@ -91,9 +91,9 @@ CUDA_MATHS = frozenset(
     " cyl_bessel_i0 cyl_bessel_i1 cyl_bessel_i0f cyl_bessel_i1f"
     " rsqrtf rcbrtf sinpif cospif sincospif erfinvf erfcinvf erfcxf normcdff normcdfinvf".split()
 )
-# Other functions that a CUDA source has without asking, and may overload.
+# Other functions on numbers that a CUDA source has without asking, and may overload.
 _FROM_CUDA = re.compile(
-    r"_|cu(da|dnn|blas|fft|rand|solver|sparse)?[A-Z]|make_|atomic|(tex|surf)[123C]"
+    r"_|atomic|(tex|surf)[123C]"
     r"|r?norm([34]d)?f?$|rhypotf?$|fdividef?$|saturate$|clock64$|h2?(exp|log|sin|cos|r?sqrt|rcp)"
 )
 NEEDS_NVCC = re.compile(

@@ -89,6 +89,8 @@ def parse(skeleton: str) -> Declaration:
     )
     if not tokens or tokens[0] in ("static_assert", "_Static_assert") or _instantiates(tokens):
         return Declaration()
+    if "namespace" in tokens and "{}" in tokens:
+        raise UnknownFormError  # one with an attribute or a macro after its name
     prefix, tokens = _without_template(tokens)
     if tokens[0] in ("using", "namespace"):
         return Declaration((_alias(tokens),), head=frozenset(tokens[1:2]))

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 _SPLICE = re.compile(r"\\[ \t]*\n")
@@ -36,24 +36,26 @@ class Directive:
 
 
 def find_directives(text: bytes) -> Iterator[Directive]:
-    return (piece for piece in _pieces(text) if isinstance(piece, Directive))
+    return (piece for piece in pieces_of(text) if isinstance(piece, Directive))
 
 
 def split_directives(text: bytes) -> Iterator[Directive | str]:
-    """The directives and the code between them. In the code, every literal but "C" is ""."""
-    for piece in _pieces(text):
-        yield _OPAQUE.sub(_without_content, piece) if isinstance(piece, str) else piece
+    return map(without_literals, pieces_of(text))
 
 
-def code_digest(text: bytes) -> int:
+def without_literals(piece: Directive | str) -> Directive | str:
+    """In code, every literal but "C" becomes ""."""
+    return _OPAQUE.sub(_without_content, piece) if isinstance(piece, str) else piece
+
+
+def code_digest(pieces: Iterable[Directive | str]) -> int:
     """The same for files that differ only in comments and layout."""
-    words = (
-        " ".join(p.split()) if isinstance(p, str) else f"#{p.name} {p.body}" for p in _pieces(text)
-    )
+    words = (" ".join(p.split()) if isinstance(p, str) else f"#{p.name} {p.body}" for p in pieces)
     return zlib.crc32("\n".join(filter(None, words)).encode(errors="surrogateescape"))
 
 
-def _pieces(text: bytes) -> Iterator[Directive | str]:
+def pieces_of(text: bytes) -> Iterator[Directive | str]:
+    """The directives and the code between them, without comments."""
     code = _OPAQUE.sub(_without_comments, _logical_lines(text))
     line, counted, taken = 1, 0, 0
     for match in _DIRECTIVE.finditer(code):

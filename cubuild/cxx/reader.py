@@ -8,7 +8,13 @@ from msgspec import structs
 
 from cubuild.cxx.conditions import Truth, evaluate, expression_of, undefined_test
 from cubuild.cxx.declarators import UnknownFormError, ends_with_function_body
-from cubuild.cxx.directives import Directive, code_digest, find_directives, split_directives
+from cubuild.cxx.directives import (
+    Directive,
+    code_digest,
+    find_directives,
+    pieces_of,
+    without_literals,
+)
 from cubuild.cxx.facts import Context, Facts, Inclusion, Item, Macro, Outline, Test
 from cubuild.cxx.includes import parse_header_name
 from cubuild.cxx.statements import WORD, Scope, read_statement
@@ -51,10 +57,11 @@ def read_outline(text: bytes) -> Outline:
 
 
 def read_facts(text: bytes, context: Context) -> Facts:
-    pieces = [p for p in split_directives(_valid(text)) if isinstance(p, Directive) or p.strip()]
+    written = [p for p in pieces_of(_valid(text)) if isinstance(p, Directive) or p.strip()]
+    pieces = list(map(without_literals, written))
     reader = _Reader(pieces, context)
     code = " ".join(p if isinstance(p, str) else f"#{p.name} {p.body}" for p in pieces)
-    measured = Facts(size=len(code), digest=code_digest(_valid(text)))
+    measured = Facts(size=len(code), digest=code_digest(written))
     try:
         for piece in pieces:
             reader.take(piece)

@@ -136,6 +136,12 @@ def test_device_code_stays_apart_from_its_users(tmp_path, definition):
             )
         ),
         (
+            "float f(float);",
+            "float f(float x) { return x * x; }",
+            "float g(float x) { return f(x) + x; }",
+            {"flags": {"cuda": ["-Xcompiler=-Ofast"]}},
+        ),
+        (
             "struct V { float v; void square(); };",
             "void V::square() { v *= v; }",
             "void g(V* p) { p->square(); }",
