@@ -105,14 +105,12 @@ def _candidates(
                 unit.obstacle or unit.needs_nvcc or each.options.for_host is None
             )
             alone = unit.obstacle or _by_nature(unit) or apart.get(unit, "")
-            batch, is_edited = earlier.get(unit.step.output, ("", False))
+            batch, again = earlier.get(unit.step.output, ("", False))
             if batch == ALONE:
                 alone = alone or "it was alone at the last build"
             # A program that uses only plain C++ members may be linked without the CUDA runtime.
             is_plain = is_static and not each.analysis.is_cuda and not _calls_cuda(unit)
-            yield Candidate(
-                unit, each.options, on_host, alone, "plain" * is_plain, batch, is_edited
-            )
+            yield Candidate(unit, each.options, on_host, alone, "plain" * is_plain, batch, again)
 
 
 def _calls_cuda(unit: Unit) -> bool:

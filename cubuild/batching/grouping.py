@@ -16,7 +16,7 @@ _NVCC_START, _HOST_START, _CXX_LIBRARY, _UNKNOWN_HEADER = 1.0, 0.25, 0.35, 2.0
 _NVCC_BYTES, _HOST_BYTES, _KERNEL, _FILE = 80_000, 60_000, 0.012, 0.005
 # The most work in one batch, in starts. This bounds its memory, and the cost of the next edit.
 _MOST_STARTS = {False: 3.0, True: 1.2}
-# An edited source stays in an nvcc batch with no more work than this, which can start ahead.
+# No source leaves an nvcc batch with no more work than this.
 _SMALL_WORK = 0.6
 # A source tries only the latest groups, so that time stays linear when every source clashes.
 _OPEN_GROUPS = 8
@@ -30,7 +30,7 @@ class Candidate:
     alone: str = ""  # why it joins nothing
     kind: str = ""  # it joins only sources of the same
     earlier: str = ""  # the batch that it was in at the last build, if that still counts
-    is_edited: bool = False
+    is_edited_again: bool = False
 
     @property
     def start(self) -> float:
@@ -64,12 +64,13 @@ def keeps_edits(members: Sequence[Candidate]) -> bool:
 
 
 def without_edited(candidates: Sequence[Candidate]) -> Iterator[Candidate]:
+    """Leaving costs more than one compile of the batch, so it pays only if the edits go on."""
     batches: dict[str, list[Candidate]] = {}
     for each in candidates:
         batches.setdefault(each.earlier, []).append(each)
     for each in candidates:
-        leaves = each.is_edited and not keeps_edits(batches[each.earlier])
-        yield replace(each, alone=each.alone or "it was edited") if leaves else each
+        leaves = each.is_edited_again and not keeps_edits(batches[each.earlier])
+        yield replace(each, alone=each.alone or "it was edited twice") if leaves else each
 
 
 def group(candidates: Sequence[Candidate]) -> list[Group]:

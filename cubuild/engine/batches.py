@@ -50,6 +50,7 @@ class Batcher:
             self._jobs, space.state.placements = FIXED_JOBS, {}
         self._signatures: dict[File, str] = {}
         self._as_written: set[File] = set()
+        self._edited: set[File] = set()
         self._by_output: dict[str, Batch] = {}
         self.arrangement = Arrangement()
 
@@ -65,9 +66,11 @@ class Batcher:
         own = self._by_output.get(step.output.path)
         return self.arrangement.reasons.get(own.anchor if own else step.output)
 
-    def outlasts_edits(self, step: Step) -> bool:
+    def about_to_leave(self, step: Step) -> set[str]:
+        """The sources that one more edit would take out of this step's batch."""
         batch = self._by_output.get(step.output.path)
-        return batch is None or batch.keeps_edits
+        steps = batch.steps if batch and not batch.keeps_edits else ()
+        return {each.source.path for each in steps if each.source and each.output in self._edited}
 
     def dissolve(self, failed: Step, output: str) -> bool:
         """Take the sources that may be to blame out of their batches. False if none is in one."""
@@ -122,11 +125,15 @@ class Batcher:
             before = space.state.placements.get(file.path, Placement("", ALONE))
             batch = ALONE if before.batch == _AS_WRITTEN else before.batch
             if before.signature != signature:
-                edited[file] = Earlier(batch, is_edited=True)
+                edited[file] = Earlier(batch, is_edited_again=before.was_edited)
             else:
                 kept[file] = Earlier(batch)
                 self._as_written.update([file] if before.batch == _AS_WRITTEN else [])
-        return kept | edited if kept and len(edited) <= max(self._jobs, 2) else kept
+                self._edited.update([file] if before.was_edited else [])
+        if not kept or len(edited) > max(self._jobs, 2):
+            return kept
+        self._edited.update(edited)
+        return kept | edited
 
     def _remember(self) -> None:
         places = dict.fromkeys(self._as_written, _AS_WRITTEN)
@@ -134,7 +141,7 @@ class Batcher:
             if len(batch.steps) > 1:
                 places |= {step.output: batch.name for step in batch.steps}
         self._space.state.placements = {
-            file.path: Placement(signature, places.get(file, ALONE))
+            file.path: Placement(signature, places.get(file, ALONE), file in self._edited)
             for file, signature in self._signatures.items()
         }
 
