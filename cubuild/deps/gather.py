@@ -91,7 +91,7 @@ def _local_files(
     target: Target, catalogue: Mapping[str, Library], libraries: Mapping[str, FoundLibrary]
 ) -> tuple[Path, ...]:
     """Another machine has its own, unless the project names an archive in their place."""
-    known = {(name, Path(file).resolve()) for name, file in loader_cache() if target.native}
+    known = loader_cache() if target.native else ()
     local: dict[str, Path] = {}
     for name, found in libraries.items():
         if "-lcudart_static" in found.link:
@@ -101,7 +101,11 @@ def _local_files(
             stems = (f"lib{word[2:]}" for word in found.link if word.startswith("-l"))
             library = replace(library, files=tuple(stems))
         files = shared_files(library, found.library_dirs)
-        is_loadable = any((file.name, file.resolve()) in known for file in files)
+        is_loadable = any(
+            name == file.name and Path(path).resolve() == file.resolve()
+            for file in files
+            for name, path in known
+        )
         if target.requirement(name).archive or (target.native and not is_loadable):
             local |= {file.name: file for file in files if file.name not in local}
     return tuple(local.values())
