@@ -16,7 +16,6 @@ from cubuild.plan.model import Arg, File, Plan, Step
 # Given each object's source and headers, where it was at the last build, if that should hold.
 Recall = Callable[[Mapping[File, Sequence[File]]], Mapping[File, Earlier]]
 
-_C_SECONDS = 0.05
 _CUDA_CALL = re.compile(r"cu(da|dnn|blas|fft|rand|solver|sparse)?[A-Z]")
 
 
@@ -62,8 +61,7 @@ def arrange(
         if len(each.members) > 1 or _is_rerouted(first):
             batches.append(_batch(each, step.artifact in static))
         else:
-            is_c = step.source and step.source.language == "c"
-            seconds[step.output] = _C_SECONDS if is_c else each.seconds
+            seconds[step.output] = each.seconds
     return Arrangement(tuple(batches), reasons, seconds)
 
 

@@ -13,6 +13,7 @@ from cubuild.cxx.facts import AMBIENT
 
 # Rough seconds, which only have to be right in proportion.
 _NVCC_START, _HOST_START, _CXX_LIBRARY, _UNKNOWN_HEADER = 1.0, 0.25, 0.35, 2.0
+_C_START = 0.05
 _NVCC_BYTES, _HOST_BYTES, _KERNEL, _FILE = 80_000, 60_000, 0.012, 0.005
 # The most work in one batch, in starts. This bounds its memory, and the cost of the next edit.
 _MOST_STARTS = {False: 3.0, True: 1.2}
@@ -34,6 +35,8 @@ class Candidate:
 
     @property
     def start(self) -> float:
+        if self.unit.step.source and self.unit.step.source.language == "c":
+            return _C_START
         base = _HOST_START if self.on_host else _NVCC_START
         base += _CXX_LIBRARY * has_cxx_library(self.unit.outside)
         return base + _UNKNOWN_HEADER * bool(self.unit.unknown_header)
