@@ -3,15 +3,15 @@
 import shlex
 from collections.abc import Mapping
 
-from cubuild.doctor.gpus import Gpu
 from cubuild.doctor.tools import FoundCompiler, FoundToolkit, Tools
+from cubuild.smoke.gpus import gpu_environment
 from cubuild.targets.libraries import catalogue
 
 # These add to what the shell has. The others replace it.
 _LISTS = ("PATH", "LD_LIBRARY_PATH")
 
 
-def selecting(tools: Tools, gpu: Gpu | None) -> dict[str, str]:
+def selecting(tools: Tools, gpu: int | None) -> dict[str, str]:
     settings: dict[str, str] = {}
     if isinstance(tools.toolkit, FoundToolkit):
         settings |= {"CUDA_PATH": tools.toolkit.root, "PATH": f"{tools.toolkit.root}/bin"}
@@ -24,9 +24,7 @@ def selecting(tools: Tools, gpu: Gpu | None) -> dict[str, str]:
             settings.setdefault(catalogue()[name].root, root)
     if folders := [folder for each in tools.installed.values() for folder in each.library_path]:
         settings["LD_LIBRARY_PATH"] = ":".join(dict.fromkeys(folders))
-    if gpu and gpu.selector:
-        settings["CUDA_VISIBLE_DEVICES"] = gpu.selector
-    return settings
+    return settings | gpu_environment(gpu)
 
 
 def as_shell(settings: Mapping[str, str]) -> str:

@@ -25,6 +25,7 @@ from cubuild.doctor.tools import FoundCompiler, Tools, Workshop
 from cubuild.machines.local import LocalMachine
 from cubuild.machines.model import Command, Machine, Sink
 from cubuild.profiling.session import tracing
+from cubuild.smoke.gpus import gpu_environment
 from cubuild.targets.identify import Identity, identify
 from cubuild.targets.model import Target
 from cubuild.targets.tables import jetpacks
@@ -72,10 +73,10 @@ def environment(request: Request, board: Board | None, settings: Settings) -> di
     """Raises what would stop every build, since no settings select a broken environment."""
     with _site(request, board, settings) as site:
         site.tools.require_ready(request.needed)
-        if request.gpu is not None and not (site.gpu and site.gpu.selector):
+        if request.gpu is not None and not (site.gpu and site.driver.asked):
             message = f"the driver on {site.machine.name} shows no GPU {request.gpu}"
             raise UnavailableError(Problem(message, "`cubuild doctor` says why"))
-        return _settings_for(site, request)
+        return selecting(site.tools, request.gpu)
 
 
 def examine(
@@ -93,7 +94,8 @@ def examine(
             "there is no GPU to run it" if runs else "the target has no `ssh` to run it through"
         )
         trace = partial(tracing, machine, target, site.settings)
-        runner = Runner(machine, site.gpu or no_gpu, precisions, timeout, trace)
+        choice = gpu_environment(request.gpu)
+        runner = Runner(machine, site.gpu or no_gpu, choice, precisions, timeout, trace)
         crossed = list(_cross_checks(request, site, runner, here, settings)) if board else []
         can_cross = bool(crossed) and crossed[0].status == "passed"
         toolchain = list(tool_checks(tools, needed=not can_cross))
@@ -118,7 +120,7 @@ def examine(
             machine=f"{machine.name} ({site.identity.label})",
             time=datetime.now(timezone.utc).isoformat(timespec="seconds"),
             sections=tuple(Section(title, tuple(checks)) for title, checks in sections if checks),
-            environment=_settings_for(site, request) if runs else {},
+            environment=selecting(tools, request.gpu if site.gpu else None) if runs else {},
         )
 
 
@@ -141,15 +143,12 @@ def _site(request: Request, board: Board | None, settings: Settings) -> Iterator
         identity = board.identity if board else identify(machine)
         tools = workshop.survey(libraries_to_check(request.needed))
         cxx = tools.compiler.path if isinstance(tools.compiler, FoundCompiler) else "g++"
-        runs = board or target.native
-        driver = ask_driver(machine, folder, cxx, identity.sms) if runs else Driver()
+        driver = Driver()
+        if board or target.native:
+            named = request.gpu is not None
+            driver = ask_driver(machine, folder, cxx, identity.sms, hidden_too=named)
         gpu = choose_gpu(driver, request.gpu)
         yield _Site(machine, settings, folder, workshop, tools, identity, driver, gpu)
-
-
-def _settings_for(site: _Site, request: Request) -> dict[str, str]:
-    """Unless the user chose a GPU, programs go on seeing them all."""
-    return selecting(site.tools, None if request.gpu is None else site.gpu)
 
 
 def _cross_checks(

@@ -8,6 +8,7 @@ from cubuild.base.errors import InputError, Problem, UnavailableError
 from cubuild.doctor.projects import SOURCES
 from cubuild.doctor.report import Check, Line, transcript
 from cubuild.machines.model import Machine
+from cubuild.smoke.gpus import BUS_ORDER
 
 # Starting the driver can take long where persistence mode is off.
 _PATIENCE = 60
@@ -21,15 +22,16 @@ done
 [ -z "${CUDA_VISIBLE_DEVICES+set}" ] || printf 'visible\t%s\n' "$CUDA_VISIBLE_DEVICES"
 exit 0
 """
+_SEEING_ALL = ("env", "-u", "CUDA_VISIBLE_DEVICES", *map("=".join, BUS_ORDER.items()))
 
 
 @dataclass(frozen=True)
 class Gpu:
-    id: int  # what cudaSetDevice takes
+    id: int  # as nvidia-smi numbers it
     sm: str
     name: str = "GPU"
     memory: int = 0
-    selector: str | None = None  # for CUDA_VISIBLE_DEVICES
+    address: str = ""  # on the PCI bus
 
     def __str__(self) -> str:
         memory = f", {self.memory / 2**30:.1f} GiB" if self.memory else ""
@@ -38,7 +40,7 @@ class Gpu:
 
 @dataclass(frozen=True)
 class Driver:
-    gpus: tuple[Gpu, ...] = ()
+    gpus: tuple[Gpu, ...] = ()  # a program takes the first, unless it chooses
     cuda: str | None = None  # the newest release that it serves
     library: str | None = None
     module: str | None = None  # the kernel module's version
@@ -49,7 +51,9 @@ class Driver:
     log: str = ""
 
 
-def ask_driver(machine: Machine, folder: str, cxx: str, known_sms: Sequence[str]) -> Driver:
+def ask_driver(
+    machine: Machine, folder: str, cxx: str, known_sms: Sequence[str], *, hidden_too: bool
+) -> Driver:
     """`known_sms` stands in if `cxx` cannot build the program that asks."""
     facts = machine.script(_FACTS, doing="look for GPUs")
     program = f"{folder}/gpus"
@@ -58,12 +62,23 @@ def ask_driver(machine: Machine, folder: str, cxx: str, known_sms: Sequence[str]
     if built.status:
         gpus = tuple(Gpu(id, sm) for id, sm in enumerate(known_sms))
         return replace(read_answer(facts), gpus=gpus, asked=False, log=transcript(build, built))
-    done = machine.run([program], timeout=_PATIENCE)
+    if hidden_too:
+        return replace(_ask(machine, [*_SEEING_ALL, program], facts), visible=None)
+    driver = _ask(machine, [program], facts)
+    if not driver.gpus:
+        return driver
+    ids = {gpu.address: gpu.id for gpu in _ask(machine, [*_SEEING_ALL, program], facts).gpus}
+    gpus = tuple(replace(gpu, id=ids.get(gpu.address, gpu.id)) for gpu in driver.gpus)
+    return replace(driver, gpus=gpus)
+
+
+def _ask(machine: Machine, argv: Sequence[str], facts: str) -> Driver:
+    done = machine.run(argv, timeout=_PATIENCE)
     if done.status == _NOT_EXECUTABLE:
-        message = f"{machine.name} cannot start a program in {folder}: {done.stderr.strip()}"
+        message = f"{machine.name} cannot start {argv[-1]}: {done.stderr.strip()}"
         remedy = "set TMPDIR there to a folder that is not mounted noexec"
         raise UnavailableError(*explain(done.stderr) or [Problem(message, remedy)])
-    driver = replace(read_answer(facts + done.stdout, done.stderr), log=transcript([program], done))
+    driver = replace(read_answer(facts + done.stdout, done.stderr), log=transcript(argv, done))
     if done.status:
         what = f"gave no answer in {_PATIENCE} s" if done.timed_out else "crashed when it was asked"
         fault = Problem(f"the driver {what}", "look in `dmesg`, and restart the machine")
@@ -74,11 +89,10 @@ def ask_driver(machine: Machine, folder: str, cxx: str, known_sms: Sequence[str]
 def read_answer(stdout: str, stderr: str = "") -> Driver:
     rows = [line.partition("\t")[::2] for line in stdout.split("\n") if "\t" in line]
     said = dict(rows)
-    selectors = said["visible"].split(",") if "visible" in said else []
-    described = (value.split("\t", 2) for key, value in rows if key == "gpu")
+    described = (value.split("\t", 3) for key, value in rows if key == "gpu")
     gpus = (
-        Gpu(id, sm, name, int(size), selectors[id].strip() if id < len(selectors) else str(id))
-        for id, (sm, size, name) in enumerate(described)
+        Gpu(id, sm, name, int(size), address)
+        for id, (sm, size, address, name) in enumerate(described)
     )
     return Driver(
         gpus=tuple(gpus),
@@ -107,15 +121,14 @@ def choose_gpu(driver: Driver, wanted: int | None) -> Gpu | None:
         return None
     if (wanted or 0) >= len(driver.gpus):
         listed = "; ".join(f"{gpu.id} is {gpu}" for gpu in driver.gpus)
-        among = f" among CUDA_VISIBLE_DEVICES={driver.visible}" if driver.visible else ""
-        raise InputError(Problem(f"there is no GPU {wanted}{among}", listed))
+        raise InputError(Problem(f"there is no GPU {wanted}", listed))
     return driver.gpus[wanted or 0]
 
 
 def gpu_checks(driver: Driver, chosen: Gpu | None, expected: bool) -> Iterator[Check]:
     """A GPU is `expected` on a board, and when the user names one."""
     yield _driver_check(driver, expected)
-    for gpu in driver.gpus:
+    for gpu in sorted(driver.gpus, key=lambda gpu: gpu.id):
         mark = " (chosen)" if gpu == chosen and len(driver.gpus) > 1 else ""
         yield Line(f"gpu.{gpu.id}", f"GPU {gpu.id}").passed(f"{gpu}{mark}")
     if driver.gpus:

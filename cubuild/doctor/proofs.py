@@ -24,6 +24,7 @@ _NOT_COMPILED = "it was not compiled"
 class Runner:
     machine: Machine
     gpu: Gpu | str  # or why nothing can run
+    choice: Mapping[str, str]  # the variables that select it
     precisions: Sequence[str]
     timeout: float
     tracing: Callable[[], AbstractContextManager[Session]]
@@ -31,10 +32,8 @@ class Runner:
     def run(
         self, line: Line, argv: Sequence[str], folders: Sequence[str], env: Mapping[str, str]
     ) -> Check:
-        assert isinstance(self.gpu, Gpu)
-        chosen = {"CUDA_VISIBLE_DEVICES": self.gpu.selector} if self.gpu.selector else {}
         done = self.machine.run(
-            with_library_path(folders, argv), env={**env, **chosen}, timeout=self.timeout
+            with_library_path(folders, argv), env={**env, **self.choice}, timeout=self.timeout
         )
         line = replace(line, log=transcript(argv, done))
         if done.timed_out:

@@ -6,6 +6,9 @@ from cubuild.smoke.model import Site
 from cubuild.verify.binary import read_binary
 from cubuild.verify.gpu_use import gpu_use
 
+# As nvidia-smi numbers them. CUDA would otherwise put the fastest first.
+BUS_ORDER = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+
 # Prints how many GPUs there are (? under WSL), then which of them the machine's shell shows.
 # A board's own has a node even for a user who may not open it.
 _COUNT = """
@@ -42,7 +45,5 @@ def missing_gpu(site: Site, chosen: int | None) -> Problem | None:
 
 
 def gpu_environment(chosen: int | None) -> dict[str, str]:
-    if chosen is None:
-        return {}
-    # CUDA would otherwise number them fastest first.
-    return {"CUDA_VISIBLE_DEVICES": str(chosen), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    """What `--gpu` means, to every command. With no choice, the shell's own settings hold."""
+    return {} if chosen is None else {"CUDA_VISIBLE_DEVICES": str(chosen), **BUS_ORDER}

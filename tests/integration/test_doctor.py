@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -82,7 +83,8 @@ def test_a_compiler_that_is_too_new(tmp_path):
 
 def test_an_old_driver_and_the_choice_of_gpu(tmp_path):
     env = make_driver(tmp_path, version=11040, sms="80,86")
-    checks = doctor(tmp_path, "--gpu", "1", "--precision", "FP16", env=env, status=1)
+    options = ("--gpu", "1", "--precision", "FP16", "--timeout", "300")
+    checks = doctor(tmp_path, *options, env=env, status=1)
     assert checks["gpu.1"]["evidence"] == "<b>Stand-in, sm_86, 8.0 GiB (chosen)"
     assert "kernel.fp32" not in checks
     for name in ("fit.driver", "kernel.fp16"):
@@ -91,8 +93,25 @@ def test_an_old_driver_and_the_choice_of_gpu(tmp_path):
             CAUSES["old-driver"].remedy,
         )
     said = cubuild("env", "--gpu", "1", cwd=tmp_path, env=env).stdout
-    assert "export CUDA_VISIBLE_DEVICES=1" in said
+    assert said.endswith("export CUDA_VISIBLE_DEVICES=1\nexport CUDA_DEVICE_ORDER=PCI_BUS_ID\n")
     assert "no GPU 2" in cubuild("env", "--gpu", "2", cwd=tmp_path, env=env, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "shell", "shown"),
+    [
+        ((), {}, {"gpu.0": "sm_80", "gpu.1": "sm_86 (chosen)"}),
+        ((), {"CUDA_VISIBLE_DEVICES": 0}, {"gpu.1": "sm_86"}),
+        (("--gpu", 0), {"CUDA_VISIBLE_DEVICES": 0}, {"gpu.0": "sm_80 (chosen)", "gpu.1": "sm_86"}),
+    ],
+)
+def test_gpus_have_the_numbers_of_nvidia_smi_whatever_the_shell_says(
+    arguments, shell, shown, tmp_path
+):
+    env = make_driver(tmp_path, sms="80,86") | shell
+    checks = doctor(tmp_path, "--cuda", tmp_path, *arguments, env=env, status=1)  # no proofs
+    gpus = {name: check["evidence"] for name, check in checks.items() if name.startswith("gpu.")}
+    assert {name: re.sub(r".*in, |, 8.0 GiB", "", text) for name, text in gpus.items()} == shown
 
 
 def test_a_gpu_that_the_toolkit_has_dropped(tmp_path):

@@ -19,7 +19,7 @@ from cubuild.targets.identify import Identity
 from tests.helpers import run, write
 
 ORIN = Identity("aarch64", chip="tegra234", l4t="36.4.3", board="orin", jetpack="6.2", sms=("87",))
-TWO_GPUS = "library\t/l\ncuda\t12.2\ngpu\t86\t1073741824\tA\ngpu\t90\t2147483648\tB\n"
+TWO_GPUS = "library\t/l\ncuda\t12.2\ngpu\t86\t1073741824\t0:1:0\tA\ngpu\t90\t2147483648\t0:2:0\tB\n"
 
 
 def tools(version="12.6.85", sms=("50", "87", "90", "90a")):
@@ -63,9 +63,8 @@ def test_toolkit_against_gpu(sm, target_sms, status, words):
     assert words in check.evidence
 
 
-def test_an_id_counts_among_the_visible_gpus():
-    assert choose_gpu(read_answer(TWO_GPUS), 1).selector == "1"
-    assert choose_gpu(read_answer(f"visible\t3,GPU-ab\n{TWO_GPUS}"), 1).selector == "GPU-ab"
+def test_a_gpu_is_chosen_by_its_id():
+    assert choose_gpu(read_answer(TWO_GPUS), 1).name == "B"
     with pytest.raises(InputError, match=r"no GPU 2\n.*0 is A, sm_86, 1.0 GiB; 1 is B, sm_90"):
         choose_gpu(read_answer(TWO_GPUS), 2)
 

@@ -34,14 +34,18 @@ int main() {
     }
     for (int id = 0; id < count; ++id) {
         const int major_attribute = 75, minor_attribute = 76;
-        int device = 0, major = 0, minor = 0;
+        const int domain_attribute = 50, bus_attribute = 33, slot_attribute = 34;
+        int device = 0, major = 0, minor = 0, domain = 0, bus = 0, slot = 0;
         size_t bytes = 0;
         char name[256] = "";
         call("cuDeviceGet", &device, id);
         call("cuDeviceGetAttribute", &major, major_attribute, device);
         call("cuDeviceGetAttribute", &minor, minor_attribute, device);
+        call("cuDeviceGetAttribute", &domain, domain_attribute, device);
+        call("cuDeviceGetAttribute", &bus, bus_attribute, device);
+        call("cuDeviceGetAttribute", &slot, slot_attribute, device);
         call("cuDeviceTotalMem_v2", &bytes, device);
         call("cuDeviceGetName", name, int(sizeof name), device);
-        printf("gpu\t%d%d\t%zu\t%s\n", major, minor, bytes, name);
+        printf("gpu\t%d%d\t%zu\t%x:%x:%x\t%s\n", major, minor, bytes, domain, bus, slot, name);
     }
 }
