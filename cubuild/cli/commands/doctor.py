@@ -1,4 +1,3 @@
-import math
 import sys
 from pathlib import Path
 
@@ -8,17 +7,12 @@ from cubuild.api.doctor import DEFAULT_TIMEOUT, Choice, doctor
 from cubuild.base.errors import FailedError
 from cubuild.base.files import write_if_changed
 from cubuild.cli.environment_options import environment_options
+from cubuild.cli.numbers import SECONDS
 from cubuild.cli.options import Call, common_options
 from cubuild.doctor.output import as_data, as_html, as_logs, as_text
 from cubuild.doctor.report import PRECISIONS, Status
 
 _COLOURS = {"passed": "green", "warning": "yellow", "failed": "red"}
-
-
-def _seconds(context: click.Context, parameter: click.Parameter, value: float) -> float:
-    if not 0 < value < math.inf:
-        raise click.BadParameter("give a number of seconds above 0")
-    return value
 
 
 def _page(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
@@ -38,10 +32,9 @@ def _page(context: click.Context, parameter: click.Parameter, path: Path | None)
 )
 @click.option(
     "--timeout",
-    type=float,
+    type=SECONDS,
     default=DEFAULT_TIMEOUT,
     show_default=True,
-    callback=_seconds,
     metavar="SECONDS",
     help="For each run of a proof.",
 )

@@ -7,6 +7,7 @@ import click
 from cubuild.api.profile import Profiled, Request, profile
 from cubuild.base.errors import FailedError
 from cubuild.cli.board_options import asked_jobs, board_options, on_board_option
+from cubuild.cli.numbers import PERCENT, SECONDS
 from cubuild.cli.options import Call, common_options, problem_data, target_option
 from cubuild.cli.table import as_table
 from cubuild.profiling.figures import CopyFigures, KernelFigures
@@ -20,15 +21,13 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 @target_option(default="host")
 @on_board_option
 @click.option("--sudo", is_flag=True, help="Run the program as root, which a Jetson asks for.")
-@click.option(
-    "--timeout", type=click.FloatRange(0, 1e6, min_open=True), help="Seconds until it is stopped."
-)
+@click.option("--timeout", type=SECONDS, help="Seconds until it is stopped.")
 @click.option("-o", "--output", type=_FOLDER, help="The folder for the JSON and the timeline.")
 @click.option("--save-baseline", type=_FILE, help="Save the times for later runs to be held to.")
 @click.option("--baseline", type=_FILE, help="Fail if a kernel is slower than in this file.")
 @click.option(
     "--tolerance",
-    type=click.FloatRange(0, 1e6),
+    type=PERCENT,
     default=10,
     show_default=True,
     help="How much slower than the baseline, in percent, a kernel may be.",

@@ -1,4 +1,3 @@
-import math
 import sys
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from cubuild.base.errors import CubuildError, InputError, Problem
 from cubuild.base.files import write_if_changed
 from cubuild.cli.board_options import asked_jobs, board_options, on_board_option
 from cubuild.cli.container_options import container_options
+from cubuild.cli.numbers import SECONDS
 from cubuild.cli.options import Call, common_options
 from cubuild.cli.test_results import results_data, results_text
 from cubuild.machines.access import Access
@@ -32,7 +32,7 @@ from cubuild.smoke.sanitizer import TOOLS
 @click.option("--allow-not-run", is_flag=True, help="Succeed even if a test could not be run.")
 @click.option(
     "--timeout",
-    type=click.FloatRange(0, 1e6, min_open=True),
+    type=SECONDS,
     metavar="SECONDS",
     help="For each test, in place of its own.",
 )
@@ -67,8 +67,6 @@ def command(
         raise InputError(
             Problem(f"--junit was given {junit}, which is no XML file", "name a .xml file")
         )
-    if timeout and math.isnan(timeout):
-        raise click.BadParameter("nan is not a time", param_hint="--timeout")
     where = Placement(access, on_board, container, emulate, asked_jobs())
     sanitizer = sanitize_tool or (TOOLS[0] if sanitize else None)
     options = Options(names, timeout, gpu, sanitizer, load_only)
