@@ -53,8 +53,11 @@ def connect(
 def _log_in(
     hop: Hop, link: object, check: HostKeyCheck, login: Login, opened: list[Callable[[], None]]
 ) -> paramiko.Transport:
+    beyond_timeout = 2 * hop.connect_seconds  # paramiko's own 15 s must not cut ConnectTimeout
+
     def make_transport(*arguments: Any, **options: Any) -> paramiko.Transport:
         transport = paramiko.Transport(*arguments, **options)
+        transport.handshake_timeout = beyond_timeout
         security = transport.get_security_options()
         security.key_types = check.preferred(tuple(security.key_types))
         return transport
@@ -70,6 +73,7 @@ def _log_in(
             "auth_strategy": login,
             "transport_factory": make_transport,
             "compress": hop.compress,
+            "banner_timeout": beyond_timeout,
             "auth_timeout": 120,
         },
     )
