@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -68,15 +67,14 @@ class ContainerMachine(Machine):
 
     def execute(self, command: Command, stdout: Sink, stderr: Sink) -> int | None:
         mark = marks.new_mark()
-        marked = replace(command, env={**command.env, marks.VARIABLE: mark})
         status = None
         try:
-            status = self._execute(marked, stdout, stderr)
+            status = self._execute(command, stdout, stderr, mark)
         finally:
             if status is None:
                 stop = Command(("sh", "-c", marks.STOP + 'stop "$0"', mark), timeout=30)
                 with suppress(UnavailableError):
-                    self._execute(stop, len, len)
+                    self._execute(stop, len, len, marks.new_mark())
         return status
 
     def _start(self) -> None:
@@ -135,13 +133,15 @@ class ContainerMachine(Machine):
         with suppress(DockerException, OSError):
             self._api.remove_container(container, v=True, force=True)
 
-    def _execute(self, command: Command, stdout: Sink, stderr: Sink) -> int | None:
+    def _execute(self, command: Command, stdout: Sink, stderr: Sink, mark: str) -> int | None:
         variables = (f"{name}={value}" for name, value in command.env.items())
         folder = command.cwd or self.work_folder
         argv = ["/bin/sh", "-c", _START, folder, *variables, "--", *command.argv]
         asking = partial(self._engine.asking, f"run {command.argv[0]} in {self.name}")
         with asking():
-            job = self._api.exec_create(self._id, argv, stdin=True)
+            # The engine sets the mark, so that even a shell that is still starting bears it.
+            marked = {marks.VARIABLE: mark}
+            job = self._api.exec_create(self._id, argv, stdin=True, environment=marked)
             stream = _Stream(self._api.exec_start(job, socket=True))
         if not stream.relay(command, stdout, stderr):
             return None
