@@ -10,10 +10,11 @@ import pytest
 
 from tests.helpers import copy_example, run, write
 from tests.rigs.arm_root import arm_root
-from tests.rigs.board import board, wait_for
+from tests.rigs.board import board, fresh
 from tests.rigs.relay import Relay
+from tests.rigs.timing import wait_for
 
-__all__ = ["board"]
+__all__ = ["board", "fresh"]
 
 PROJECT = """
     name: tiny
@@ -23,11 +24,6 @@ PROJECT = """
       jetson: {{ssh: "{ssh}"{more}}}
 """
 MAIN = "int answer(void);\nint main(void) { return answer(); }\n"
-
-
-@pytest.fixture(autouse=True)
-def fresh(board):
-    board.reset()
 
 
 @pytest.fixture
@@ -82,7 +78,7 @@ def test_only_changes_travel_and_no_date_matters(board, link, tmp_path):
     again = board.cubuild("build", "--on-board", cwd=project)
     assert (again.stdout, again.stderr) == ("build/jetson/bin/tiny\n", "nothing to do\n")
     assert link.sent < 20_000
-    assert board.log()[before:].count("Starting session") == 4  # three, and the watcher
+    assert board.log_after(before).count("Starting session") == 4  # three, and the watcher
 
     write(project, {"my src/answer.c": answer(2)})
     os.utime(project / "my src/answer.c", (5, 5))
@@ -152,7 +148,7 @@ def test_a_retry_succeeds_after_a_cut_transfer_and_after_ctrl_c(board, link, tmp
         wait_for(lambda: any("sleep 600" in line for line in board.processes()), 200)
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
-    assert not [line for line in board.processes() if "sleep 600" in line or "make" in line]
+    assert board.processes() == []
 
     board.add_tool("gcc", 'exec /usr/bin/gcc "$@"')
     built = build(board, project)

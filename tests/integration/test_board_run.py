@@ -6,9 +6,10 @@ import os
 import pytest
 
 from tests.helpers import copy_example, cubuild, run, write
-from tests.rigs.board import board, wait_for
+from tests.rigs.board import board, fresh
+from tests.rigs.timing import wait_for
 
-__all__ = ["board"]
+__all__ = ["board", "fresh"]
 
 FILES = {
     "lib/twice.c": "int twice(int n) { return 2 * n; }",
@@ -71,7 +72,7 @@ def test_a_detached_job_stays_until_it_is_killed(board, project):
         return board.cubuild(*arguments, cwd=project, **options).stdout
 
     assert call("run", "--detach", "-e", "NAP=600", "--", "a b") == "1\n"
-    assert wait_for(lambda: call("board", "logs")) == "hello\n[a b]\n"
+    wait_for(lambda: call("board", "logs") == "hello\n[a b]\n")
     assert call("run", "--detach", "-e", "NAP=2", "--", "x", "y") == "2\n"
     assert call("board", "logs", "--follow") == "hello\n[x]\n[y]\n"
     jobs = json.loads(call("board", "ps", "--json"))["jobs"]

@@ -8,31 +8,22 @@ import shutil
 import signal
 import socket
 import subprocess
-import time
 from contextlib import contextmanager
 
 import pytest
 
 from tests.helpers import run, write
-from tests.rigs.board import PASSWORD, board, free_port, make_key, wait_for
+from tests.rigs.board import PASSWORD, board, free_port, fresh, make_key
 from tests.rigs.relay import Relay
+from tests.rigs.timing import timeouts, wait_for
 
-__all__ = ["board"]
+__all__ = ["board", "fresh"]
 
 STUBBORN = "trap '' TERM HUP; setsid sleep 600 & env -i sleep 600 & echo started; wait"
 
 
-@pytest.fixture(autouse=True)
-def fresh(board):
-    board.reset()
-
-
 def execute(board, *words, ssh=None, **options):
     return board.cubuild("board", "exec", "--ssh", ssh or board.ssh, *words, **options)
-
-
-def configure(board, text):
-    write(board.home, {".ssh/config": text})
 
 
 def fingerprint(board, server):
@@ -80,7 +71,7 @@ def test_a_new_key_is_shown_before_any_login_and_needs_the_flag(board):
     known.write_text("other ssh-ed25519 AAAA")
     before = len(board.log())
     assert fingerprint(board, "board") in execute(board, "true", status=3).stderr
-    assert "nvidia" not in board.log()[before:] and known.read_text() == "other ssh-ed25519 AAAA"
+    assert "nvidia" not in board.log_after(before) and known.read_text() == "other ssh-ed25519 AAAA"
     assert fingerprint(board, "board") in execute(board, "--accept-host-key", "true").stderr
     run("ssh-keygen", "-F", f"[127.0.0.1]:{board.port}", "-f", known)
     assert execute(board, "true").stderr == ""
@@ -88,14 +79,14 @@ def test_a_new_key_is_shown_before_any_login_and_needs_the_flag(board):
 
 def test_a_changed_or_revoked_key_is_always_refused(board):
     known = board.home / ".ssh/known_hosts"
-    configure(board, "StrictHostKeyChecking no\n")
+    board.configure("StrictHostKeyChecking no\n")
     changed = board.known_host("jump", port=board.port)
     for text, word in ((changed, "changed"), (f"@revoked {board.known_host('board')}", "revoked")):
         known.write_text(text)
         before = len(board.log())
         error = execute(board, "--accept-host-key", "true", status=3).stderr
         assert word in error and "known_hosts:1" in error and fingerprint(board, "board") in error
-        assert "nvidia" not in board.log()[before:] and known.read_text() == text
+        assert "nvidia" not in board.log_after(before) and known.read_text() == text
 
 
 def test_a_hashed_entry_for_another_kind_of_key_serves(board):
@@ -132,12 +123,12 @@ def test_a_locked_key_works_through_the_agent_or_its_passphrase(board, tmp_path)
     key, address = board.home / ".ssh/id_ed25519", tmp_path / "agent"
     with subprocess.Popen(["ssh-agent", "-D", "-a", address], stdout=subprocess.DEVNULL) as agent:
         try:
-            wait_for(address.exists)
-            run("ssh-add", key, env={"SSH_AUTH_SOCK": address})
+            adding = {"env": {"SSH_AUTH_SOCK": address}, "status": None}
+            wait_for(lambda: run("ssh-add", key, **adding).returncode == 0)
             run("ssh-keygen", "-p", "-a", "1", "-N", "open sesame", "-f", key)
             assert "locked" in execute(board, "true", status=3).stderr
             execute(board, "true", env={"SSH_AUTH_SOCK": address})
-            configure(board, f"IdentityAgent {address}\n")
+            board.configure(f"IdentityAgent {address}\n")
             execute(board, "true")
         finally:
             agent.terminate()
@@ -163,66 +154,74 @@ def test_the_config_leads_through_a_jump_host_whose_key_is_checked(board, has_ss
             IdentityFile "~/.ssh/lab key"
     """
     write(board.home, {".ssh/lab": hosts})
-    configure(board, f"Include {board.home}/.ssh/lab\n")
+    board.configure(f"Include {board.home}/.ssh/lab\n")
     options = {"ssh": "orin", "env": {} if has_ssh else {"PATH": "/nowhere"}}
     before = len(board.log("jump"))
     assert fingerprint(board, "jump") in execute(board, "true", status=3, **options).stderr
-    assert "nvidia" not in board.log("jump")[before:]
+    assert "nvidia" not in board.log_after(before, "jump")
     done = execute(board, "--accept-host-key", "printenv", "SSH_CONNECTION", **options)
     assert done.stdout.endswith(f" {board.port}\n")
-    assert "Accepted publickey" in board.log("jump")[before:]
+    assert "Accepted publickey" in board.log_after(before, "jump")
 
 
 def test_the_boards_password_is_not_offered_to_a_jump_host(board):
     (board.home / ".ssh/id_ed25519").unlink()
-    configure(board, f"Host orin\n ProxyJump nvidia@127.0.0.1:{board.ports['jump']}\n")
-    configure(board, f"{(board.home / '.ssh/config').read_text()} HostName 127.0.0.1\n")
+    jump = f"nvidia@127.0.0.1:{board.ports['jump']}"
+    board.configure(f"Host orin\n ProxyJump {jump}\n HostName 127.0.0.1\n")
     arguments, ssh = ("--accept-host-key", "true"), f"nvidia@orin:{board.port}"
     env = {"CUBUILD_SSH_PASSWORD": PASSWORD}
     assert "JUMP_PASSWORD" in execute(board, *arguments, ssh=ssh, env=env, status=3).stderr
     execute(board, *arguments, ssh=ssh, env={**env, "CUBUILD_SSH_JUMP_PASSWORD": PASSWORD})
 
 
-def test_a_proxy_command_is_used(board):
-    ssh = f"ssh -F none -i {board.folder}/user -o UserKnownHostsFile={board.home}/gate"
+def test_a_proxy_command_is_used_and_has_all_of_the_connect_timeout(board):
+    # paramiko would give up after 15 s.
+    ssh = f"sleep 16; ssh -F none -i {board.folder}/user -o UserKnownHostsFile={board.home}/gate"
     write(board.home, {"gate": board.known_host("jump")})
-    configure(board, f"ProxyCommand {ssh} -p {board.ports['jump']} -W %h:%p nvidia@127.0.0.1\n")
+    board.configure(f"ProxyCommand {ssh} -p {board.ports['jump']} -W %h:%p nvidia@127.0.0.1\n")
     before = len(board.log("jump"))
     assert execute(board, "echo", "through").stdout == "through\n"
-    assert "Accepted publickey" in board.log("jump")[before:]
+    assert "Accepted publickey" in board.log_after(before, "jump")
 
 
 def test_a_dead_host_fails_within_seconds(board):
+    (board.home / ".ssh/config").unlink()
     assert "refused" in execute(board, "true", ssh=f"127.0.0.1:{free_port()}", status=3).stderr
     with socket.create_server(("127.0.0.1", 0)) as mute:
-        start = time.monotonic()
-        done = execute(board, "true", ssh=f"127.0.0.1:{mute.getsockname()[1]}", status=3)
-    assert "no answer in 5 s" in done.stderr and time.monotonic() - start < 20
+        mute.settimeout(120)
+        ssh = f"127.0.0.1:{mute.getsockname()[1]}"
+        # The time counts from the connection, not from Python's start.
+        with board.start("board", "exec", "--ssh", ssh, "true") as process, mute.accept()[0]:
+            assert process.wait(14) == 3
+            assert b"no answer in 5 s" in process.stderr.read()
 
 
 def test_a_timeout_leaves_no_process(board):
-    wait_for(lambda: not board.processes())
     board.add_tool("timeout", '/usr/bin/timeout "$@" && sleep 1')  # the watcher is slow to go
-    configure(board, "ServerAliveInterval 3600\n")  # only the board's answer can end a wait
-    done = execute(board, "--timeout", "3", "--", "sh", "-c", STUBBORN, status=124, timeout=120)
-    assert done.stdout == "started\n"
-    assert board.processes() == []
+    board.configure("ServerAliveInterval 3600\n")  # only the board's answer can end a wait
+    for seconds in timeouts(2):
+        words = ("--timeout", seconds, "--", "sh", "-c", STUBBORN)
+        done = execute(board, *words, status=124, timeout=300)
+        assert board.processes() == []
+        if done.stdout == "started\n":
+            break
 
 
 @pytest.mark.parametrize("fault", ["Ctrl-C", "kill -9", "cut", "silence"])
 def test_no_process_outlives_the_command(board, fault):
-    configure(board, "ServerAliveInterval 2\n")
+    # No other fault may need the silence limit.
+    board.configure(f"ServerAliveInterval {3 if fault == 'silence' else 3600}\n")
     with Relay(board.port) as link:
         write(board.home, {".ssh/known_hosts": board.known_host("board", port=link.port)})
         ssh = f"nvidia@127.0.0.1:{link.port}"
         with board.start("board", "exec", "--ssh", ssh, "--", "sh", "-c", STUBBORN) as process:
             assert process.stdout.readline() == b"started\n"
-            assert any("sleep 600" in line for line in board.processes())
+            wait_for(lambda: sum(line.endswith("sleep 600 ") for line in board.processes()) == 2)
             action, status, said = {
                 "Ctrl-C": (lambda: process.send_signal(signal.SIGINT), 130, b"interrupted"),
                 "kill -9": (process.kill, -9, b""),
                 "cut": (link.cut, 3, b"lost the connection"),
-                "silence": (link.go_silent, 3, b"no answer for 6 s"),
+                "silence": (link.go_silent, 3, b"no answer for 9 s"),
             }[fault]
             action()
             assert process.wait(60) == status
@@ -232,5 +231,5 @@ def test_no_process_outlives_the_command(board, fault):
 
 
 def test_a_quiet_command_outlasts_the_silence_limit(board):
-    configure(board, "ServerAliveInterval 2\n")
-    assert execute(board, "--", "sh", "-c", "sleep 8; echo done").stdout == "done\n"
+    board.configure("ServerAliveInterval 3\n")
+    assert execute(board, "--", "sh", "-c", "sleep 10; echo done").stdout == "done\n"

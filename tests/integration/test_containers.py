@@ -15,9 +15,9 @@ from cubuild.base.files import sha256_of
 from cubuild.base.settings import Settings
 from cubuild.machines.container import ContainerMachine
 from cubuild.machines.container_engine import Engine
-from tests.helpers import CUBUILD, ROOT, copy_example, cubuild, write
-from tests.rigs.board import wait_for
+from tests.helpers import ROOT, copy_example, cubuild, write
 from tests.rigs.podman import podman  # noqa: F401
+from tests.rigs.timing import INTERRUPTIBLE, timeouts, wait_for
 from tests.smoke_projects import add_ramp, assert_unbound_symbol_is_found, results, verdicts
 
 ORIN = {"board": "orin", "jetpack": "6.2"}
@@ -215,7 +215,7 @@ def test_permission_is_explained_and_outputs_belong_to_the_user(engine, debian):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill -9"])
 def test_no_container_outlives_the_command(engine, debian, how, tmp_path):
     root = add_ramp(tmp_path, HANG, targets={"b": {**ORIN, "base_image": debian}})
-    argv = [*CUBUILD, "test", "-t", "b", "--container"]
+    argv = [*INTERRUPTIBLE, "test", "-t", "b", "--container"]
     with subprocess.Popen(argv, cwd=root, stderr=subprocess.PIPE, text=True) as process:
         assert any(line.startswith("running hang") for line in process.stderr)
         assert len(engine.containers()) == 1
@@ -238,5 +238,9 @@ def test_a_container_is_a_machine(debian, tmp_path):
         assert machine.run(["no-such-program"]).status == 127
         assert "Read-only" in machine.run(["rm", f"{tools}/file"]).stderr
 
-        assert machine.run(["sh", "-c", "setsid sleep 99 & sleep 99"], timeout=0.5).timed_out
-        assert "sleep" not in machine.run(["sh", "-c", "cat /proc/[0-9]*/comm"]).stdout
+        for seconds in timeouts(0.5):
+            done = machine.run(["sh", "-c", "setsid sleep 600 & echo; sleep 600"], timeout=seconds)
+            assert done.timed_out
+            assert "sleep" not in machine.run(["sh", "-c", "cat /proc/[0-9]*/cmdline"]).stdout
+            if done.stdout:
+                break

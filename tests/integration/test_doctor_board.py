@@ -54,7 +54,7 @@ def test_a_sound_board_with_an_old_driver(board, cross_cc, tmp_path):
     board.add_tool("nvpmodel", "echo NV Power Mode: MAXN; echo 0")
     plant_driver(board, cross_cc, version=12060)
     write(tmp_path, {"cubuild.yaml": PROJECT % ("", board.ssh)})
-    options = ("--precision", "int8", "--html", "page.html")
+    options = ("--precision", "int8", "--timeout", "300", "--html", "page.html")
     checks = doctor(tmp_path, "-t", "mine", *options, env=board.env, status=1)
     state = {f"board.{name}" for name in ("release", "groups", "clock", "memory", "power")}
     built = {"toolkit", "compiler", "fit.gpu", "library.cudart", "kernel.compile", "cross.compile"}

@@ -16,9 +16,10 @@ from cubuild.base.settings import Settings
 from cubuild.deps.toolchain import resolve_toolchain
 from cubuild.machines.access import Access
 from cubuild.targets.resolve import resolve_target
-from tests.helpers import CUBUILD, ROOT, cubuild, run, write
+from tests.helpers import ROOT, cubuild, run, write
 from tests.rigs.board import board  # noqa: F401
 from tests.rigs.planning import Listener
+from tests.rigs.timing import INTERRUPTIBLE, timeouts
 
 
 def toolchain_of(target):
@@ -86,22 +87,26 @@ def test_the_processes_of_a_script_are_added_up(actor, tmp_path):
     assert (data["kernels"][0]["count"], data["kernels"][0]["later"]["max_ms"]) == (4, 1)
 
 
-@pytest.mark.parametrize(
-    ("ending", "message"), [(["crash"], "status 137"), (["hang", "--timeout", 2], "after 2 s")]
-)
+@pytest.mark.parametrize(("ending", "shortest"), [("crash", 100), ("hang", 1)])
 def test_a_program_that_dies_keeps_its_records_and_sets_no_baseline(
-    actor, tmp_path, ending, message
+    actor, tmp_path, ending, shortest
 ):
-    arguments = ("--save-baseline", "b.json", actor, 1000, 1000, "wait", *ending)
-    data, said = profiled(tmp_path, *arguments, status=1)
-    assert calls(data) == {"blur(float*, int)": 2}
-    assert message in said
+    arguments = ("--save-baseline", "b.json", actor, 1000, 1000, "wait", ending)
+    for seconds in timeouts(shortest):
+        done = cubuild(
+            "profile", "--json", "--timeout", seconds, *arguments, cwd=tmp_path, status=None
+        )
+        data, said = json.loads(done.stdout), done.stderr
+        if "recorded\n" in said.splitlines(keepends=True):
+            break
+    assert (done.returncode, calls(data)) == (1, {"blur(float*, int)": 2})
+    assert ("status 137" if ending == "crash" else f"after {seconds} s") in said
     assert "last records may be missing" in said
     assert not (tmp_path / "b.json").exists()
 
 
 def test_ctrl_c_ends_the_program_and_keeps_the_profile(actor, tmp_path):
-    argv = [*CUBUILD, "profile", "--json", "--", "sh", "-c", '"$0" 1; echo; sleep 99', actor]
+    argv = [*INTERRUPTIBLE, "profile", "--json", "--", "sh", "-c", '"$0" 1; echo; sleep 99', actor]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(argv, cwd=tmp_path, **pipes) as running:
         assert "acted\n" in running.stderr
@@ -134,6 +139,13 @@ def test_no_kernel_is_a_failure_with_its_cause(actor, tmp_path):
     assert not (tmp_path / "build/profiles").exists()
 
 
+@pytest.mark.parametrize("option", ["--timeout", "--tolerance"])
+def test_nan_is_no_limit(tmp_path, option):
+    assert (
+        "not a number" in cubuild("profile", option, "nan", "true", cwd=tmp_path, status=2).stderr
+    )
+
+
 def test_a_slower_kernel_fails_against_its_baseline(actor, tmp_path):
     profiled(tmp_path, "--save-baseline", "b.json", actor, 1000, 1000)
     held = ("--baseline", "b.json", actor, 1000, 1200)
@@ -142,6 +154,8 @@ def test_a_slower_kernel_fails_against_its_baseline(actor, tmp_path):
 
 
 def test_a_board_gets_a_cross_compiled_tracer_or_builds_its_own(board, tmp_path):  # noqa: F811
+    board.reset()
+
     def on_board(*arguments, **options):
         return profiled(tmp_path, "--ssh", board.ssh, *arguments, env=board.env, **options)
 
@@ -172,6 +186,7 @@ def test_a_board_gets_a_cross_compiled_tracer_or_builds_its_own(board, tmp_path)
 def test_a_build_on_the_board_takes_the_given_jobs(board, tmp_path, monkeypatch):  # noqa: F811
     project = "name: p\nartifacts: {p: {kind: executable, sources: a.c}}"
     write(tmp_path, {"cubuild.yaml": project, "a.c": ""})
+    board.reset()
     board.add_tool("make", 'echo "make $*" >&2; exit 2')
     board.set_memory(available_mb=7000)
     request = Request(("p",), access=Access(board.ssh), on_board=True, board_jobs=1)
@@ -180,5 +195,4 @@ def test_a_build_on_the_board_takes_the_given_jobs(board, tmp_path, monkeypatch)
     listener = Listener()
     with pytest.raises(FailedError):
         profile(tmp_path, request, Settings(reporter=listener))
-    board.reset()
     assert " -j1\n" in listener.text

@@ -3,7 +3,8 @@
 import json
 
 from tests.helpers import copy_example
-from tests.rigs.board import board, free_port  # noqa: F401
+from tests.rigs.board import board, free_port, fresh  # noqa: F401
+from tests.rigs.timing import timeouts
 from tests.smoke_projects import (
     PASSING,
     add_ramp,
@@ -22,11 +23,14 @@ def test_an_example_is_built_and_tested_on_the_board(board, tmp_path):  # noqa: 
 
 
 def test_a_cross_build_is_deployed_and_tested(board, tmp_path):  # noqa: F811
-    tests = {**PASSING, "hang": {"run": ["ramp", "hang"], "timeout": 1}}
-    root = add_ramp(tmp_path, tests, targets={"b": {**THOR, "ssh": board.ssh}})
-    (found,) = results("-t", "b", cwd=root, env=board.env, status=1)
-    assert verdicts(found) == {"values": "pass", "words": "pass", "hang": "fail"}
-    assert board.processes() == []
+    for seconds in timeouts(1):
+        tests = {**PASSING, "hang": {"run": ["ramp", "hang"], "timeout": seconds}}
+        root = add_ramp(tmp_path, tests, targets={"b": {**THOR, "ssh": board.ssh}})
+        (found,) = results("-t", "b", cwd=root, env=board.env, status=1)
+        assert verdicts(found) == {"values": "pass", "words": "pass", "hang": "fail"}
+        assert board.processes() == []
+        if "waiting" in found["hang"]["stdout"]:
+            break
     assert not list(board.files.rglob("ramp.csv")), "references are compared here"
 
 

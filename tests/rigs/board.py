@@ -1,17 +1,19 @@
 """An emulated aarch64 board behind a real sshd on loopback. It has nvcc 13.0, and no GPU."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 
-from tests.helpers import CUBUILD, cubuild, run, write
+from tests.helpers import cubuild, run, write
 from tests.rigs.arm_root import arm_root, as_root
+from tests.rigs.timing import INTERRUPTIBLE, wait_for
 
 PASSWORD = "s3cret pa$$word"
 
@@ -30,19 +32,17 @@ _SSHD = """
     PermitOpen 127.0.0.1:*
     SetEnv DEVICE_TREE=/sys/firmware/devicetree/base
 """
+_PATIENT = "\nHost *\nConnectTimeout 120\n"
+_RESERVED = []
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
-    return result
+    """Nothing listens there, and the system gives it to no other test. A server may take it."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    _RESERVED.append(holder)
+    return holder.getsockname()[1]
 
 
 def make_key(path, kind="ed25519", passphrase=""):
@@ -64,13 +64,20 @@ class Board:
         self.reset()
 
     def reset(self):
+        wait_for(lambda: not self.processes())  # an earlier command's watcher takes a moment to go
+        shutil.copy(arm_root() / "etc/ld.so.cache", self.root / "etc")
         self.pose("tegra264", "38.2.0", "NVIDIA Jetson AGX Thor Developer Kit")
         self.set_memory(available_mb=6000)
         shutil.rmtree(self.home, ignore_errors=True)
         write(self.home, {".ssh/known_hosts": self.known_host("board")})
         shutil.copy(self.folder / "user", self.home / ".ssh/id_ed25519")
+        self.configure("")
         for tool in (self.root / "usr/local/bin").iterdir():
             tool.unlink()
+
+    def configure(self, text):
+        """The client's ssh settings."""
+        write(self.home, {".ssh/config": dedent(text) + _PATIENT})
 
     def pose(self, chip, l4t, model="NVIDIA Jetson"):
         major, revision = l4t.split(".", 1)
@@ -95,6 +102,12 @@ class Board:
     def log(self, server="board"):
         return (self.folder / f"{server}.log").read_text()
 
+    def log_after(self, length, server="board"):
+        """Only of the connections that began since: earlier ones may still be ending."""
+        text = self.log(server)[length:]
+        ports = "|".join(re.findall(r"Connection from \S+ port (\d+)", text))
+        return "".join(re.findall(rf".* port (?:{ports or 'none'})\b.*\n", text))
+
     def cubuild(self, *arguments, env=None, **options):
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)
@@ -105,7 +118,7 @@ class Board:
         """cubuild in the background, with no controlling terminal. It hears SIGINT."""
         env = {**os.environ, **{name: str(value) for name, value in self.env.items()}}
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        argv = ["env", "--default-signal=INT", *CUBUILD, *arguments]
+        argv = [*INTERRUPTIBLE, *arguments]
         options = {**streams, "env": env, "start_new_session": True, **options}
         with subprocess.Popen(argv, **options) as process:
             try:
@@ -162,3 +175,9 @@ def board(tmp_path_factory):
     """It says that it is a Thor with JetPack 7.0, until `pose` says otherwise."""
     with running_board(tmp_path_factory.mktemp("board")) as running:
         yield running
+
+
+@pytest.fixture(autouse=True)
+def fresh(board):
+    """In a module that imports it, no test meets what another left on the board."""
+    board.reset()

@@ -11,7 +11,7 @@ import shutil
 import subprocess
 import tempfile
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -23,7 +23,7 @@ from cubuild.base.files import exclusive, sha256_of, staged
 from cubuild.base.report import Reporter
 from tests.helpers import ROOT, run
 from tests.rigs.arm_root import arm_root
-from tests.rigs.board import wait_for
+from tests.rigs.timing import wait_for
 
 _CACHE = ROOT / ".test_cache/images-1"
 _BINFMT = "/proc/sys/fs/binfmt_misc"
@@ -146,6 +146,12 @@ class Podman:
     def env(self):
         return {"DOCKER_HOST": f"unix://{self.folder}/socket", "DOCKER_CONFIG": str(self.folder)}
 
+    def answers(self):
+        """Its socket is there before it listens, and its first answer is slow."""
+        with suppress(docker.errors.DockerException), docker.APIClient(self.env["DOCKER_HOST"]):
+            return True
+        return False
+
     def containers(self):
         with docker.APIClient(self.env["DOCKER_HOST"], version="1.41") as api:
             return api.containers(all=True)
@@ -185,9 +191,10 @@ def podman():
         for name in ("uid_map", "gid_map"):
             Path(f"/proc/{service.pid}/{name}").write_text("0 0 65536")
         service.stdin.write(b"\n")
-        wait_for(lambda: (folder / "socket").exists() or b"Error" in (folder / "log").read_bytes())
-        assert (folder / "socket").exists(), (folder / "log").read_text()
-        yield Podman(folder, service.pid, registry)
+        engine = Podman(folder, service.pid, registry)
+        wait_for(lambda: engine.answers() or b"Error" in (folder / "log").read_bytes())
+        assert engine.answers(), (folder / "log").read_text()
+        yield engine
     registry.shutdown()
     registry.server_close()
     shutil.rmtree(folder, ignore_errors=True)

@@ -3,7 +3,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 import uuid
 
 import pytest
@@ -19,6 +18,7 @@ from cubuild.machines.model import Command
 from cubuild.machines.ssh_config import Address, parse_address, route
 from cubuild.machines.wire import AfterMark, command_line
 from tests.helpers import write
+from tests.rigs.timing import timeouts, wait_for
 
 WORDS = st.text(st.sampled_from("ab '\"\\$`!;&|*?~#%\n\t(){}0-é"), max_size=12)
 
@@ -49,23 +49,23 @@ def test_run_passes_on_folder_variables_input_and_status(here, tmp_path):
 
 def test_a_timeout_ends_even_a_process_that_left_its_session(here):
     token = f"99.{uuid.uuid4().int}"
-    done = here.run(["sh", "-c", f"echo up; setsid sleep {token} & sleep {token}"], timeout=0.2)
-    assert (done.timed_out, done.stdout) == (True, "up\n")
-    assert not is_running(token)
+    script = f"setsid sh -c 'echo up; exec sleep {token}' & sleep {token}"
+    for seconds in timeouts(0.2):
+        done = here.run(["sh", "-c", script], timeout=seconds)
+        assert done.timed_out and not is_running(token)
+        if done.stdout == "up\n":
+            break
 
 
 def test_kill_9_of_cubuild_ends_the_command():
     token = f"99.{uuid.uuid4().int}"
     program = (
-        "import os; from cubuild.machines.local import *; LocalMachine(Settings()).run("
-        f"['sh', '-c', 'echo; exec sleep {token}'], stdout=lambda block: os.write(1, block))"
+        f"from cubuild.machines.local import *; LocalMachine(Settings()).run(['sleep', '{token}'])"
     )
-    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as parent:
-        parent.stdout.readline()
+    with subprocess.Popen([sys.executable, "-c", program]) as parent:
+        wait_for(lambda: is_running(token))
         parent.send_signal(signal.SIGKILL)
-    deadline = time.monotonic() + 20
-    while is_running(token):
-        assert time.monotonic() < deadline
+    wait_for(lambda: not is_running(token), 60)
 
 
 def test_put_and_get_keep_names_content_and_rights(here, tmp_path):
