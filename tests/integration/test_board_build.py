@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
 from pathlib import PurePosixPath
@@ -95,6 +96,21 @@ def test_only_changes_travel_and_no_date_matters(board, link, tmp_path):
     assert (there / "src/notes.txt").read_text() == "the user's"
     board.cubuild("clean", cwd=project)
     assert not (project / "build").exists()
+
+
+def test_the_data_beside_a_program_is_always_the_projects(board, tmp_path):
+    project = write(tiny(tmp_path, board.port), {"data/key": "secret", "data/net/a": ""})
+    text = (project / "cubuild.yaml").read_text()
+    write(project, {"cubuild.yaml": text.replace("data/*", "data")})
+    (project / "data/key").chmod(0o600)
+    data = on_board(board, build(board, project)["folder"]) / "bin/data"
+    assert not (data / "key").stat().st_mode & 0o077
+
+    (data / "small").write_text("2")  # as a program might
+    shutil.rmtree(project / "data/net")
+    write(project, {"data/net": "now a file"})
+    build(board, project)
+    assert [(data / name).read_text() for name in ("small", "net")] == ["1", "now a file"]
 
 
 def test_errors_name_local_files(board, tmp_path):

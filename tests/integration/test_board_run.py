@@ -2,10 +2,11 @@
 
 import json
 import os
+import shlex
 
 import pytest
 
-from tests.helpers import copy_example, cubuild, run, write
+from tests.helpers import CUBUILD, copy_example, cubuild, run, write
 from tests.rigs.board import board, fresh
 from tests.rigs.timing import wait_for
 
@@ -58,6 +59,20 @@ def test_run_passes_on_arguments_input_output_and_status(board, project, target)
     arguments = ("run", "demo", "-t", target, "--json", "--timeout", "1", "-e", "NAP=600")
     done = board.cubuild(*arguments, cwd=project, status=124)
     assert json.loads(done.stdout)["timed_out"] and "sent" not in done.stderr
+
+
+def test_a_program_at_a_terminal_gets_no_password_and_hears_sigpipe(tmp_path):
+    source = """
+        #include <signal.h>
+        #include <stdlib.h>
+        int main(void) {
+            return getenv("CUBUILD_SSH_PASSWORD") ? 4 : signal(SIGPIPE, SIG_DFL) == SIG_IGN ? 5 : 6;
+        }
+    """
+    project = "name: p\nartifacts: {p: {kind: executable, sources: a.c}}"
+    write(tmp_path, {"cubuild.yaml": project, "a.c": source})
+    at_terminal = ("script", "-qec", shlex.join([*CUBUILD, "run"]), os.devnull)
+    run(*at_terminal, cwd=tmp_path, env={"CUBUILD_SSH_PASSWORD": "sesame"}, input="", status=6)
 
 
 def test_run_refuses_bad_usage_before_it_builds(board, tmp_path):
