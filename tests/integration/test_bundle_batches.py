@@ -5,6 +5,9 @@ import json
 import pytest
 
 from tests.helpers import cubuild, run, write
+from tests.rigs.toolkit import toolkit_for_make
+
+pytestmark = pytest.mark.usefixtures(toolkit_for_make.__name__)
 
 FILES = {
     "cubuild.yaml": json.dumps(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -15,6 +16,9 @@ from cubuild.api.bundle import bundle
 from cubuild.base.settings import Settings
 from cubuild.ship.quoting import make_word
 from tests.helpers import EXAMPLES, cubuild, run, write
+from tests.rigs.toolkit import toolkit_for_make
+
+pytestmark = pytest.mark.usefixtures(toolkit_for_make.__name__)
 
 MAIN = '#include <stdio.h>\n#include "v.h"\nint main(void) { printf("%d\\n", V); }\n'
 APP = {"kind": "executable", "sources": ["*.c"], "include": ["first", "inc"]}
@@ -86,11 +90,12 @@ def test_rebuilds_follow_content_and_flags_whatever_the_dates(tmp_path):
     assert (compiled(relinked), "bin/app" in relinked.stdout) == ([], True)
 
 
-def test_headers_are_tracked_where_nvcc_cannot_list_them(tmp_path):
+def test_headers_are_tracked_where_nvcc_cannot_list_them(tmp_path, host_toolchain):
     files = {"k.cu": '#include "v.h"\nint main() { return V; }\n', "v.h": "#define V 1\n"}
     folder = unpacked(tmp_path, files, {"app": CUDA_APP})
     old = 'case " $* " in *" -MD "* | *" --list-gpu-code "*) exit 1 ;; esac\n'
-    old += '[ "$1" != --help ] || { nvcc --help | grep -v -e -MD; exit; }\nexec nvcc "$@"'
+    real = shlex.join(host_toolchain.nvcc)
+    old += f'[ "$1" != --help ] || {{ {real} --help | grep -v -e -MD; exit; }}\nexec {real} "$@"'
     nvcc = f"NVCC={script(tmp_path / 'old/nvcc', old)}"
     make(folder, nvcc)
     run(folder / "bin/app", status=1)
@@ -219,11 +224,11 @@ def test_a_library_in_a_wheel_layout_is_found(tmp_path):
         ("jetson", "tegra264", "", "", [], "make SM=110"),
     ],
 )
-def test_the_choice_of_sm(tmp_path, target, chip, gpu, sm, codes, said):
+def test_the_choice_of_sm(tmp_path, host_toolchain, target, chip, gpu, sm, codes, said):
     folder = unpacked(tmp_path, KERNEL, {"app": CUDA_APP}, target)
     write(tmp_path, {"tree/compatible": f"nvidia,p3737\0nvidia,{chip}\0"})
     tools = script(tmp_path / "tools/nvidia-smi", f"echo {gpu}").parent
-    script(tools / "nvcc", f'exec {shutil.which("nvcc")} "$@"')
+    script(tools / "nvcc", f'exec {shlex.join(host_toolchain.nvcc)} "$@"')
     env = {"DEVICE_TREE": tmp_path / "tree", "PATH": f"{tools}:{os.environ['PATH']}"}
     env["CUDA_VISIBLE_DEVICES"] = ""
     done = make(folder, "-n", f"SM={sm}", env=env, status=0 if codes else 2)
@@ -263,3 +268,11 @@ def test_object_lists_beyond_the_limit_of_one_argument(tmp_path):
     make(folder, "-sj2")
     run(folder / "bin/app", status=49)
     assert len(run("ar", "t", folder / "lib/liball.a").stdout.split()) == 50
+
+
+def test_cuda_path_is_searched_for_libraries_where_nvcc_is_elsewhere(tmp_path, host_toolchain):
+    files = {"include/NvInferRuntime.h": "", "lib/libnvinfer_lean.so": ""}
+    root = write(tmp_path / "apart", files)
+    folder = unpacked(tmp_path, KERNEL, {"app": {**CUDA_APP, "uses": ["tensorrt-lean"]}})
+    elsewhere = (f"NVCC={host_toolchain.nvcc[0]}", f"CUDA_PATH={root}", "SM=90", "NVIDIA_TENSORRT=")
+    assert f"{root}/include" in make(folder, "-n", *elsewhere).stdout

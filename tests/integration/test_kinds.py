@@ -12,6 +12,9 @@ import pytest
 from cubuild.verify.binary import read_binary
 from cubuild.verify.kernels import list_kernels
 from tests.helpers import cubuild, run, write
+from tests.rigs.toolkit import toolkit_for_make
+
+pytestmark = pytest.mark.usefixtures(toolkit_for_make.__name__)
 
 DEVICE_CODE = {
     "cubuild.yaml": """

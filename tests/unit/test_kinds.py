@@ -44,7 +44,9 @@ def test_ptx_is_for_an_architecture_that_every_sm_runs(sms, lowest):
     assert lowest_gencode(sms) == (f"-gencode=arch=compute_{lowest},code=sm_{lowest}",)
 
 
-def test_mex_is_for_matlab_unless_only_octave_is_here(tmp_path):
+def test_mex_is_for_matlab_unless_only_octave_is_here(tmp_path, monkeypatch):
+    monkeypatch.setattr("cubuild.plan.mex_hosts._MATLAB_FOLDER", tmp_path / "none installed")
+
     def output(**environ):
         _, plan = planned(tmp_path, "{m: {kind: mex, sources: a.cu}}", **environ)
         return plan.products[0].output.path
