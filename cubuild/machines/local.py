@@ -1,11 +1,14 @@
 """This machine, as a Machine."""
 
+import errno
 import os
 import selectors
+import struct
 import subprocess
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import IO
 
@@ -13,10 +16,12 @@ from cubuild.base.settings import Settings
 from cubuild.machines import marks
 from cubuild.machines.access import without_passwords
 from cubuild.machines.feeder import Feeder
-from cubuild.machines.model import Command, Machine, Sink
+from cubuild.machines.model import Command, Machine, Sink, Terminal
 
 # Its input closes however cubuild ends, even after kill -9.
 _GUARD = marks.STOP + 'read -r leader; read -r _; stop "$0"; kill -s KILL -- "-$leader" 2>/dev/null'
+# A session's leader that opens a terminal makes it the session's, so that Ctrl-C there is a signal.
+_ON_TERMINAL = 'exec "$@" <>"$0" >&0 2>&0'
 _POLL = 0.05
 
 
@@ -32,11 +37,17 @@ class LocalMachine(Machine):
         for guard in list(self._guards):
             _release(guard)
 
-    def execute(self, command: Command, stdout: Sink, stderr: Sink) -> int | None:
+    def execute(
+        self, command: Command, stdout: Sink, stderr: Sink, terminal: Terminal | None = None
+    ) -> int | None:
+        """On a terminal the program is interactive, and all its output comes as stdout."""
         mark = marks.new_mark()
+        environ = {**self._environ, **command.env, marks.VARIABLE: mark}
         with self._guard(mark) as guard:
             try:
-                child = _start(command, {**self._environ, **command.env, marks.VARIABLE: mark})
+                child = (
+                    _start_on(terminal, command, environ) if terminal else _start(command, environ)
+                )
             except OSError as error:
                 stderr(os.fsencode(f"{error.filename or command.argv[0]}: {error.strerror}\n"))
                 return 127 if isinstance(error, FileNotFoundError) else 126
@@ -46,7 +57,7 @@ class LocalMachine(Machine):
                 pipes.register(child.stderr, selectors.EVENT_READ, stderr)
                 try:
                     guard.stdin.write(b"%d\n" % child.pid)
-                    status = _wait(child, command, pipes)
+                    status = _wait(child, command, pipes, terminal)
                 finally:
                     _release(guard)
                     child.kill()
@@ -67,12 +78,14 @@ class LocalMachine(Machine):
                 self._guards.discard(guard)
 
 
-def _start(command: Command, environ: Mapping[str, str]) -> subprocess.Popen[bytes]:
+def _start(
+    command: Command, environ: Mapping[str, str], stdin: int = subprocess.PIPE
+) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         command.argv,
         cwd=command.cwd,
         env=environ,
-        stdin=subprocess.PIPE,
+        stdin=stdin,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         bufsize=0,
@@ -80,16 +93,47 @@ def _start(command: Command, environ: Mapping[str, str]) -> subprocess.Popen[byt
     )
 
 
+def _start_on(
+    terminal: Terminal, command: Command, environ: Mapping[str, str]
+) -> subprocess.Popen[bytes]:
+    """Our end of a new terminal stands in for the child's input and output pipes."""
+    ours, theirs = os.openpty()
+    try:
+        _resize(ours, terminal)
+        argv = ("/bin/sh", "-c", _ON_TERMINAL, os.ttyname(theirs), *command.argv)
+        child = _start(replace(command, argv=argv), environ, stdin=theirs)
+        assert child.stdout
+        child.stdout.close()
+        child.stdin, child.stdout = (os.fdopen(os.dup(ours), mode, 0) for mode in ("wb", "rb"))
+        return child
+    finally:
+        os.close(ours)
+        os.close(theirs)
+
+
+def _resize(descriptor: int, terminal: Terminal) -> None:
+    import fcntl
+    import termios
+
+    columns, lines = terminal.size()
+    fcntl.ioctl(descriptor, termios.TIOCSWINSZ, struct.pack("4H", lines, columns, 0, 0))
+
+
 def _wait(
-    child: subprocess.Popen[bytes], command: Command, pipes: selectors.BaseSelector
+    child: subprocess.Popen[bytes],
+    command: Command,
+    pipes: selectors.BaseSelector,
+    terminal: Terminal | None,
 ) -> int | None:
-    assert child.stdin
+    assert child.stdin and child.stdout
     feeder = Feeder(command.stdin, partial(_write, child.stdin), child.stdin.close)
     started = time.monotonic()
     while child.poll() is None:
         feeder.check()
         if command.timeout is not None and time.monotonic() - started > command.timeout:
             return None
+        if terminal:
+            _resize(child.stdout.fileno(), terminal)
         if pipes.get_map():
             _pump(pipes, _POLL)
         else:
@@ -101,11 +145,20 @@ def _wait(
 def _pump(pipes: selectors.BaseSelector, patience: float) -> bool:
     ready = pipes.select(patience)
     for key, _ in ready:
-        if block := os.read(key.fd, 1 << 16):
+        if block := _read(key.fd):
             key.data(block)
         else:
             pipes.unregister(key.fileobj)
     return bool(ready)
+
+
+def _read(descriptor: int) -> bytes:
+    try:
+        return os.read(descriptor, 1 << 16)
+    except OSError as error:
+        if error.errno == errno.EIO:  # how a terminal ends
+            return b""
+        raise
 
 
 def _write(pipe: IO[bytes], block: bytes) -> bool:

@@ -49,6 +49,12 @@ class Command:
 
 
 @dataclass(frozen=True)
+class Terminal:
+    kind: str  # TERM
+    size: Callable[[], tuple[int, int]]  # columns, lines
+
+
+@dataclass(frozen=True)
 class Result:
     status: int  # as a shell gives it: 127 for "not found", 128 + N after signal N
     stdout: str  # empty if it went to a sink

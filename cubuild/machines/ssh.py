@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
 import paramiko
@@ -17,19 +16,13 @@ from cubuild.machines.access import Access
 from cubuild.machines.connect import connect
 from cubuild.machines.feeder import Feeder
 from cubuild.machines.link import ERRORS, Link
-from cubuild.machines.model import Command, Machine, Sink
+from cubuild.machines.model import Command, Machine, Sink, Terminal
 from cubuild.machines.ssh_config import parse_address, route
 from cubuild.machines.wire import AfterMark, command_line
 
 _POLL = 0.05
 _LINGER = 1  # seconds for which a finished command's children may hold its output open
 _KILLED = 137
-
-
-@dataclass(frozen=True)
-class Terminal:
-    kind: str  # TERM
-    size: Callable[[], tuple[int, int]]  # columns, lines
 
 
 class SshMachine(Machine):
