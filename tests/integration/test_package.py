@@ -148,6 +148,18 @@ def test_a_plain_cmake_project_uses_the_library(top, tmp_path, host_toolchain):
     assert run(user / "out/user").stdout == "hello 7\n"
 
 
+def test_cmake_finds_a_toolkit_in_condas_layout(top, tmp_path, host_toolchain):
+    files = tmp_path / f"conda/targets/{host_toolchain.target.cpu}-linux"
+    files.mkdir(parents=True)
+    runtime = host_toolchain.libraries["cudart"]
+    (files / "include").symlink_to(runtime.include_dirs[0])
+    (files / "lib").symlink_to(runtime.library_dirs[0])
+    user = write(tmp_path / "user", CONSUMER)
+    found = (f"-DCMAKE_PREFIX_PATH={top}", f"-DCUDAToolkit_ROOT={tmp_path}/conda")
+    run(CMAKE, "-B", "out", *found, "-DWANTED=1.1", cwd=user)
+    assert f"={files}/include\n" in (user / "out/CMakeCache.txt").read_text()
+
+
 def compile_with_pkg_config(folder, search, name, toolchain):
     cuda = f"--define-variable=cudaroot={cuda_folder(toolchain)}"
     flags = run("pkg-config", cuda, "--cflags", "--libs", name, env={"PKG_CONFIG_PATH": search})
