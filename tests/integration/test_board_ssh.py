@@ -1,14 +1,10 @@
 """Logins, host keys and broken links, against a real sshd."""
 
 import json
-import os
-import pty
-import select
 import shutil
 import signal
 import socket
 import subprocess
-from contextlib import contextmanager
 
 import pytest
 
@@ -28,25 +24,6 @@ def execute(board, *words, ssh=None, **options):
 
 def fingerprint(board, server):
     return run("ssh-keygen", "-lf", board.folder / f"{server}-ed25519.pub").stdout.split()[1]
-
-
-@contextmanager
-def at_terminal(board, *arguments):
-    """Yields the process, and a function that waits for some text and then types."""
-    ours, theirs = pty.openpty()
-    screen = bytearray()
-
-    def answer(expected, typed=""):
-        while expected.encode() not in screen:
-            assert select.select([ours], [], [], 60)[0], screen
-            screen.extend(os.read(ours, 4096))
-        os.write(ours, typed.encode())
-        return screen.decode()
-
-    with board.start("board", *arguments, stdin=theirs, stdout=theirs, stderr=theirs) as process:
-        yield process, answer
-    os.close(ours)
-    os.close(theirs)
 
 
 def test_text_stays_text_and_greetings_are_dropped(board):
@@ -98,7 +75,7 @@ def test_a_hashed_entry_for_another_kind_of_key_serves(board):
 
 def test_a_terminal_confirms_the_key_takes_the_password_and_gets_a_shell(board):
     shutil.rmtree(board.home / ".ssh")
-    with at_terminal(board, "shell", "--ssh", board.ssh) as (process, answer):
+    with board.at_terminal("board", "shell", "--ssh", board.ssh) as (process, answer):
         assert fingerprint(board, "board") in answer("fingerprint)? ", "yes\n")
         answer("Password for", f"{PASSWORD}\n")
         answer("$ ", "test -t 0 && echo on-a-$((1 + 1))-terminal; exit 9\r")
@@ -132,7 +109,7 @@ def test_a_locked_key_works_through_the_agent_or_its_passphrase(board, tmp_path)
             execute(board, "true")
         finally:
             agent.terminate()
-    with at_terminal(board, "exec", "--ssh", board.ssh, "true") as (process, answer):
+    with board.at_terminal("board", "exec", "--ssh", board.ssh, "true") as (process, answer):
         answer("Passphrase for", "open sesame\n")
         assert process.wait(60) == 0
 

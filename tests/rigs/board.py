@@ -1,7 +1,9 @@
 """An emulated aarch64 board behind a real sshd on loopback. It has nvcc 13.0, and no GPU."""
 
 import os
+import pty
 import re
+import select
 import shutil
 import socket
 import subprocess
@@ -125,6 +127,25 @@ class Board:
                 yield process
             finally:
                 process.kill()
+
+    @contextmanager
+    def at_terminal(self, *arguments, **options):
+        """Yields the process, and a function that waits for some text and then types."""
+        ours, theirs = pty.openpty()
+        screen = bytearray()
+
+        def answer(expected, typed=""):
+            while expected.encode() not in screen:
+                assert select.select([ours], [], [], 120)[0], screen
+                screen.extend(os.read(ours, 4096))
+            os.write(ours, typed.encode())
+            return screen.decode()
+
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+        with self.start(*arguments, **streams, **options) as process:
+            yield process, answer
+        os.close(ours)
+        os.close(theirs)
 
     def processes(self):
         """The command lines of all that runs on this board, sshd apart."""
