@@ -2,10 +2,10 @@
 
 import os
 import shutil
-import signal
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from functools import partial
 from typing import NoReturn, TextIO
 
@@ -15,9 +15,7 @@ from cubuild.base.causes import explain
 from cubuild.base.errors import InputError, Problem
 from cubuild.cli.numbers import SECONDS
 from cubuild.cli.options import Call
-from cubuild.machines.access import without_passwords
-from cubuild.machines.local import LocalMachine
-from cubuild.machines.model import TIMED_OUT, Command, Machine, Sink, check_command
+from cubuild.machines.model import TIMED_OUT, Command, Machine, Terminal, check_command
 
 _TAIL = 1 << 16
 
@@ -46,19 +44,21 @@ def attend(
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
 ) -> NoReturn:
-    command = Command(tuple(argv), cwd, env or {}, _input(), timeout)
+    in_background = _is_in_background()
+    command = Command(tuple(argv), cwd, env or {}, () if in_background else _input(), timeout)
     check_command(command)
     if call.as_json:
         result = machine.run(argv, cwd=cwd, env=env, stdin=command.stdin, timeout=timeout)
         call.result(vars(result), "")
         sys.exit(result.status)
-    at_terminal = all(map(os.isatty, (0, 1, 2)))
-    if isinstance(machine, LocalMachine) and at_terminal and timeout is None:
-        _become(command, call.settings.environ)
+    if all(map(os.isatty, (0, 1, 2))) and not in_background:
+        # The program gets a terminal too, so that it shows each line at once and hears Ctrl-C.
+        terminal = Terminal(os.environ.get("TERM", "xterm"), shutil.get_terminal_size)
+        command = replace(command, terminal=terminal)
     tail = bytearray()
     stdout, stderr = (partial(_keep, stream, tail) for stream in (sys.stdout, sys.stderr))
-    execute = _on_terminal if at_terminal and not isinstance(machine, LocalMachine) else _plainly
-    status = execute(machine, command, stdout, stderr)
+    with _raw_keys() if command.terminal else nullcontext():
+        status = machine.execute(command, stdout, stderr)
     if status is None:
         click.echo(f"error: the program was ended after {timeout:g} s", err=True)
         sys.exit(TIMED_OUT)
@@ -67,11 +67,11 @@ def attend(
     sys.exit(status)
 
 
-def _become(command: Command, environ: Mapping[str, str]) -> NoReturn:
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and that is inherited
-        signal.signal(number, signal.SIG_DFL)
-    os.chdir(command.cwd or ".")
-    os.execve(command.argv[0], command.argv, {**without_passwords(environ), **command.env})
+def _is_in_background() -> bool:
+    """As after `&`. Reading the terminal, or setting it up, would then suspend cubuild."""
+    with suppress(OSError):
+        return sys.platform != "win32" and os.tcgetpgrp(0) != os.getpgrp()
+    return False
 
 
 def pass_on(stream: TextIO, block: bytes) -> None:
@@ -88,20 +88,6 @@ def _input() -> Iterator[bytes]:
     with suppress(OSError):  # closed
         while block := os.read(0, 1 << 16):
             yield block
-
-
-def _plainly(machine: Machine, command: Command, stdout: Sink, stderr: Sink) -> int | None:
-    return machine.execute(command, stdout, stderr)
-
-
-def _on_terminal(machine: Machine, command: Command, stdout: Sink, stderr: Sink) -> int | None:
-    """The program gets a terminal too, so that it shows each line at once and hears Ctrl-C."""
-    from cubuild.machines.ssh import SshMachine, Terminal
-
-    assert isinstance(machine, SshMachine)
-    terminal = Terminal(os.environ.get("TERM", "xterm"), shutil.get_terminal_size)
-    with _raw_keys():
-        return machine.execute(command, stdout, stderr, terminal)
 
 
 @contextmanager

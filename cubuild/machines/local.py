@@ -37,17 +37,12 @@ class LocalMachine(Machine):
         for guard in list(self._guards):
             _release(guard)
 
-    def execute(
-        self, command: Command, stdout: Sink, stderr: Sink, terminal: Terminal | None = None
-    ) -> int | None:
-        """On a terminal the program is interactive, and all its output comes as stdout."""
+    def execute(self, command: Command, stdout: Sink, stderr: Sink) -> int | None:
         mark = marks.new_mark()
         environ = {**self._environ, **command.env, marks.VARIABLE: mark}
         with self._guard(mark) as guard:
             try:
-                child = (
-                    _start_on(terminal, command, environ) if terminal else _start(command, environ)
-                )
+                child = (_start_on_terminal if command.terminal else _start)(command, environ)
             except OSError as error:
                 stderr(os.fsencode(f"{error.filename or command.argv[0]}: {error.strerror}\n"))
                 return 127 if isinstance(error, FileNotFoundError) else 126
@@ -57,7 +52,7 @@ class LocalMachine(Machine):
                 pipes.register(child.stderr, selectors.EVENT_READ, stderr)
                 try:
                     guard.stdin.write(b"%d\n" % child.pid)
-                    status = _wait(child, command, pipes, terminal)
+                    status = _wait(child, command, pipes)
                 finally:
                     _release(guard)
                     child.kill()
@@ -93,13 +88,12 @@ def _start(
     )
 
 
-def _start_on(
-    terminal: Terminal, command: Command, environ: Mapping[str, str]
-) -> subprocess.Popen[bytes]:
+def _start_on_terminal(command: Command, environ: Mapping[str, str]) -> subprocess.Popen[bytes]:
     """Our end of a new terminal stands in for the child's input and output pipes."""
+    assert command.terminal
     ours, theirs = os.openpty()
     try:
-        _resize(ours, terminal)
+        _resize(ours, command.terminal)
         argv = ("/bin/sh", "-c", _ON_TERMINAL, os.ttyname(theirs), *command.argv)
         child = _start(replace(command, argv=argv), environ, stdin=theirs)
         assert child.stdout
@@ -120,10 +114,7 @@ def _resize(descriptor: int, terminal: Terminal) -> None:
 
 
 def _wait(
-    child: subprocess.Popen[bytes],
-    command: Command,
-    pipes: selectors.BaseSelector,
-    terminal: Terminal | None,
+    child: subprocess.Popen[bytes], command: Command, pipes: selectors.BaseSelector
 ) -> int | None:
     assert child.stdin and child.stdout
     feeder = Feeder(command.stdin, partial(_write, child.stdin), child.stdin.close)
@@ -132,8 +123,8 @@ def _wait(
         feeder.check()
         if command.timeout is not None and time.monotonic() - started > command.timeout:
             return None
-        if terminal:
-            _resize(child.stdout.fileno(), terminal)
+        if command.terminal:
+            _resize(child.stdout.fileno(), command.terminal)
         if pipes.get_map():
             _pump(pipes, _POLL)
         else:

@@ -40,18 +40,20 @@ _GET = 'cd -- "$1" && exec tar -chf - "./$2"'
 
 
 @dataclass(frozen=True)
+class Terminal:
+    kind: str  # TERM
+    size: Callable[[], tuple[int, int]]  # columns, lines
+
+
+@dataclass(frozen=True)
 class Command:
     argv: tuple[str, ...]
     cwd: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)  # added to the machine's own
     stdin: Iterable[bytes] = ()  # may block, and may be read from another thread
     timeout: float | None = None
-
-
-@dataclass(frozen=True)
-class Terminal:
-    kind: str  # TERM
-    size: Callable[[], tuple[int, int]]  # columns, lines
+    # With one, the program is interactive and all its output comes as stdout. Not in containers.
+    terminal: Terminal | None = None
 
 
 @dataclass(frozen=True)

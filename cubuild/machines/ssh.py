@@ -47,19 +47,16 @@ class SshMachine(Machine):
                 link.stop(mark)
             link.close()
 
-    def execute(
-        self, command: Command, stdout: Sink, stderr: Sink, terminal: Terminal | None = None
-    ) -> int | None:
-        """On a terminal the program is interactive, and all its output comes as stdout."""
+    def execute(self, command: Command, stdout: Sink, stderr: Sink) -> int | None:
         link = self._connected()
         mark = f"{link.prefix}-{next(self._numbers)}-"
-        line = command_line(command, mark, terminal=bool(terminal))
+        line = command_line(command, mark, terminal=bool(command.terminal))
         out, err = AfterMark(mark, stdout), AfterMark(mark, stderr)
         channel = self._session(link)
         self._running.add(mark)
         try:
-            self._start(link, channel, line, terminal)
-            finished = _follow(channel, command, out, err, terminal, partial(link.stop, mark))
+            self._start(link, channel, line, command.terminal)
+            finished = _follow(channel, command, out, err, partial(link.stop, mark))
         finally:
             _end(link, channel, mark)
             self._running.discard(mark)
@@ -112,12 +109,12 @@ def _follow(
     command: Command,
     stdout: Sink,
     stderr: Sink,
-    terminal: Terminal | None,
     stop: Callable[[], None],
 ) -> bool:
     """Pass on input and output until the command has finished, or its time is up."""
     feeder = Feeder(command.stdin, partial(_send, channel), partial(_end_input, channel))
     started = busy = time.monotonic()
+    terminal = command.terminal
     size, swept = terminal.size() if terminal else (0, 0), False
     while True:
         exited = channel.exit_status_ready()

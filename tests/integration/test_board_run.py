@@ -61,6 +61,34 @@ def test_run_passes_on_arguments_input_output_and_status(board, project, target)
     assert json.loads(done.stdout)["timed_out"] and "sent" not in done.stderr
 
 
+@pytest.mark.parametrize("target", ["host", "jetson"])
+def test_at_a_terminal_a_program_has_one_and_its_failure_is_explained(board, tmp_path, target):
+    source = r"""
+        #include <stdio.h>
+        #include <unistd.h>
+        int main(void) {
+            char line[80];
+            printf("terminals: %d\n", isatty(0) + isatty(1) + isatty(2));
+            printf("no kernel %s", fgets(line, sizeof line, stdin));
+            pause();
+        }
+    """
+    project = write(demo(tmp_path, board), {"main.c": source})
+    with board.at_terminal("run", "-t", target, "--timeout=600", cwd=project) as (process, answer):
+        answer("terminals: 3", "image is available\r")
+        answer("no kernel image is available", "\x03")
+        answer("note: the program or a library has no code for this GPU")
+        assert process.wait(120) == 130
+
+
+@pytest.mark.parametrize("target", ["host", "jetson"])
+def test_run_goes_on_in_the_background_of_a_terminal(project, board, target):
+    job = f"{shlex.join([*CUBUILD, 'run', '-t', target, '--', 'a'])} & wait $!"
+    shell = shlex.join(["bash", "--norc", "-mc", job])
+    done = run("script", "-qec", shell, os.devnull, cwd=project, env=board.env, input="", status=2)
+    assert "[a]" in done.stdout
+
+
 def test_a_program_at_a_terminal_gets_no_password_and_hears_sigpipe(tmp_path):
     source = """
         #include <signal.h>
