@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from cubuild.batching.disk import Disk
-from cubuild.batching.grouping import Candidate, Group, cut, group, keeps_edits, without_edited
+from cubuild.batching.grouping import Candidate, Group, cut, group, halved_where_edited, keeps_edits
 from cubuild.batching.members import Symbols, must_stay_members
 from cubuild.batching.model import ALONE, Arrangement, Batch, Earlier, is_object
 from cubuild.batching.options import Options, read_options
@@ -49,7 +49,7 @@ def arrange(
         apart = must_stay_members(analyses[name], symbols) if symbols and name in static else {}
         if name in bound:
             apart = {unit: bound[name] for each in analyses[name] for unit in each.units}
-        candidates = without_edited([*_candidates(found, name in static, apart, earlier)])
+        candidates = halved_where_edited([*_candidates(found, name in static, apart, earlier)])
         groups += group(sorted(candidates, key=lambda c: position[c.unit.step.output]))
 
     batches, reasons, seconds = [], {}, {}
@@ -103,12 +103,14 @@ def _candidates(
                 unit.obstacle or unit.needs_nvcc or each.options.for_host is None
             )
             alone = unit.obstacle or _by_nature(unit) or apart.get(unit, "")
-            batch, again = earlier.get(unit.step.output, ("", False))
+            batch, is_edited = earlier.get(unit.step.output, ("", False))
             if batch == ALONE:
                 alone = alone or "it was alone at the last build"
             # A program that uses only plain C++ members may be linked without the CUDA runtime.
             is_plain = is_static and not each.analysis.is_cuda and not _calls_cuda(unit)
-            yield Candidate(unit, each.options, on_host, alone, "plain" * is_plain, batch, again)
+            yield Candidate(
+                unit, each.options, on_host, alone, "plain" * is_plain, batch, is_edited
+            )
 
 
 def _calls_cuda(unit: Unit) -> bool:

@@ -17,8 +17,8 @@ _C_START = 0.05
 _NVCC_BYTES, _HOST_BYTES, _KERNEL, _FILE = 80_000, 60_000, 0.012, 0.005
 # The most work in one batch, in starts. This bounds its memory, and the cost of the next edit.
 _MOST_STARTS = {False: 3.0, True: 1.2}
-# No source leaves an nvcc batch with no more work than this.
-_SMALL_WORK = 0.6
+# An edit leaves an nvcc batch whole if it has no more work than this, and it can start ahead.
+_SMALL_WORK = 0.35
 # A source tries only the latest groups, so that time stays linear when every source clashes.
 _OPEN_GROUPS = 8
 
@@ -31,7 +31,7 @@ class Candidate:
     alone: str = ""  # why it joins nothing
     kind: str = ""  # it joins only sources of the same
     earlier: str = ""  # the batch that it was in at the last build, if that still counts
-    is_edited_again: bool = False
+    is_edited: bool = False
 
     @property
     def start(self) -> float:
@@ -62,18 +62,20 @@ class Group:
 
 
 def keeps_edits(members: Sequence[Candidate]) -> bool:
-    """Whether compiling all of these again costs about as much as taking one of them out."""
+    """Whether they are so little work that later edits would gain nothing from a cut."""
     return members[0].on_host or sum(member.work for member in members) <= _SMALL_WORK
 
 
-def without_edited(candidates: Sequence[Candidate]) -> Iterator[Candidate]:
-    """Leaving costs more than one compile of the batch, so it pays only if the edits go on."""
+def halved_where_edited(candidates: Sequence[Candidate]) -> Iterator[Candidate]:
+    """Two halves compile side by side as quickly as the whole, and the next edit costs less."""
     batches: dict[str, list[Candidate]] = {}
     for each in candidates:
         batches.setdefault(each.earlier, []).append(each)
-    for each in candidates:
-        leaves = each.is_edited_again and not keeps_edits(batches[each.earlier])
-        yield replace(each, alone=each.alone or "it was edited twice") if leaves else each
+    for members in batches.values():
+        is_cut = any(each.is_edited for each in members) and not keeps_edits(members)
+        half = len(members) // 2 if is_cut else 0
+        yield from (replace(each, earlier=f"{each.earlier} half") for each in members[:half])
+        yield from members[half:]
 
 
 def group(candidates: Sequence[Candidate]) -> list[Group]:

@@ -19,7 +19,7 @@ class Earlier(NamedTuple):
     """Where a source was at the last build."""
 
     batch: str
-    is_edited_again: bool = False
+    is_edited: bool = False
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Batch:
     host_options: tuple[Arg, ...] | None  # for CUDA sources that go to the host compiler
     assumes: tuple[str, ...]  # macros that must not be defined
     weaken: bool
-    keeps_edits: bool  # a source stays in it however often it is edited
+    keeps_edits: bool  # an edit leaves it whole
     seconds: float  # a guess
 
     @property

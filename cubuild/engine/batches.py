@@ -50,7 +50,6 @@ class Batcher:
             self._jobs, space.state.placements = FIXED_JOBS, {}
         self._signatures: dict[File, str] = {}
         self._as_written: set[File] = set()
-        self._edited: set[File] = set()
         self._by_output: dict[str, Batch] = {}
         self.arrangement = Arrangement()
 
@@ -66,11 +65,9 @@ class Batcher:
         own = self._by_output.get(step.output.path)
         return self.arrangement.reasons.get(own.anchor if own else step.output)
 
-    def about_to_leave(self, step: Step) -> set[str]:
-        """The sources that one more edit would take out of this step's batch."""
+    def outlasts_edits(self, step: Step) -> bool:
         batch = self._by_output.get(step.output.path)
-        steps = batch.steps if batch and not batch.keeps_edits else ()
-        return {each.source.path for each in steps if each.source and each.output in self._edited}
+        return batch is None or batch.keeps_edits
 
     def dissolve(self, failed: Step, output: str) -> bool:
         """Take the sources that may be to blame out of their batches. False if none is in one."""
@@ -125,15 +122,11 @@ class Batcher:
             before = space.state.placements.get(file.path, Placement("", ALONE))
             batch = ALONE if before.batch == _AS_WRITTEN else before.batch
             if before.signature != signature:
-                edited[file] = Earlier(batch, is_edited_again=before.was_edited)
+                edited[file] = Earlier(batch, is_edited=True)
             else:
                 kept[file] = Earlier(batch)
                 self._as_written.update([file] if before.batch == _AS_WRITTEN else [])
-                self._edited.update([file] if before.was_edited else [])
-        if not kept or len(edited) > max(self._jobs, 2):
-            return kept
-        self._edited.update(edited)
-        return kept | edited
+        return kept | edited if kept and len(edited) <= max(self._jobs, 2) else kept
 
     def _remember(self) -> None:
         places = dict.fromkeys(self._as_written, _AS_WRITTEN)
@@ -141,7 +134,7 @@ class Batcher:
             if len(batch.steps) > 1:
                 places |= {step.output: batch.name for step in batch.steps}
         self._space.state.placements = {
-            file.path: Placement(signature, places.get(file, ALONE), file in self._edited)
+            file.path: Placement(signature, places.get(file, ALONE))
             for file, signature in self._signatures.items()
         }
 

@@ -60,13 +60,13 @@ class StepRunner:
         return None
 
     def worth_guessing(self) -> list[ahead.Compile]:
-        compiles = []
-        for command in self._commands.values():
-            record = self._space.state.records.get(command.output)
-            if record and command.step.depfile and self.compiler.can_guess(command):
-                reads = record.reads.own.keys() - self._batcher.about_to_leave(command.step)
-                compiles.append((self.compiler.as_guess(command), [*map(os.path.normpath, reads)]))
-        return compiles
+        records = self._space.state.records
+        return [
+            (self.compiler.as_guess(command), [*map(os.path.normpath, records[output].reads.own)])
+            for output, command in self._commands.items()
+            if output in records and command.step.depfile and self.compiler.can_guess(command)
+            if self._batcher.outlasts_edits(command.step)
+        ]
 
     def _command(self, step: Step) -> Command:
         render = self._space.renderer

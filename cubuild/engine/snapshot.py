@@ -90,6 +90,11 @@ class Snapshot:
         self.contents[path] = self._read(path, state)
         return self.contents[path].digest
 
+    def forget(self, path: str) -> None:
+        """Nothing rests on a file that this run has deleted as unneeded."""
+        self.states.pop(path, None)
+        self.contents.pop(path, None)
+
     def listing(self, folder: str) -> frozenset[str]:
         if (names := self._listings.get(folder)) is None:
             self.watch(folder)

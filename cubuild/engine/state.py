@@ -21,7 +21,6 @@ class Record(Struct, frozen=True, array_like=True):
 class Placement(Struct, frozen=True, array_like=True):
     signature: str  # of a source, its headers and its options
     batch: str
-    was_edited: bool = False  # since it came to be there
 
 
 class State(Struct):

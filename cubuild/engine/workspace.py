@@ -52,13 +52,14 @@ class Workspace:
     def save(self, plan: Plan, also: Iterable[str]) -> None:
         """Forget, and delete, the intermediate files that `plan` no longer makes."""
         outputs = {self.renderer.path(step.output) for step in plan.steps}.union(also)
-        for path in self.state.records.keys() - outputs:
-            if path.startswith(f"{self.renderer.build_dir}/obj/"):
-                remove(self.root / path)
         texts = {self.renderer.path(text.output) for text in plan.texts}
-        for file in (self.root / self.renderer.build_dir / FOLDER).glob("*"):
-            if (path := str(file.relative_to(self.root))) not in outputs and path not in texts:
-                remove(file)
+        build_dir = self.renderer.build_dir
+        of_batches = (self.root / build_dir / FOLDER).glob("*")
+        made = {*self.state.records, *(str(file.relative_to(self.root)) for file in of_batches)}
+        for path in made - outputs - texts:
+            if path.startswith(f"{build_dir}/obj/"):
+                remove(self.root / path)
+                self.snapshot.forget(path)
         self.state.records = {path: r for path, r in self.state.records.items() if path in outputs}
         self.state.contents = self.snapshot.contents
         save_state(self._state_file, self.state)

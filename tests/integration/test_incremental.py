@@ -222,18 +222,18 @@ def test_inputs_that_no_compiler_lists(tmp_path, before, flags, first, second):
         assert output(tmp_path) == value
 
 
-def test_a_kernel_file_leaves_a_large_batch_on_its_second_edit(tmp_path):
-    def kernels(name, value):
-        lines = (f"__global__ void {name}{n}(int *v) {{ *v = {value}; }}\n" for n in range(25))
-        return {f"{name}.cu": "".join(lines)}
-
-    def compiles_after(files):
-        write(tmp_path, files)
+def test_edits_halve_a_large_batch_of_kernels(tmp_path):
+    def compiles_after_writing(names, value):
+        for name in names:
+            lines = (f"__global__ void {name}{n}(int *v) {{ *v = {value}; }}\n" for n in range(12))
+            write(tmp_path, {f"{name}.cu": "".join(lines)})
         return sorted(line for line in build(tmp_path, "-j1") if line.startswith("compile"))
 
-    project = {"cubuild.yaml": "name: p\nartifacts: {k: {kind: static, sources: '*.cu'}}"}
-    whole = ["compile a.cu and 2 more"]
-    assert compiles_after(project | kernels("a", 0) | kernels("b", 0) | kernels("c", 0)) == whole
-    assert compiles_after(kernels("b", 1)) == whole
-    assert compiles_after(kernels("b", 2)) == ["compile a.cu and 1 more", "compile b.cu"]
-    assert compiles_after(kernels("b", 3)) == ["compile b.cu"]
+    write(tmp_path, {"cubuild.yaml": "name: p\nartifacts: {k: {kind: static, sources: '*.cu'}}"})
+    first, second = "compile a.cu and 1 more", "compile c.cu and 1 more"
+    assert compiles_after_writing("abcd", 0) == ["compile a.cu and 3 more"]
+    assert compiles_after_writing("b", 1) == [first, second]
+    idle = cubuild("build", "--json", "-j1", cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "click" not in idle.stderr
+    assert compiles_after_writing("b", 2) == [first]
+    assert compiles_after_writing("d", 1) == [second]
