@@ -1,6 +1,7 @@
 """Times cubuild beside its peers and prints the table: python -m benchmarks.builds [ROW...]"""
 
 import argparse
+import compileall
 import itertools
 import os
 import statistics
@@ -11,6 +12,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+import cubuild
 from benchmarks import peers
 from benchmarks.workloads import GENERATED, HEAVY_TEMPLATES, Workload
 
@@ -177,6 +179,8 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.rows) - ROWS.keys():
         parser.error(f"no such row: {min(unknown)}")
+    # As pip does. An editable install has no bytecode while PYTHONDONTWRITEBYTECODE is set.
+    compileall.compile_dir(Path(cubuild.__file__).parent, quiet=1)
     print("| Work | cubuild, s | Peer | Peer, s | Peer ÷ cubuild |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(folder, options.j, options.seed, options.repeats)
