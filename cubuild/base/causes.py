@@ -1,13 +1,13 @@
 """The one table of what goes wrong, and how to recognise it in a tool's or a program's output."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cubuild.base.errors import Problem
 
 
-@dataclass(frozen=True)
-class Cause:
+class Cause(Struct, frozen=True):
     name: str
     symptom: str  # what the user sees, in Markdown
     reason: str

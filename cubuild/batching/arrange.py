@@ -3,7 +3,8 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cubuild.batching.disk import Disk
 from cubuild.batching.grouping import Candidate, Group, cut, group, halved_where_edited, keeps_edits
@@ -19,8 +20,7 @@ Recall = Callable[[Mapping[File, Sequence[File]]], Mapping[File, Earlier]]
 _CUDA_CALL = re.compile(r"cu(da|dnn|blas|fft|rand|solver|sparse)?[A-Z]")
 
 
-@dataclass(frozen=True)
-class _Sources:
+class _Sources(Struct, frozen=True):
     analysis: Analysis
     options: Options
 

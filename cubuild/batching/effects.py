@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from cubuild.batching import system
 from cubuild.batching.headers import Stretch
@@ -20,8 +21,7 @@ BODY, BASES = "the definition of ", "the bases of "
 THREAD_LOCALS = "thread_local variables that run code"
 
 
-@dataclass
-class Effects:
+class Effects(Struct):
     events: dict[str, list[Event]] = field(default_factory=lambda: defaultdict(list))
     from_headers: set[str] = field(default_factory=set)  # macros that it tests, maths that it calls
     obstacle: str = ""

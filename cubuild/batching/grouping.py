@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from cubuild.batching.effects import MACRO, SYSTEM
 from cubuild.batching.options import Options
@@ -23,8 +25,7 @@ _SMALL_WORK = 0.35
 _OPEN_GROUPS = 8
 
 
-@dataclass(frozen=True, eq=False)
-class Candidate:
+class Candidate(Struct, frozen=True, eq=False):
     unit: Unit
     options: Options
     on_host: bool  # compiled by the host compiler
@@ -47,8 +48,7 @@ class Candidate:
         return _FILE + self.unit.text.facts.size / speed + _KERNEL * self.unit.kernels
 
 
-@dataclass(eq=False)
-class Group:
+class Group(Struct, eq=False):
     members: list[Candidate] = field(default_factory=list)
     views: Views = field(default_factory=dict)
     # The starts so far, when it last ran start-up code. An nvcc object always does: it registers

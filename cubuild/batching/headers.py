@@ -4,9 +4,9 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import cache
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from cubuild.batching import system
@@ -20,8 +20,7 @@ from cubuild.project.model import Source
 _NO_OUTLINE = Outline((), (), ())
 
 
-@dataclass(frozen=True, eq=False)
-class Stretch:
+class Stretch(Struct, frozen=True, eq=False):
     """The part of a file between two #include lines."""
 
     text: "Text"
@@ -32,14 +31,12 @@ class Stretch:
         return (item for item in self.items if isinstance(item, Statement))
 
 
-@dataclass(frozen=True, eq=False)
-class Include:
+class Include(Struct, frozen=True, eq=False):
     line: Inclusion
     found: "Text | None"  # None for a header from outside the project
 
 
-@dataclass(eq=False)
-class Text:
+class Text(Struct, eq=False):
     file: File
     outline: Outline
     facts: Facts = field(default_factory=Facts)

@@ -1,8 +1,9 @@
 """The outcome of the analysis."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from cubuild.plan.model import Arg, File, Step
 
@@ -22,8 +23,7 @@ class Earlier(NamedTuple):
     is_edited: bool = False
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(Struct, frozen=True):
     """One compile for these steps. It may hold just one, to spare that one nvcc."""
 
     name: str
@@ -41,8 +41,7 @@ class Batch:
         return File("build", f"{FOLDER}/{self.name}.o")
 
 
-@dataclass(frozen=True)
-class Arrangement:
+class Arrangement(Struct, frozen=True):
     batches: tuple[Batch, ...] = ()
     reasons: Mapping[File, str] = field(default_factory=dict)  # why an object's source is alone
     seconds: Mapping[File, float] = field(default_factory=dict)  # for objects in no batch

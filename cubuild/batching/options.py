@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cubuild.cxx.facts import Macro
 from cubuild.plan.model import Arg, File, Var
@@ -29,8 +30,7 @@ _TAKES_NEXT = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Struct, frozen=True):
     folders: tuple[File, ...]
     forced: tuple[File, ...]  # -include
     macros: tuple[Macro, ...]

@@ -2,8 +2,10 @@
 
 import posixpath
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cubuild.batching.model import FOLDER, Batch
 from cubuild.batching.renaming import SUFFIX
@@ -22,8 +24,7 @@ _WEAKEN = (
 _A = TypeVar("_A", bound=Arg)
 
 
-@dataclass(frozen=True)
-class Placing:
+class Placing(Struct, frozen=True):
     """Where the batches' texts lie, as seen from the folder in which commands run."""
 
     folder: str

@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from cubuild.batching import system
 from cubuild.batching.disk import Disk
@@ -19,8 +20,7 @@ from cubuild.plan.model import Step
 _DEEPEST = 100
 
 
-@dataclass(eq=False)
-class Unit:
+class Unit(Struct, eq=False):
     step: Step
     text: Text
     views: Views = field(default_factory=dict)

@@ -3,9 +3,10 @@
 import os
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from msgspec import Struct
 
 from cubuild.cxx.includes import ComputedInclude, Include, Scan, parse_header_name, scan
 from cubuild.cxx.macros import Macros, TooComplexError
@@ -14,8 +15,7 @@ from cubuild.cxx.macros import Macros, TooComplexError
 _MAX_NAMES_OF_A_FILE = 16
 
 
-@dataclass(frozen=True)
-class Spot:
+class Spot(Struct, frozen=True):
     """A file or folder. The two paths differ where a symbolic link leads to it."""
 
     path: str  # absolute, normalised as text
@@ -33,14 +33,12 @@ class Spot:
         return Spot(os.path.normpath(os.path.join(self.path, name)), os.path.join(self.real, name))
 
 
-@dataclass(frozen=True)
-class SearchPath:
+class SearchPath(Struct, frozen=True):
     quoted: tuple[Spot, ...] = ()  # -iquote
     folders: tuple[Spot, ...] = ()  # -I, then -isystem, then -idirafter
 
 
-@dataclass(frozen=True)
-class Closure:
+class Closure(Struct, frozen=True):
     found: tuple[tuple[Spot, str], ...]  # each header as a folder, and its name from there
     absolute: tuple[tuple[Spot, Include], ...]  # includes that name an existing absolute path
     unknown: tuple[tuple[Spot, ComputedInclude], ...]  # includes that could not be worked out

@@ -1,8 +1,10 @@
 """Finds the names that one declaration introduces. Gives up on any form that it does not know."""
 
 import re
-from dataclasses import dataclass, replace
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cubuild.cxx.facts import AMBIENT, Kind
 
@@ -35,8 +37,7 @@ class UnknownFormError(Exception):
     """Valid code, perhaps, but not a form that can be read without a compiler."""
 
 
-@dataclass(frozen=True)
-class Declarator:
+class Declarator(Struct, frozen=True):
     name: str
     kind: Kind
     signature: str = ""  # tells overloads apart
@@ -48,8 +49,7 @@ class Declarator:
     operands: tuple[str, ...] = ()  # the names that start parameters such as `a * b` and `a[0]`
 
 
-@dataclass(frozen=True)
-class Declaration:
+class Declaration(Struct, frozen=True):
     declarators: tuple[Declarator, ...] = ()
     specifiers: frozenset[str] = frozenset()
     template: Literal["", "primary", "specialisation"] = ""

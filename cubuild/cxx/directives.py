@@ -3,7 +3,8 @@
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 _SPLICE = re.compile(r"\\[ \t]*\n")
 _SPLICED_LINE = re.compile(r"^(?:[^\n]*\\[ \t]*\n)+[^\n]*", re.MULTILINE)
@@ -28,8 +29,7 @@ _INNER_BREAK = "\r"
 _DIRECTIVE = re.compile(r"^[ \t\f\v\r]*(\#|%:)[ \t\r]*(\w+)([^\n]*)", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Directive:
+class Directive(Struct, frozen=True):
     name: str  # "include"
     body: str  # the rest, with comments and line splices taken out
     line: int

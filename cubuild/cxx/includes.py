@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cubuild.cxx.directives import Directive, find_directives
 
@@ -11,16 +12,14 @@ _PROBE = re.compile(r'\b__has_include(_next)?\s*\(\s*(<[^>]+>|"[^"]+"|\w+(?:\s*\
 _WORD = re.compile(r"\w+")
 
 
-@dataclass(frozen=True)
-class Include:
+class Include(Struct, frozen=True):
     name: str
     angled: bool
     line: int
     next: bool = False  # #include_next: the search goes on past the file that holds it
 
 
-@dataclass(frozen=True)
-class ComputedInclude:
+class ComputedInclude(Struct, frozen=True):
     """`#include MACRO`."""
 
     expression: str
@@ -29,8 +28,7 @@ class ComputedInclude:
     optional: bool  # under an #if that tests the macro, so nothing has to define it
 
 
-@dataclass(frozen=True)
-class Scan:
+class Scan(Struct, frozen=True):
     includes: tuple[Include, ...]
     computed: tuple[ComputedInclude, ...]
     defines: tuple[str, ...]  # what follows each #define

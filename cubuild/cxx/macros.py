@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 _TOKEN = re.compile(r'\s*(?:"(?:\\.|[^"\\])*"|##|\w+|\S)')
 _DEFINITION = re.compile(r"(\w+)(?:\(([^)]*)\))?(.*)", re.DOTALL)
@@ -16,8 +17,7 @@ class TooComplexError(Exception):
     """The macros allow more readings than can be tried."""
 
 
-@dataclass(frozen=True)
-class _Macro:
+class _Macro(Struct, frozen=True):
     parameters: tuple[str, ...] | None
     body: Tokens
 

@@ -1,10 +1,10 @@
 """Reads a whole file into facts: follows its #if lines, namespaces and braces."""
 
 import re
-from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cubuild.cxx.conditions import Truth, evaluate, expression_of, undefined_test
 from cubuild.cxx.declarators import UnknownFormError, ends_with_function_body
@@ -36,8 +36,7 @@ class _ObstacleError(Exception):
     pass
 
 
-@dataclass(frozen=True)
-class _Branch:
+class _Branch(Struct, frozen=True):
     taken: Truth
     settled: Truth  # whether this or an earlier branch of its #if is taken
     shape: tuple[int, int]  # open namespaces and braces where it began
@@ -71,7 +70,7 @@ def read_facts(text: bytes, context: Context) -> Facts:
     except (UnknownFormError, IndexError, ValueError, StopIteration):
         shown = " ".join("".join(reader.skeleton).split())[:60]
         obstacle = f"has a declaration that only a compiler can read: {shown}"
-    return structs.replace(measured, obstacle=obstacle, words=frozenset(WORD.findall(code)))
+    return replace(measured, obstacle=obstacle, words=frozenset(WORD.findall(code)))
 
 
 def _valid(text: bytes) -> bytes:
@@ -128,7 +127,7 @@ class _Reader:
     def finish(self, measured: Facts) -> Facts:
         if self._branches or self._shape() != (1, 0) or self._in_statement():
             raise _ObstacleError("ends inside a declaration, a namespace or an #if")
-        return structs.replace(
+        return replace(
             measured,
             items=tuple(self._items),
             guarded=self._guarded,

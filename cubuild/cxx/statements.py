@@ -4,8 +4,9 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from cubuild.cxx import facts
 from cubuild.cxx.declarators import Declaration, Declarator, UnknownFormError, parse
@@ -49,8 +50,7 @@ _INLINE = frozenset(
 _CUSTOMISED = frozenset("swap iter_swap begin end get make_error_code make_error_condition".split())
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Struct, frozen=True):
     namespace: str = ""
     unnamed: bool = False
     c_linkage: bool = False
@@ -104,8 +104,7 @@ def read_statement(text: str, skeleton: str, scope: Scope, conditional: bool) ->
     )
 
 
-@dataclass(frozen=True)
-class _Reading:
+class _Reading(Struct, frozen=True):
     text: str
     skeleton: str
     scope: Scope

@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
 import msgspec
+from msgspec import structs
 
 from cubuild.base.epoch import source_date
 from cubuild.batching.arrange import arrange
@@ -101,7 +101,7 @@ class Batcher:
         fuses = not space.toolchain.is_clang and space.toolchain.target.cpu != "x86_64"
         found = arrange(space.plan, disk, self._jobs, self._recall, fuses=fuses)
         space.state.facts = disk.encoded
-        return replace(
+        return structs.replace(
             found,
             batches=tuple(each for each in found.batches if each.anchor not in self._as_written),
             reasons={**found.reasons, **dict.fromkeys(self._as_written, "it failed in a batch")},

@@ -2,9 +2,10 @@
 
 import os
 import shutil
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+
+from msgspec import Struct
 
 from cubuild.base.errors import CubuildError, FailedError, InputError, Problem
 from cubuild.base.files import remove, staged, write_if_changed
@@ -23,8 +24,7 @@ from cubuild.plan.reproducible import HOME_LINK
 from cubuild.plan.safety import LIVE_IN_QUOTES, cannot_take, first_of
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     ran: tuple[str, ...]
     basis: Basis | None  # None if a file changed under the build
 

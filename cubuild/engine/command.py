@@ -1,7 +1,8 @@
 """A step with its arguments filled in, and the error for one that fails."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cubuild.base.causes import explain
 from cubuild.base.errors import FailedError, Problem
@@ -11,8 +12,7 @@ from cubuild.plan.model import Step, cflags_of, libs_of
 from cubuild.targets.hints import missing_uses
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(Struct, frozen=True):
     step: Step
     argv: list[str]
     then: list[str]

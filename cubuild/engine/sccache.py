@@ -3,7 +3,8 @@
 import shutil
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cubuild.base import process
 from cubuild.base.errors import InputError, Problem, UnavailableError
@@ -13,8 +14,7 @@ SETTING = "CUBUILD_SCCACHE"
 _BUSTER = "SCCACHE_C_CUSTOM_CACHE_BUSTER"
 
 
-@dataclass(frozen=True)
-class Sccache:
+class Sccache(Struct, frozen=True):
     program: str
     buster: str  # the user's own
 

@@ -5,9 +5,9 @@ timestamps that can miss an edit. So SCons orders and runs the jobs; each job sa
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
 from SCons.Node import Node
 from SCons.Taskmaster import AlwaysTask, Taskmaster
 from SCons.Taskmaster.Job import NewParallel
@@ -15,8 +15,7 @@ from SCons.Taskmaster.Job import NewParallel
 _STACK_KIB = 4096
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     name: str
     needs: tuple[str, ...]  # names of other jobs; anything else is ignored
     prepare: Callable[[], Callable[[], None] | None]  # gives the work, if there is any

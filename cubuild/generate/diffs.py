@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
+
+from msgspec import Struct
 
 _BOM = b"\xef\xbb\xbf"
 _LINE = re.compile(rb"[^\n]*\n|[^\n]+")
@@ -22,8 +23,7 @@ class DamagedError(Exception):
         self.message, self.line = message, line
 
 
-@dataclass(frozen=True)
-class Hunk:
+class Hunk(Struct, frozen=True):
     start: int  # the index of its first line in the old file
     lines: tuple[bytes, ...]  # each starts with " ", "-" or "+"
 
@@ -45,8 +45,7 @@ class Hunk:
         return changed[0], len(self.lines) - 1 - changed[-1]
 
 
-@dataclass(frozen=True)
-class Applied:
+class Applied(Struct, frozen=True):
     content: bytes
     present: tuple[Hunk, ...]  # those that the file held already
     failed: tuple[Hunk, ...]

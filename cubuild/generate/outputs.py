@@ -3,15 +3,15 @@
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from cubuild.base.files import remove
 from cubuild.generate.memory import Before, Memory
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(Struct, frozen=True):
     files: tuple[str, ...]
     links: tuple[str, ...]
     folders: tuple[str, ...]

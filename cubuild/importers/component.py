@@ -3,8 +3,9 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from cubuild.base.errors import InputError, Position, Problem
 from cubuild.importers import makefile as makefiles
@@ -33,8 +34,7 @@ _DRIVER_CALL = re.compile(r"cu(Init$|Ctx|Device|Mem|Module|Launch|Stream|Event|G
 _HARDWARE_MACRO = "__MW_TARGET_USE_HARDWARE_RESOURCES_H__"
 
 
-@dataclass(frozen=True)
-class Wishes:
+class Wishes(Struct, frozen=True):
     """What the project file adds to the folder's own account of itself."""
 
     name: str = ""
@@ -43,8 +43,7 @@ class Wishes:
     is_excluded: Callable[[str], bool] = lambda path: False
 
 
-@dataclass(frozen=True)
-class Component:
+class Component(Struct, frozen=True):
     name: str
     folder: str
     makefile: str | None

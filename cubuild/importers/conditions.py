@@ -6,7 +6,8 @@ Values have three states: a number, or None for one that only the toolchain know
 import operator
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cubuild.cxx.directives import Directive
 
@@ -26,8 +27,7 @@ _LEVELS: tuple[Mapping[str, Callable[[int, int], int]], ...] = (
 )
 
 
-@dataclass(frozen=True)
-class Macros:
+class Macros(Struct, frozen=True):
     given: Mapping[str, str | None]  # on the command line
     in_code: Set[str]  # those that some file may define
 

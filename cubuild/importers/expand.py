@@ -3,9 +3,9 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from cubuild.base.errors import InputError, Position, Problem
 from cubuild.base.report import Reporter
@@ -33,8 +33,7 @@ _NOT_FOR_C = ("-fpermissive", "-fno-rtti", "-fvisibility-inlines-hidden")
 _DEFAULT_STANDARD = 14  # no supported compiler defaults to less
 
 
-@dataclass(frozen=True)
-class Expanded:
+class Expanded(Struct, frozen=True):
     """Patterns never match in build/ and data keeps its path, so two things are added later."""
 
     project: Project
@@ -58,10 +57,10 @@ class Expanded:
 
     def complete_plan(self, plan: Plan) -> Plan:
         products = (
-            replace(each, data=(*each.data, *self.weights.get(each.artifact, ())))
+            structs.replace(each, data=(*each.data, *self.weights.get(each.artifact, ())))
             for each in plan.products
         )
-        return replace(plan, products=tuple(products))
+        return structs.replace(plan, products=tuple(products))
 
 
 def expand(
@@ -187,8 +186,7 @@ def _is_plain_helper(component: Component, path: str) -> bool:
     return not any(word.startswith(marks) for each in family for word in each.words)
 
 
-@dataclass(frozen=True)
-class _Expander:
+class _Expander(Struct, frozen=True):
     project: Project
     given: Artifact
     component: Component

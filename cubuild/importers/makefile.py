@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cubuild.base.errors import InputError, Position, Problem
 
@@ -26,8 +27,7 @@ _WORD = re.compile(
 _QUOTING = re.compile(r"""\\(")|"((?:\\"(?!$)|[^"])*)"|'([^']*)'""")
 
 
-@dataclass(frozen=True)
-class _Variable:
+class _Variable(Struct, frozen=True):
     text: str
     line: int
 

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from cubuild.importers.makefile import WORKSPACE, Makefile
 from cubuild.project import forms
@@ -45,8 +46,7 @@ _SAFE = re.compile(r"[\w=+.,:/-]+", re.ASCII)
 _UNDECODED = re.compile("[\udc80-\udcff]")  # bytes of a Windows code page
 
 
-@dataclass
-class Options:
+class Options(Struct):
     cuda: list[str] = field(default_factory=list)
     host: list[str] = field(default_factory=list)
     defines: dict[str, str | None] = field(default_factory=dict)

@@ -2,7 +2,8 @@
 
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from cubuild.cxx.directives import Directive
 from cubuild.cxx.includes import Include, parse_header_name
@@ -11,8 +12,7 @@ from cubuild.importers.places import Disk
 from cubuild.importers.scanning import Scanned, scan
 
 
-@dataclass(frozen=True)
-class Wanted:
+class Wanted(Struct, frozen=True):
     """The first place that includes a header."""
 
     file: str
@@ -21,8 +21,7 @@ class Wanted:
     angled: bool
 
 
-@dataclass
-class Reach:
+class Reach(Struct):
     files: dict[str, Scanned] = field(default_factory=dict)  # sources and headers
     folders: dict[str, None] = field(default_factory=dict)  # those that the search needed
     outside: dict[str, Wanted] = field(default_factory=dict)

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from cubuild.cxx.directives import Directive, split_directives
 from cubuild.importers.conditions import Piece
@@ -21,8 +22,7 @@ _STRING = r'"(?:[^"\\\n]|\\.)*"'
 _LITERALS = re.compile(rf"//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|'\\?\"'|({_STRING}(?:\s*{_STRING})*)")
 
 
-@dataclass(frozen=True)
-class Scanned:
+class Scanned(Struct, frozen=True):
     product: str  # "GPU" for GPU Coder; empty with no banner
     pieces: tuple[Piece, ...]
     words: frozenset[str]  # in any branch, directives included

@@ -5,8 +5,9 @@ import os
 import posixpath
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from cubuild.base.files import remove, write_if_changed
 from cubuild.base.ledger import STATE_FOLDER
@@ -29,8 +30,7 @@ _DROPPED_FROM_CUFFT = {
 }
 
 
-@dataclass(frozen=True)
-class Support:
+class Support(Struct, frozen=True):
     """Paths are relative to the project."""
 
     include: tuple[str, ...]

@@ -3,7 +3,8 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cubuild.base.errors import InputError, Problem
 from cubuild.importers.component import MAKEFILE_ENDING, Component, makefiles_in
@@ -15,8 +16,7 @@ _LABELS = re.compile(r"cnn_.*labels(\.txt)?")
 _LFS_POINTER = b"version https://git-lfs."
 
 
-@dataclass(frozen=True)
-class Weights:
+class Weights(Struct, frozen=True):
     named: Mapping[str, str]  # each name that the code uses, with the path that it gives
     found: Mapping[str, str]  # the file here for each name, and for the labels
 

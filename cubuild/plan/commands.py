@@ -2,7 +2,9 @@
 
 import posixpath
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cubuild.plan import mex
 from cubuild.plan.defines import lift_defines, route_defines
@@ -58,8 +60,7 @@ def _with_own_rdc(artifact: Artifact, gets: Inherited, files: ArtifactFiles) -> 
     return replace(gets, rdc=gets.rdc or several)
 
 
-@dataclass(frozen=True)
-class _Part:
+class _Part(Struct, frozen=True):
     name: str
     artifact: Artifact
     gets: Inherited

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import islice
+
+from msgspec import Struct
 
 _SURVIVES_NVCC = re.compile(r"[A-Za-z0-9_+./:=-]*")
 
 
-@dataclass(frozen=True)
-class Defines:
+class Defines(Struct, frozen=True):
     options: tuple[str, ...]
     header: str  # empty if the options say it all
 

@@ -1,6 +1,6 @@
 """The parts of a plan that a target cannot take."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from cubuild.base.errors import InputError, Problem
 from cubuild.base.report import Reporter

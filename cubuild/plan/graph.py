@@ -1,8 +1,9 @@
 """What each artifact gets from the artifacts and libraries that it uses."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
+
+from msgspec import Struct
 
 from cubuild.base.errors import InputError, Problem, nearest
 from cubuild.project.model import Project
@@ -11,8 +12,7 @@ from cubuild.targets.model import Library
 RUNTIME = "cudart"
 
 
-@dataclass(frozen=True)
-class Inherited:
+class Inherited(Struct, frozen=True):
     used: tuple[str, ...]  # artifacts at any depth, each before those that it uses
     absorbed: tuple[str, ...]  # the static ones among them that no shared library already holds
     libraries: tuple[str, ...]  # outside libraries, in link order

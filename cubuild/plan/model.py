@@ -1,13 +1,13 @@
 """A build as commands. SCons, the Makefile and the compile database only render it."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from cubuild.project.model import Kind, Source
 
 
-@dataclass(frozen=True)
-class Var:
+class Var(Struct, frozen=True):
     """Any number of arguments that depend on the toolchain, and that each renderer binds.
 
     NVCC, CXX, CC, AR   the tools; NVCC includes its choice of host compiler
@@ -23,8 +23,7 @@ class Var:
     name: str
 
 
-@dataclass(frozen=True)
-class File:
+class File(Struct, frozen=True):
     """A path in the project (as in the project file) or in the build folder."""
 
     root: Literal["project", "build"]
@@ -37,8 +36,7 @@ Arg = str | Var | File
 Action = Literal["compile", "device-link", "assemble", "copy", "archive", "link"]
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Struct, frozen=True):
     """One command. Its output is deleted before it runs."""
 
     action: Action
@@ -58,22 +56,19 @@ class Step:
         return self.argv[:-4]
 
 
-@dataclass(frozen=True)
-class Text:
+class Text(Struct, frozen=True):
     """A file whose content the plan decides."""
 
     output: File
     content: str
 
 
-@dataclass(frozen=True)
-class Copy:
+class Copy(Struct, frozen=True):
     source: File
     output: File
 
 
-@dataclass(frozen=True)
-class Product:
+class Product(Struct, frozen=True):
     artifact: str
     kind: Kind
     output: File
@@ -81,8 +76,7 @@ class Product:
     data: tuple[Copy, ...]
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     steps: tuple[Step, ...]  # each after the steps that make its inputs
     texts: tuple[Text, ...]
     products: tuple[Product, ...]

@@ -1,7 +1,8 @@
 """Binds a plan's variables to a toolchain, and its files to a build folder."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cubuild.deps.model import Toolchain
 from cubuild.plan.model import Arg, File, Var, cflags_of, libs_of
@@ -44,8 +45,7 @@ def bind(toolchain: Toolchain) -> dict[Var, tuple[str, ...]]:
     return values
 
 
-@dataclass(frozen=True)
-class Renderer:
+class Renderer(Struct, frozen=True):
     """Gives arguments for a command that runs in the project folder."""
 
     values: Mapping[Var, tuple[str, ...]]

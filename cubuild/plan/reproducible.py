@@ -6,8 +6,10 @@ import posixpath
 import re
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cubuild.base.ledger import STATE_FOLDER
 from cubuild.deps.model import Toolchain
@@ -48,8 +50,7 @@ exec "$@"
 """
 
 
-@dataclass(frozen=True)
-class Surroundings:
+class Surroundings(Struct, frozen=True):
     toolchain: Toolchain
     homes: tuple[Path, ...]  # CUBUILD_HOME as it is spelt, then as it resolves
     epoch: int

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import yaml
+from msgspec import Struct
 
 from cubuild.base.errors import InputError, Position, Problem
 from cubuild.project.pasted import pasted_space, without_pasted_marks
@@ -83,8 +83,7 @@ def _missing_space(error: yaml.MarkedYAMLError, lines: list[bytes], file: str) -
     return None
 
 
-@dataclass
-class _Size:
+class _Size(Struct):
     """What a value amounts to once its aliases are expanded."""
 
     values: int = 1

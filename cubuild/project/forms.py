@@ -3,7 +3,8 @@
 import posixpath
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 
 class RefusedError(Exception):
@@ -14,8 +15,7 @@ class RefusedError(Exception):
         self.message, self.help = message, help
 
 
-@dataclass(frozen=True)
-class TextForm:
+class TextForm(Struct, frozen=True):
     label: str  # names the type on the reference page
     clean: Callable[[str], str] = str
     pattern: str | None = None  # for the JSON Schema: every spelling that `clean` takes
@@ -26,14 +26,12 @@ class TextForm:
 CommaRule = Callable[[Sequence[str], str], Sequence[str]]
 
 
-@dataclass(frozen=True)
-class ListForm:
+class ListForm(Struct, frozen=True):
     commas: CommaRule | None = None
     unique: bool = False
 
 
-@dataclass(frozen=True)
-class PairsForm:
+class PairsForm(Struct, frozen=True):
     """A mapping that may also be written as a list of NAME=VALUE."""
 
     split: Callable[[str], tuple[str, str | None]]

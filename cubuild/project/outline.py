@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cubuild.cxx.directives import Directive, split_directives
 
@@ -16,8 +17,7 @@ _LAUNCH = re.compile(r"<< ?<(?!<)[^;]{1,2000}?>> ?>")
 _DEVICE_CODE = re.compile(r"\b(threadIdx|blockIdx)\.|\b__global__\b[^;{}]{0,2000}\{")
 
 
-@dataclass(frozen=True)
-class Function:
+class Function(Struct, frozen=True):
     name: str
     specifiers: frozenset[str]  # the words before its name
     has_body: bool
@@ -25,8 +25,7 @@ class Function:
     launches: bool
 
 
-@dataclass(frozen=True)
-class Outline:
+class Outline(Struct, frozen=True):
     functions: tuple[Function, ...]
     words: frozenset[str]
     device_macros: frozenset[str]  # those that stand for __device__

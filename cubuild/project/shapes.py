@@ -1,13 +1,11 @@
 """Questions about the model's types, which the reader, the schema and the reference all ask."""
 
-from dataclasses import dataclass
 from typing import Any
 
-from msgspec import inspect
+from msgspec import Struct, inspect
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(Struct, frozen=True):
     """A type without its annotations and without `| None`."""
 
     type: inspect.Type

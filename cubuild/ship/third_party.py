@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from msgspec import structs
+
 from cubuild.base.errors import Problem, UnavailableError
 from cubuild.base.report import Reporter
 from cubuild.base.settings import Settings
@@ -66,7 +68,8 @@ def with_libraries(plan: Plan, libraries: Iterable[Path]) -> Plan:
     """The shared libraries that the target lacks travel as data does."""
     copies = (Copy(File("project", str(e)), File("build", f"lib/{e.name}")) for e in libraries)
     first, *others = plan.products
-    return replace(plan, products=(replace(first, data=(*first.data, *copies)), *others))
+    first = structs.replace(first, data=(*first.data, *copies))
+    return structs.replace(plan, products=(first, *others))
 
 
 def _rows(deployed: Deployed) -> Iterator[tuple[str, str, str]]:
