@@ -19,8 +19,8 @@ _C_START = 0.05
 _NVCC_BYTES, _HOST_BYTES, _KERNEL, _FILE = 80_000, 60_000, 0.012, 0.005
 # The most work in one batch, in starts. This bounds its memory, and the cost of the next edit.
 _MOST_STARTS = {False: 3.0, True: 1.2}
-# An edit leaves an nvcc batch whole if it has no more work than this, and it can start ahead.
-_SMALL_WORK = 0.35
+# An edit leaves a batch whole if it has no more work than this, and it can start ahead.
+_SMALL_WORK = {False: 0.35, True: 0.16}
 # A source tries only the latest groups, so that time stays linear when every source clashes.
 _OPEN_GROUPS = 8
 
@@ -63,7 +63,8 @@ class Group(Struct, eq=False):
 
 def keeps_edits(members: Sequence[Candidate]) -> bool:
     """Whether they are so little work that later edits would gain nothing from a cut."""
-    return members[0].on_host or sum(member.work for member in members) <= _SMALL_WORK
+    work = sum(member.work for member in members)
+    return len(members) == 1 or work <= _SMALL_WORK[members[0].on_host]
 
 
 def halved_where_edited(candidates: Sequence[Candidate]) -> Iterator[Candidate]:
