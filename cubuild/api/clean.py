@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cubuild.base.files import remove
 from cubuild.base.ledger import STATE_FOLDER, remove_empty_parents, writing_outputs
-from cubuild.base.settings import Settings
+from cubuild.base.settings import DEBUG_ENDING, Settings
 from cubuild.project.load import load_project
 from cubuild.targets.resolve import resolve_target
 
@@ -21,7 +21,7 @@ def clean(folder: Path, target: str | None, settings: Settings) -> list[str]:
         name = target if is_own else resolve_target(target, project, settings.reporter).name
         with writing_outputs(folder, settings.reporter) as ledger:
             places = ("build", f"{STATE_FOLDER}/containers", f"{STATE_FOLDER}/packages")
-            tops = product(places, (name, f"{name}-debug"))
+            tops = product(places, (name, name + DEBUG_ENDING))
             return ledger.remove([path for top in tops for path in ledger.under("/".join(top))])
     with writing_outputs(folder, settings.reporter) as ledger:
         removed = ledger.remove([*ledger.under("build"), *ledger.under("dist")])

@@ -11,6 +11,8 @@ import platformdirs
 from cubuild.base.errors import InputError, Problem
 from cubuild.base.report import Reporter
 
+DEBUG_ENDING = "-debug"  # of a build folder's name
+
 
 def _usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
@@ -52,7 +54,7 @@ class Settings:
 
     def variant(self, target: str) -> str:
         """The name of a target's build folder."""
-        return f"{target}-debug" if self.debug else target
+        return target + DEBUG_ENDING if self.debug else target
 
     def _folder(self, variable: str, default: str) -> Path:
         if chosen := self.environ.get(variable):

@@ -6,11 +6,15 @@ from pathlib import PurePosixPath
 from msgspec.structs import replace
 
 from cubuild.base.errors import Problem, nearest
+from cubuild.base.settings import DEBUG_ENDING
 from cubuild.project.forms import shell_text
 from cubuild.project.model import OUTPUT_FOLDERS, PROJECT_FILE, Project, ProjectFile
 
 # Section, the ending that its names may not have, and what already uses that ending.
-_RESERVED = (("artifacts", ".aux", "intermediate files"), ("targets", "-debug", "--debug builds"))
+_RESERVED = (
+    ("artifacts", ".aux", "intermediate files"),
+    ("targets", DEBUG_ENDING, "--debug builds"),
+)
 _NOT_FOR_GENERATORS = (*OUTPUT_FOLDERS, PROJECT_FILE, "patches", ".cubuild", ".git")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from cubuild.base.settings import DEBUG_ENDING
 from cubuild.deps.conan.model import Package
 from cubuild.deps.model import Toolchain
 from cubuild.plan.model import Product
@@ -88,7 +89,7 @@ class Release:
 
     @property
     def variant(self) -> str:
-        return self.toolchain.target.name + "-debug" * self.debug
+        return self.toolchain.target.name + DEBUG_ENDING * self.debug
 
     @property
     def description(self) -> str:
