@@ -5,6 +5,7 @@ Only a compile that starts ahead uses the result, and one that fails is repeated
 
 import os
 import time
+from itertools import pairwise
 
 from cubuild.batching.rewrite import PRELUDE_FILE
 from cubuild.engine.ahead import listing_headers
@@ -56,8 +57,9 @@ class Precompiled:
 
     def _make(self, file: str, command: Command) -> None:
         space, draft = self._space, self._space.draft_of(file)
-        at = command.argv.index(self._prelude)  # after -include
-        options = [*command.argv[: at - 1], *command.argv[at + 1 : -4], "-x", "c++-header"]
+        # The project's own forced headers come after the prelude, so they stay out.
+        words = pairwise(["", *command.argv[:-4], "-x", "c++-header"])
+        options = [word for before, word in words if "-include" not in (before, word)]
         argv = [*options, "-c", self._prelude, "-o", draft, *listing_headers(f"{draft}.d")]
         started = time.time_ns()
         if self._processes.start(argv).wait()[0] != 0:

@@ -66,3 +66,12 @@ def test_a_damaged_file_does_no_harm(project):
     for value in "34":
         assert run(edit(project, value)).stdout == value
     assert precompiled.read_bytes() != b"damaged"
+
+
+def test_a_forced_header_is_not_among_them(project):
+    forced = "#ifdef N\n#undef N\n#define N 2\n#else\n#define N 1\n#endif\n"  # 2 if read twice
+    flags = PROJECT.replace("include:", "flags: {cuda: [-include, forced.h]}, include:")
+    write(project, {"forced.h": forced, "cubuild.yaml": flags})
+    for value in "123":
+        assert run(edit(project, f"{value} * N")).stdout == value
+    assert list(project.rglob("*.gch"))
