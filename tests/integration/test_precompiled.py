@@ -1,6 +1,7 @@
 """Edits to sources that go to the host compiler, which use precompiled headers."""
 
 import json
+import time
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ MAIN = '#include <cstdio>\nint answer();\nint main() { printf("%d", answer()); }
 
 def edit(folder, expression, *options, **more):
     write(folder, {"answer.cu": f"int answer() {{ return {expression}; }}"})
+    time.sleep(0.05)  # a compile that starts within a tick of the file clock is thrown away
     done = cubuild("build", "--json", "-j2", *options, cwd=folder, **more)
     return Path(json.loads(done.stdout)["artifacts"]["app"])
 
