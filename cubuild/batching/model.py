@@ -52,4 +52,4 @@ class Arrangement(Struct, frozen=True):
 
 
 def is_object(step: Step) -> bool:
-    return step.source is not None and step.argv[-4] == "-c"
+    return step.source is not None and step.makes_object

@@ -155,7 +155,7 @@ class Compiler:
 
 
 def has_passes(step: Step) -> bool:
-    return step.action == "compile" and step.argv[0] == Var("NVCC") and step.argv[-4] == "-c"
+    return step.makes_object and step.argv[0] == Var("NVCC")
 
 
 def _launcher(step: Step, cores: int) -> list[str]:

@@ -76,7 +76,8 @@ def _best(path: str, places: Sequence[str], disk: Disk) -> str | None:
         if file := next(filter(None, (disk.find(place, each) for each in spellings)), None):
             is_below = any(posixpath.dirname(each) in above(place) for each in ranks)
             ranks[file] = common_suffix(place, folder), not is_below
-    best = [file for file, rank in ranks.items() if rank == max(ranks.values())]
+    highest = max(ranks.values(), default=None)
+    best = [file for file, rank in ranks.items() if rank == highest]
     for other in best[1:]:
         if disk.read(other) != disk.read(best[0]):
             message = f"the code names {name}, and {best[0]} differs from {other}"

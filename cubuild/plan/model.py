@@ -55,6 +55,11 @@ class Step(Struct, frozen=True):
         """A compile's arguments before `-c SOURCE -o OBJECT`."""
         return self.argv[:-4]
 
+    @property
+    def makes_object(self) -> bool:
+        """A compile may make PTX, a cubin or a fatbin instead."""
+        return self.action == "compile" and self.argv[-4] == "-c"
+
 
 class Text(Struct, frozen=True):
     """A file whose content the plan decides."""

@@ -102,7 +102,7 @@ class _Rewriter:
             f"-DCUBUILD_UNIT=cubuild_unit_{unit}",
             *map(_for_host_compiler, self._host_options),
         )
-        if step.argv[-4] != "-c" and {"-G", "--device-debug"} & {*options}:
+        if not step.makes_object and {"-G", "--device-debug"} & {*options}:
             argv = (*argv, *_keeping(File("build", posixpath.dirname(step.output.path))))
         if any(isinstance(o, str) and _RECORDS_DEVICE_LINES.fullmatch(o) for o in options):
             return (*self._through_link(argv), _DATER, *map(_for_host_compiler, self._keep_link()))
