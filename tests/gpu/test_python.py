@@ -35,7 +35,8 @@ START = "import numpy as np, gpu\nx = np.arange(6).reshape(2, 3)\n"
 def gpu_project(folder, kind):
     files = functions("kernels", ENTRIES, ending="cu", one_file=True)
     files["kernels.cu"] = files["kernels.cu"].replace("void squares", f"{KERNEL}void squares")
-    return module_project(folder, {"kernels": (files, {"kind": kind})}, "gpu")
+    keys = {"kind": kind, "shapes": {"y": [2, 3]}}
+    return module_project(folder, {"kernels": (files, keys)}, "gpu")
 
 
 @pytest.fixture(scope="module", params=["static", "shared"])
