@@ -75,20 +75,43 @@ _ANYWHERE = {marker: re.compile(pattern, re.DOTALL) for marker, pattern in _MARK
 
 _LOGIN_URL = rb"\w{1,20}://[^\s/:@]*:[^\s/@]+@"
 _LOGINS = re.compile(rb"\s*(?:machine\s+\S+\s+login\s+\S+\s+password\s|%b)" % _LOGIN_URL)
-_EXPORT = rb'(?:(?:export|declare -x|set|SET)\s+"?|\$[Ee]nv:)?'  # in sh, cmd and PowerShell
-_ASSIGNMENT = re.compile(rb"%b[A-Za-z_][\w.]*[ \t]*=" % _EXPORT)
+# How shells, systemd, Docker and Compose set a variable.
+_SETTER = re.compile(
+    rb"(?:(?:export|declare -x|SET|setx?|setenv|env|ENV|ARG|-)\s+|\$[Ee]nv:|\w*Environment\s*="
+    rb"|.*?(?<!\S)(?:-e|--env|--build-arg)[\s=])(?=\s*[\"']?\w+(?:\s*=|\s+\S+$))"
+)
+_SETTING = re.compile(rb"([A-Za-z_]\w*)(\s*=\s*|\s+(?=\S+$))(\"[^\"]*\"|'[^']*'|[^\s\"']*)")
+_SECRET_WORD = re.compile(rb"pass|pwd|token|secret|key|credential|://")
+_ASSIGNMENT = re.compile(rb"[A-Za-z_][\w.]*[ \t]*=(?!\s.*,(?:\s*/[*/].*)?$)")  # and no enumerator
+# A line of YAML or JSON.
+_MEMBER = re.compile(
+    rb"(?:- +)?\"?([A-Za-z_][\w.-]*)\"?\s*:(?:\s+|$|(?=\"))"
+    rb"(\"[^\"]*\"|'[^']*'|[^\s\[]*?),?(?:\s+#.*)?"
+)
+_EXAMPLE = re.compile(
+    rb"(?i)=\s*[\"']?(?:your|my[-_]|(?:\w+[-_])?x{3}|[.*{\[%(!&|>~]|(?:password|str|string|int|bytes)\b\W*$)"
+)
 _SWITCH = rb"(?:[01]|(?i:true|false|yes|no|on|off|none|null))[\"']?;?(?:\s+[#%;].*)?$"
 _SECRET_ASSIGNMENT = re.compile(
-    rb"%b(?:"
     rb"[\w.]*(?i:password|passwd)\s*=\s*[\"']?(?!%b)[^\s\"'$<]"
     # Programs issue these, so a short value is a setting, and one with brackets is code.
     rb"|[\w.]*(?i:(?:api|access|secret)_key|client_secret)\s*=\s*"
     rb"(?:[\"'][^\s\"'$<{][^\s\"']{7}|[\w+/=.~:-]{8,}(?![^\s;]))"
     rb"|(?:\w*_)?(?:SECRET|TOKEN|PASS|APIKEY|CREDENTIALS?|(?:API|ACCESS|SECRET|PRIVATE)_KEY)"
     rb"(?:=[\"']?(?!\d{1,6}$)[^\s\"'$<]|\s*=\s*[\"']?(?=\S*[a-z])[\w-]{20,}[\"']?$)"
-    # Under a vaguer name, the value must be long and look random.
-    rb"|[\w.]*(?i:secret|token|key|pwd)\w*\s*=\s*[\"']?(?=\S*\d)[A-Za-z0-9][\w+=-]{19,}[\"']?$"
-    rb"|[\w.]+\s*=\s*[\"']?%b)" % (_EXPORT, _SWITCH, _LOGIN_URL)
+    rb"|[\w.]+\s*=\s*[\"']?%b" % (_SWITCH, _LOGIN_URL)
+)
+# Under a vaguer name, the value must be long and look random.
+_RANDOM_ASSIGNMENT = re.compile(
+    rb"[\w.]*(?i:secret|token|key|pwd)\w*\s*=\s*[\"']?(?=\S*\d)[A-Za-z0-9][\w+=-]{19,}[\"']?$"
+)
+# Such a value under a plain name is a secret in any text: a script, a notebook or source code.
+_ISSUED_MARKERS = (b"token", b"secret", b"_key", b"apikey", b"api-key", b"bearer")
+_ISSUED = re.compile(
+    rb"(?:TOKEN|SECRET|(?i:(?:access|api|auth|bot|hf|refresh)[_-]?token|(?:api|access|secret)[_-]?key"
+    rb"|client_?secret|bearer))(?:[\\\"' \t\]]{0,8}[=:]|(?<=earer) )[\\\"' \t]{0,8}"
+    rb"(?=[\w+/-]{0,60}\d[\w+/-]{0,60}?\d[\w+/-]{0,60}?[A-Za-z]\d)(?![\w+/-]{0,60}[a-z]{4}[_/-][a-z]{4})"
+    rb"[\w+/-]{20,200}(?![(\w])"
 )
 
 
@@ -98,7 +121,7 @@ def content_reason(stream: IO[bytes]) -> str | None:
     start, is_wide = as_ascii(block[:_ENV_FILE_BYTES]), bool(_WIDE_START.match(block))
     if _BINARY_KEY.match(block) or _FIRST_LINE.match(start):
         return "holds a private key"
-    if _LOGINS.match(start) or _is_env_file(start):
+    if _LOGINS.match(start) or _sets_a_secret(start):
         return "holds a password or a token"
     data = b""
     while block:
@@ -107,6 +130,8 @@ def content_reason(stream: IO[bytes]) -> str | None:
         has_wide_text = is_wide or any(header in data for header in _WIDE_HEADERS)
         if _holds_key(data) or (has_wide_text and _holds_key(as_ascii(data))):
             return "holds a private key"
+        if (is_wide or b"\0" not in data) and _holds_token(as_ascii(data)):
+            return "holds a password or a token"
         block = stream.read(_BLOCK_BYTES)
     return None
 
@@ -120,9 +145,33 @@ def _holds_key(data: bytes) -> bool:
     return any(marker in data and pattern.search(data) for marker, pattern in _ANYWHERE.items())
 
 
-def _is_env_file(text: bytes) -> bool:
-    """Return whether the text is mostly assignments, one of them named like a secret."""
-    stripped = map(bytes.strip, text.splitlines() if b"=" in text else ())
+def _holds_token(text: bytes) -> bool:
+    return any(map(text.lower().__contains__, _ISSUED_MARKERS)) and bool(_ISSUED.search(text))
+
+
+def _sets_a_secret(text: bytes) -> bool:
+    """Look at the variables that the text sets and, if it is mostly settings, at all of those."""
+    stripped = map(bytes.strip, text.splitlines() if _SECRET_WORD.search(text.lower()) else ())
     lines = [line for line in stripped if line and not line.startswith(b"#")]
-    assignments = list(filter(_ASSIGNMENT.match, lines))
-    return 2 * len(assignments) > len(lines) and any(map(_SECRET_ASSIGNMENT.match, assignments))
+    variables: list[bytes] = []
+    assignments, members = [], []
+    for line in lines:
+        if setter := _SETTER.match(line):
+            variables += (b"%b=%b" % each[::2] for each in _SETTING.findall(line, setter.end()))
+        elif _ASSIGNMENT.match(line):
+            assignments.append(line)
+        elif member := _MEMBER.fullmatch(line):
+            members.append(b"%b=%b" % (member[1].replace(b"-", b"_"), member[2]))
+    if 2 * (len(variables) + len(assignments)) > len(lines):
+        variables, assignments = [], variables + assignments  # an env file has no examples
+    elif 2 * (len(variables) + len(assignments) + len(members)) > len(lines):
+        variables, assignments = variables + assignments, []
+    else:
+        assignments, members = [], []
+    variables, members = (
+        [e for e in each if not _EXAMPLE.search(e)] for each in (variables, members)
+    )
+    # Data sets name their records by a `token` or `key`, so a member needs a plainer name.
+    return any(map(_SECRET_ASSIGNMENT.match, variables + assignments + members)) or any(
+        map(_RANDOM_ASSIGNMENT.match, variables + assignments)
+    )

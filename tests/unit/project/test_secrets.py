@@ -334,3 +334,53 @@ def test_only_a_real_library_under_lib_goes_unsearched(tmp_path):
 )
 def test_a_secret_is_told_from_a_setting(tmp_path, line, is_secret):
     assert bool(reason(tmp_path, f"{line}\n")) == is_secret
+
+
+TOKEN = "q7Zk2" + "Lm9x4Tb1" * 3
+SCRIPT = "#!/bin/sh\nset -e\ncd /opt/app\n{}\n./app --serve\necho done\nexit\n"
+UNIT = "[Unit]\nDescription=App\n[Service]\n{}\nExecStart=/opt/app\n[Install]\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        UNIT.format("Environment=API_TOKEN=sesame"),
+        UNIT.format('Environment="MODE=fast" "DB_PASSWORD=open sesame"'),
+        UNIT.format("Environment=DATABASE=postgres://me:sesame@db/main"),
+        SCRIPT.format("export DB_PASSWORD=sesame"),
+        SCRIPT.format(f"export MODE=fast MAPS_KEY={TOKEN}"),
+        SCRIPT.format("setenv DB_PASSWORD sesame"),
+        SCRIPT.format("docker run --rm -e DB_PASSWORD=sesame app"),
+        SCRIPT.format(f"HF_TOKEN=hf_{TOKEN} ./fetch"),
+        SCRIPT.format(f'curl -H "Authorization: Bearer {TOKEN}" "$url"'),
+        "FROM base\nRUN make\nENV MODE=fast API_TOKEN=sesame\nCOPY . .\nCMD app\nUSER app\n",
+        "services:\n  app:\n    environment:\n      - DB_PASSWORD=sesame\n",
+        "services:\n  app:\n    environment:\n      DB_PASSWORD: sesame\n",
+        "camera:\n  source: rtsp://admin:sesame@camera/live\n  rate: 30\n",
+        json.dumps({"broker": "here", "user": "me", "password": "sesame"}, indent=2),
+        json.dumps({"url": "here", "apiKey": TOKEN}),
+        json.dumps({"cells": ["1\n" * 50_000, f'os.environ["HF_TOKEN"] = "hf_{TOKEN}"']}),
+    ],
+    ids=lambda text: "",
+)
+def test_a_secret_is_found_whichever_tool_sets_it(tmp_path, text):
+    assert reason(tmp_path, text) == "holds a password or a token"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        UNIT.format("Environment=MAX_TOKENS=512 API_TOKEN=${TOKEN}"),
+        SCRIPT.format('export API_TOKEN="$1"'),
+        "Log in first.\n\n    export HF_TOKEN=your_token\n\nThen run it.\nIt is quick.\n",
+        "name: app\nenv:\n  API_TOKEN: ${{ secrets.TOKEN }}\n  password: !secret db\n",
+        json.dumps({"token": TOKEN, "sample_token": TOKEN, "eos_token": "</s>"}, indent=2),
+        json.dumps({"password": "Password", "user": "User"}, indent=2),
+        "enum {\n  BAD_PASSWORD = BASE + 1,\n  NO_PASSWORD = BASE + 2, // none\n  LAST = 9,\n};\n",
+        "class Login:\n    user: str\n    password: str | None\n    END_TOKEN: int\n",
+        "int f() {\n  auto api_key = derive_sha256_from_v2_header(x);\n  return 1;\n}\n",
+    ],
+    ids=lambda text: "",
+)
+def test_a_mention_of_a_secret_is_none(tmp_path, text):
+    assert not reason(tmp_path, text)
