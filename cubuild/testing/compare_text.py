@@ -24,6 +24,8 @@ def compare_text(output: CsvTable | None, reference: CsvTable | None) -> Problem
     if output and (problem := _check_heading(output, reference)):
         return problem
     if output and reference:
+        if problem := _check_places(output, reference):
+            return problem
         return None if output.is_matrix and reference.is_matrix else _check_cells(output, reference)
     table = output or reference
     return check_is_matrix(table) if table else None
@@ -95,14 +97,18 @@ def _has_column_titles(table: CsvTable) -> bool:
         return False
     if table.columns == 1:  # `Time (s)` was split at the blank, so the count says nothing
         return not table.name.lower().endswith(".txt")
-    return len(table.heading[-1]) == table.columns
+    return _count_words(table.heading[-1]) == table.columns
 
 
 def _is_title_row(line: str, reference: CsvTable) -> bool:
     """Return whether `line` is one of the reference's rows of titles. One column has none."""
     rows = zip(_heading(reference), reference.heading, strict=True)
-    titles = (text for text, row in rows if len(row) == reference.columns > 1)
+    titles = (text for text, row in rows if _count_words(row) == reference.columns > 1)
     return line.casefold() in map(str.casefold, titles)
+
+
+def _count_words(row: list[str]) -> int:
+    return sum(map(bool, row))
 
 
 def _is_split(table: CsvTable) -> bool:
@@ -121,6 +127,22 @@ def _has_verdict(reference: CsvTable) -> bool:
 
 def _heading(table: CsvTable) -> list[str]:
     return [" ".join(" ".join(row).split()) for row in table.heading]
+
+
+def _check_places(output: CsvTable, reference: CsvTable) -> Problem | None:
+    """Empty cells are layout if only one file has any. Otherwise they show a value's column."""
+    tables = output, reference
+    moved = set(output.empty_columns) ^ set(reference.empty_columns)
+    if moved and all(each.empty_columns or each.has_empty_ends for each in tables):
+        empty, other = tables if min(moved) in output.empty_columns else tables[::-1]
+        return Problem(f"column {min(moved) + 1} is empty in {empty.name}, but not in {other.name}")
+    # A file of words alone is all heading, and has no columns to leave out.
+    if output.separator == reference.separator and not output.kinds.size:
+        for row, (ours, theirs) in enumerate(zip(output.heading, reference.heading, strict=False)):
+            if [cell.split() for cell in ours] != [cell.split() for cell in theirs]:
+                message = f"{output.name} has the cells {ours} in row {row + 1}"
+                return Problem(f"{message}, where {reference.name} has {theirs}")
+    return None
 
 
 def _check_cells(output: CsvTable, reference: CsvTable) -> Problem | None:

@@ -8,7 +8,8 @@ from typing import NamedTuple, TextIO
 Number = int | float | complex
 
 BLOCK_SIZE = 1 << 18  # characters that are parsed at a time
-COMMENT = re.compile(r"\s*(#(?![A-Z/0]+[!?]|N/A)|%|//)")
+# A spreadsheet's error, a rank and a colour are values.
+COMMENT = re.compile(r"\s*(#(?![A-Z/0]+[!?]|N/A|\d|(?i:[\da-f]{6})\b)|%|//)")
 
 _SEPARATORS = "\t;|,"  # the comma last: beside any other, it is a decimal mark
 _NOT_FINITE = re.compile(r"nan|inf(inity)?", re.IGNORECASE)

@@ -21,7 +21,7 @@ PLAIN_NUMBERS_HELP = "write plain numbers, such as 1234.5"
 
 _HEADING_LINES = 100
 _MEANT_AS_VALUE = re.compile(
-    r"^\W*\d|=|(?<![\w.])\d+\.\d+(?![\w.])|^#[A-Z/0]+[!?]?$|^(?i:n/?a|null|-?nan\(.*)$"
+    r"^\W*\d|=|(?<![\w.])\d+\.\d+(?![\w.])|^#\S+$|^(?i:n/?a|null|-?nan\(.*)$"
 )
 _DECIMAL_COMMA = re.compile(r"\d{4},|(?<!\d)0,|(?<!\d),\d|,(?!\d{3}(?![\deE]))")
 # As two integers, 0,05 would equal 0,5 and -0,5.
@@ -35,6 +35,8 @@ class CsvTable:
     comments: list[str]
     leading_comments: int  # how many of them come before the first row
     separator: str
+    empty_columns: tuple[int, ...]  # those that were left out, by their place in the file
+    has_empty_ends: bool  # whether a row ended with an empty cell
     # One element for each cell below the heading. Two dimensions if all rows are equally long.
     kinds: NDArray[np.uint8]
     values: NDArray[Any]  # 0 for a word
@@ -89,7 +91,7 @@ class _CsvReader:
         self._kinds, self._low, self._words = bytearray(), bytearray(), bytearray()
         self._values: list[NDArray[Any]] = [np.empty(0)]
         self._first_comma: tuple[int, str] | None = None
-        self._has_points = self._has_decimal_comma = False
+        self._has_points = self._has_decimal_comma = self._has_empty_ends = False
 
     def add(self, block: TextBlock) -> None:
         if "\0" in block.text:
@@ -117,11 +119,14 @@ class _CsvReader:
         values = np.concatenate(self._values)
         self._values.clear()
         rows = np.count_nonzero(kinds & ROW_START)
+        empty_columns: tuple[int, ...] = ()
         if rows and not kinds.size % rows and (kinds[:: kinds.size // rows] & ROW_START).all():
             kinds, values, low = (each.reshape(rows, -1) for each in (kinds, values, low))
             used = ~(kinds & EMPTY).all(axis=0)
             # Leaving out a column that has a title would move values under other titles.
-            if not used.all() and used.sum() >= len(self._heading[-1] if self._heading else ()):
+            titles = sum(map(bool, self._heading[-1])) if self._heading else 0
+            if not used.all() and used.sum() >= titles:
+                empty_columns = tuple(np.flatnonzero(~used).tolist())
                 kinds, values, low = (each.compress(used, axis=1) for each in (kinds, values, low))
                 kinds[:, 0] |= ROW_START
         words = bytes(self._words)
@@ -131,6 +136,8 @@ class _CsvReader:
             self._comments,
             self._leading_comments,
             self.separator,
+            empty_columns,
+            self._has_empty_ends,
             kinds,
             values,
             low,
@@ -186,13 +193,14 @@ class _CsvReader:
         row = csv_cells.split_cells(text, self.separator)
         while block.ends_line and row and not row[-1]:
             row.pop()
+            self._has_empty_ends |= any(row)
         if row and is_whole and not self._kinds and len(self._heading) < _HEADING_LINES:
             if re.fullmatch(r"sep=.", text):  # tells Excel the separator
                 return []
             if not any(
                 _MEANT_AS_VALUE.search(c) or csv_cells.parse_number(c) is not None for c in row
             ):
-                self._heading.append([cell for cell in row if cell])
+                self._heading.append(row)
                 return []
         return (
             [word for cell in row for word in csv_cells.split_words(cell)] if " " in text else row
