@@ -232,7 +232,7 @@ def test_a_build_and_a_bundle_hold_no_caller(tmp_path):
     write(tmp_path, {"unpacked/.keep": ""})
     run("tar", "-xf", bundle.path, "--strip-components=1", cwd=tmp_path / "unpacked")
     done = run("make", "check", cwd=tmp_path / "unpacked", status=2)
-    assert "open  t: not checked: anything, since it calls an entry point" in done.stdout
+    assert "open  t: not run: make cannot call an entry point" in done.stdout
 
 
 def test_the_target_chooses_between_components_and_a_crash_has_its_place(tmp_path):
