@@ -203,6 +203,45 @@ def test_changes_that_cmake_misses_are_built(tmp_path, host_toolchain, in_bundle
     assert after({"p/local.h": "#undef SIZE\n#define SIZE 4"}) == "+7 4 b"
 
 
+def test_what_a_configuration_wrote_or_read_is_as_in_a_clean_build(tmp_path):
+    root = write(tmp_path, {**CHANGING, "p/size.in": "#define SIZE 2"})
+    lists = CHANGING["p/CMakeLists.txt"].replace("first", "${PROJECT_BINARY_DIR}")
+
+    def size(lines, files=()):
+        write(root, {"p/CMakeLists.txt": lists + lines, **dict(files)})
+        assert "CMake Warning" not in cubuild("build", cwd=root).stderr
+        return run(root / "build/host/bin/app").stdout.split()[1]
+
+    assert size("") == "1"
+    assert size("configure_file(size.in size.h)") == "2"
+    assert size('file(WRITE ${PROJECT_BINARY_DIR}/note "[;]]")') == "1"
+    rule = "add_custom_command(OUTPUT size.h COMMAND cp ${PROJECT_SOURCE_DIR}/size.in size.h)"
+    assert size(f"{rule}\ntarget_sources(app PRIVATE size.h)") == "2"
+    assert size("") == "1"
+    copy = "file(COPY third/ DESTINATION .)"
+    assert size(copy, {"p/third/size.h": "#define SIZE 3"}) == "3"
+    assert size(copy, {"p/third/size.h": "#define SIZE 4"}) == "4"
+
+    script = "execute_process(COMMAND sh ${PROJECT_SOURCE_DIR}/size.sh OUTPUT_FILE ${out})"
+    script = f"set(out ${{PROJECT_BINARY_DIR}}/size.h)\n{script}"
+    assert size(script, {"p/size.sh": "echo '#define SIZE 5'"}) == "5"
+    assert size(script, {"p/size.sh": "echo '#define SIZE 6'"}) == "6"
+
+    count = """
+        execute_process(COMMAND git rev-list --count HEAD OUTPUT_VARIABLE count)
+        file(WRITE ${PROJECT_BINARY_DIR}/size.h "#define SIZE ${count}")
+    """
+    run("git", "init", cwd=root)
+    for commits in "12":
+        identity = ("-c", "user.name=a", "-c", "user.email=a@example.org")
+        run("git", *identity, "commit", "--allow-empty", "-m", commits, cwd=root)
+        assert size(count) == commits
+
+    assert size("configure_file(size.in size.h)") == "2"
+    write(root, {"p/CMakeLists.txt": f"{lists}\n\nconfigure_file(size.in size.h)", "p/new.txt": ""})
+    assert build(root)["ran"] == ["Linking C executable app"]
+
+
 def test_a_prebuilt_library_is_found_and_followed(tmp_path, host_toolchain):
     lists = """
         cmake_minimum_required(VERSION 3.18)
@@ -324,6 +363,11 @@ def test_a_bundle_builds_for_the_receivers_gpu_and_sees_a_newer_bundle(tmp_path,
     unpacked(tmp_path / "b.tar.gz", tmp_path / "there")
     run("make", "-j2", "install", "SM=90", f"PREFIX={tmp_path}/prefix", cwd=top, env=toolkit)
     run(tmp_path / "prefix/bin/app", status=7)
+    with (top / "src/CMakeLists.txt").open("a") as lists:
+        lists.write("\nset_tests_properties(kernel PROPERTIES SKIP_RETURN_CODE 7)")
+    check = ("make", "check", "SM=90")
+    assert "did not run" in run(*check, cwd=top, env=toolkit, status=2).stderr
+    run(*check, "ALLOW_UNCHECKED=1", cwd=top, env=toolkit)
     run("make", "clean", cwd=top)
     assert not (top / "bin/app").exists()
 
@@ -335,6 +379,7 @@ def test_a_bundle_builds_for_the_receivers_gpu_and_sees_a_newer_bundle(tmp_path,
         ("find_library(DNN cudnn REQUIRED NO_DEFAULT_PATH)", "", "add `uses: [cudnn]` to 'words'"),
         ("find_package(Eigen3 99 REQUIRED)", "", "`requires: {eigen: {apt: libeigen3-dev}}`"),
         ("", "cmake_targets: absent", "has no target 'absent'"),
+        ("add_custom_target(Viewer)", "cmake_targets: viewr", "did you mean 'Viewer'?"),
         ("", "", "builds no program or library"),
     ],
 )
@@ -344,7 +389,7 @@ def test_a_failure_is_explained(tmp_path, line, keys, expected):
     done = cubuild("build", cwd=root, status=None)
     assert done.returncode
     assert expected in done.stderr
-    assert ("CMake Error at CMakeLists.txt:3" in done.stderr) == bool(line)
+    assert ("CMake Error at CMakeLists.txt:3" in done.stderr) == line.startswith("find_")
 
 
 def test_a_plug_in_is_a_library_whatever_its_suffix(tmp_path):

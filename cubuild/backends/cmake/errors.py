@@ -8,7 +8,7 @@ from cubuild.targets.cmake_names import common_library_for, known_library_for
 from cubuild.targets.common_libraries import requires_line
 from cubuild.targets.libraries import missing_uses_hint
 from cubuild.targets.model import Target
-from cubuild.util.errors import FailedError, Problem
+from cubuild.util.errors import FailedError, Problem, did_you_mean
 from cubuild.util.known_errors import diagnose
 
 # Each pattern's group names what is missing. They apply to errors, with line breaks removed.
@@ -27,7 +27,7 @@ _FILE_ERRORS = (
 _ERROR_BLOCK = re.compile(r"^CMake Error.*(?:\n(?!CMake |-- |\[\d).*)*", re.MULTILINE)
 _OLD_PKG_CONFIG = "A required package was not found"  # the line before it has the name
 _REMEDIES = {
-    "has no target": "correct `cmake_targets`; a project may skip a target whose packages it lacks",
+    "has no target": "a project may skip a target whose packages it lacks",
     "makes two files": "choose one of the two targets with `cmake_targets`",
 }
 
@@ -35,9 +35,12 @@ _REMEDIES = {
 def cmake_failure(
     project: Project, build: CMakeBuild, target: Target, problem: str, output: str
 ) -> FailedError:
-    """`problem` is build.cmake's own sentence, and `output` is all that it printed."""
-    problem = problem.strip() or "could not be built"
+    """`problem` is build.cmake's text, and `output` is all that it printed."""
+    problem, *targets = problem.splitlines() or ["could not be built"]
     remedy = next((text for start, text in _REMEDIES.items() if problem.startswith(start)), None)
+    if targets:
+        unknown = next(name for name in build.targets if name not in targets)
+        remedy = f"{did_you_mean(unknown, targets)} ({remedy})"
     remedy = remedy or cmake_library_hint(output, build, target)
     where = project.locate("artifacts", build.artifact)
     message = f"the CMake project '{build.artifact}' {problem}"

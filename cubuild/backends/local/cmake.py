@@ -31,7 +31,10 @@ from cubuild.util.reporter import Reporter
 
 _SCRIPT = Path(__file__).parent.parent / "cmake/build.cmake"
 _STEP = re.compile(r"\[\d+/\d+\] (.*)")
-_CHATTER = ("-- ", "ninja: no work", "ninja: Entering", "loading initial cache", "Not searching")
+_CHATTER = (
+    *("-- ", "ninja: no work", "ninja: Entering", "loading initial cache", "Not searching"),
+    *("Put cmake in trace mode", "Running with", "Trace will be written"),
+)
 
 
 def run_plan_with_cmake(project: Project, workspace: Workspace, ledger: Ledger) -> Built:

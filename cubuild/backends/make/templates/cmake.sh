@@ -97,7 +97,8 @@ cmake "-DLISTING=$(names "$work/sums")" "-DSOURCE=$top/$source" "-DWORK=$top/$wo
 touch "$work/sums"
 outside | describe >"$work/outside"
 if [ ! -f "$work/manifest" ]; then
-    printf 'The CMake project %s\n' "$(cat "$work/problem")"
+    printf 'The CMake project %s\n' "$(head -n 1 "$work/problem")"
+    sed '1d; s/^/  it has: /' "$work/problem"
     exit 1
 fi
 
