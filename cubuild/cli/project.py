@@ -61,7 +61,7 @@ def import_command(
 @click.option(
     "--regenerated",
     is_flag=True,
-    help="Take the files as MATLAB's new output, and reapply the edits that it removed.",
+    help="Reapply the edits that MATLAB, or a generator that you ran, took out of the files.",
 )
 @common_options
 def patch_command(

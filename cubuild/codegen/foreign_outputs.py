@@ -1,11 +1,21 @@
-"""A generator's outputs that cubuild did not write: those from Git, or from before its records."""
+"""A generator's outputs that cubuild did not write: edited, from Git, or from a run by hand."""
 
+from collections.abc import Collection, Iterable
 from itertools import product
 
 from msgspec.structs import replace
 
 from cubuild.codegen.patches import HandEdits, patch_path
-from cubuild.codegen.unified_diff import apply, compare, is_text, same_but_for_date, same_text
+from cubuild.codegen.unified_diff import (
+    Merge,
+    apply,
+    banner_date,
+    compare,
+    is_text,
+    merge,
+    same_but_for_date,
+    same_text,
+)
 from cubuild.cpp.directives import split_source
 from cubuild.project.sources import is_header, language_of
 
@@ -25,35 +35,99 @@ def may_be_from_git(edits: HandEdits, path: str) -> bool:
     )
 
 
-def lacks_edits(edits: HandEdits, path: str, version: str) -> bool:
-    """Return whether no edit of that version is left, as after a run of the generator by hand."""
-    store = edits.store
-    made = compare(store.kept(edits.files[path].original), store.kept(version))
-    if not made or not (store.root / path).is_file():
-        return False
-    result = apply(made, store.read(path))
-    return not (result.present or result.failed)
-
-
 def back_up_removed_edit(edits: HandEdits, path: str) -> None:
     """Back up an unsaved edit that was seen, if it is now neither in the file nor in Git."""
     tracked = edits.files[path]
     if not edits.had_unsaved_edit(path):
         return
-    is_gone = not edits.is_unsaved(path) or lacks_edits(edits, path, tracked.seen)
+    is_gone = not edits.is_unsaved(path) or edits.lacks_edits(path, tracked.seen)
     if is_gone or may_be_from_git(edits, path):
         if not edits.git.has_object(path, edits.store.kept(tracked.seen)):
             edits.back_up_lost_edit(path)
         edits.files[path] = replace(tracked, seen=tracked.expected, is_unclear=False)
 
 
-def reapply_if_regenerated(edits: HandEdits, path: str) -> None:
-    """Patch a file that has its generated content again."""
+def is_as_generated(edits: HandEdits, path: str, content: bytes) -> bool:
+    original = edits.store.kept(edits.files[path].original)
+    return bool(original) and same_but_for_date(content, original)
+
+
+def is_new_change(edits: HandEdits, path: str) -> bool:
+    """Return whether a file has changed since it was last seen, and not only back."""
     store, tracked = edits.store, edits.files[path]
-    original, content = store.kept(tracked.original), store.read(path)
-    is_as_generated = original and same_but_for_date(content, original)
-    if is_as_generated and edits.hunks(path) and edits.adopt(path, content):
-        edits.reporter.status(f"applied {patch_path(path)}")
+    if not edits.is_unsaved(path) or store.digest(path) == tracked.seen:
+        return False
+    return not same_text(store.read(path), store.kept(tracked.original))
+
+
+def follow_change(edits: HandEdits, path: str, saving: bool) -> None:
+    """Handle a file that differs from a generator's known output."""
+    tracked, content = edits.files[path], edits.store.read(path)
+    # While saving, the user may mean to remove the patch.
+    if is_as_generated(edits, path, content) and not (saving and edits.hunks(path)):
+        if edits.adopt(path, content):
+            edits.reporter.status(f"applied {patch_path(path)}")
+        return
+    if not edits.had_unsaved_edit(path):
+        dates = {banner_date(content), banner_date(edits.store.kept(tracked.seen))}
+        is_unclear = len(dates - {b""}) > 1 or edits.lacks_edits(path, tracked.expected)
+        edits.files[path] = replace(tracked, is_unclear=is_unclear)
+    edits.note_seen(path)
+
+
+class ChangedOutputs:
+    """Changed files of a generator that is due. Only its run tells an edit from a run by hand."""
+
+    def __init__(self, edits: HandEdits, paths: Iterable[str]) -> None:
+        self._edits, self._store = edits, edits.store
+        self._found = {path: self._store.read(path) for path in paths}
+        self._changed = [
+            p for p, found in self._found.items() if not is_as_generated(edits, p, found)
+        ]
+        self.unseen = [path for path in self._changed if is_new_change(edits, path)]
+        self.edited = [path for path in self._changed if path not in self.unseen]
+        self._from_run: dict[str, Merge] = {}
+
+    def compare_with_run(self, written: Collection[str], before: Collection[str]) -> None:
+        """Add to `edited` the files that are edits of the last run's output."""
+        edits, store = self._edits, self._store
+        merges = {}
+        for path in filter(written.__contains__, self.unseen):
+            versions = store.kept(edits.files[path].original), store.read(path), self._found[path]
+            if all(map(is_text, versions)) or versions[1] == versions[2]:
+                merges[path] = merge(*versions)
+        had_new_file = any(path in before and path not in edits.files for path in written)
+        was_run = had_new_file or not all(each.lacks_all for each in merges.values())
+        self._from_run = {
+            p: each
+            for p, each in merges.items()
+            if not each.lacks_all or (was_run and each.has_all)
+        }
+        self.edited += [path for path in self.unseen if path not in self._from_run]
+        for path in self._from_run:
+            seen = compare(*map(store.kept, (edits.files[path].expected, edits.files[path].seen)))
+            if len(apply(seen, self._found[path]).present) < len(seen):
+                edits.back_up_lost_edit(path)
+
+    def restore_later_edits(self) -> None:
+        """Put into the adopted files what was changed in them after the run by hand."""
+        edits = self._edits
+        for path, merged in self._from_run.items():
+            original = self._store.kept(edits.files[path].original)
+            if merged.has_all and not apply(edits.hunks(path), merged.content).failed:
+                self._store.write(path, merged.content)
+                edits.rebase(path, original)
+            else:
+                reconcile(edits, path, merged.content, "")
+
+    def note_rollback(self) -> None:
+        """Record what is known of the files, which are as they were found again."""
+        files = self._edits.files
+        for path in self.unseen:
+            if path in self.edited:
+                follow_change(self._edits, path, saving=True)
+            else:
+                files[path] = replace(files[path], is_unclear=True)
 
 
 def follow_checkout(edits: HandEdits, path: str) -> None:

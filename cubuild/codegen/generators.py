@@ -4,16 +4,18 @@ import os
 import shlex
 import shutil
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from itertools import permutations
 
+from msgspec.structs import replace
+
 from cubuild.codegen.foreign_outputs import (
+    ChangedOutputs,
     back_up_removed_edit,
+    follow_change,
     follow_checkout,
-    lacks_edits,
+    is_new_change,
     may_be_from_git,
-    reapply_if_regenerated,
     reconcile,
 )
 from cubuild.codegen.generator_inputs import files_read_by, is_script, named_paths
@@ -26,11 +28,12 @@ from cubuild.codegen.generator_outputs import (
     restore_outputs,
 )
 from cubuild.codegen.patches import SAVE_OR_DISCARD_HELP, HandEdits
+from cubuild.codegen.regeneration import PatchChoice
 from cubuild.codegen.state import FOLDER, GeneratorRun, OutputBackup
-from cubuild.codegen.unified_diff import apply, compare, is_text, same_but_for_date
 from cubuild.machines.access import without_passwords
 from cubuild.project.globs import FileTree, Watch, glob_matches, no_watch
 from cubuild.project.model import Project
+from cubuild.project.sources import is_header, language_of
 from cubuild.util import process
 from cubuild.util.errors import CubuildError, FailedError, InputError, Problem
 from cubuild.util.files import remove
@@ -46,11 +49,14 @@ def run_generators(project: Project, edits: HandEdits, settings: Settings, watch
         raise FailedError(*problems)
 
 
-def run_unknown(project: Project, edits: HandEdits, settings: Settings, saving: bool) -> None:
-    """Run the generators whose output in this checkout is not known, to compare edits with it."""
+def find_edits(
+    project: Project, edits: HandEdits, settings: Settings, choice: PatchChoice
+) -> list[str]:
+    """Tell edits from the generators' own work. Return the files that may have any."""
     recover_interrupted_run(edits)
-    for name in _order(project):
-        _GeneratorRunner(project, name, edits, settings).learn_output(saving)
+    runners = (_GeneratorRunner(project, name, edits, settings) for name in _order(project))
+    paths = [path for runner in runners for path in runner.find_edits(choice)]
+    return [*paths, *stray_patches(project, edits)]
 
 
 def stray_patches(project: Project, edits: HandEdits) -> list[str]:
@@ -107,17 +113,34 @@ class _GeneratorRunner:
         self._spec, self._root = project.file.generate[name], project.root
         self._store, self._reporter = edits.store, settings.reporter
 
-    def learn_output(self, saving: bool) -> None:
-        is_new = self._name not in self._store.state.runs
+    def find_edits(self, choice: PatchChoice) -> list[str]:
+        edits, is_new = self._edits, self._name not in self._store.state.runs
         has_output = any(map(self._exists, self._spec.outputs))
         if has_output and (is_new or self._checked_out()):
-            self._run_if_dirty(no_watch)
-        elif saving and (unsaved := self._unsaved(())) and all(map(self._is_new_change, unsaved)):
-            # If it fails, or finds a real edit, that edit must still be saved.
-            with suppress(CubuildError):
-                self._run_if_dirty(no_watch)
+            self._run_if_dirty(no_watch, holding=True)
+        present = list_outputs(self._root, self._spec.outputs).files
+        for path in present:
+            is_input = any(is_under(path, each) for each in self._spec.inputs)
+            if path not in edits.files and (language_of(path) or is_header(path)) and not is_input:
+                edits.track_added(path)
+        chosen = [path for path in self._tracked() if choice.covers(path)]
+        if choice.kind != "discard" and any(is_new_change(edits, path) for path in chosen):
+            try:
+                self._run_if_dirty(no_watch, holding=True)
+            except CubuildError as error:  # the changes are unclear now, and can be saved by name
+                self._reporter.warning(error.problems[0].message)
+            else:
+                for path in filter(edits.is_unsaved, self._tracked()):
+                    follow_change(edits, path, saving=True)
+        for path in filter(
+            edits.files.__contains__, chosen if choice.kind == "regenerated" else ()
+        ):
+            if edits.lacks_edits(path, edits.files[path].expected):
+                edits.rebase(path, self._store.kept(edits.files[path].original))
+        return list(dict.fromkeys([*filter(self._exists, self._tracked()), *self._patched()]))
 
-    def _run_if_dirty(self, watch: Watch) -> GeneratorRun:
+    def _run_if_dirty(self, watch: Watch, holding: bool = False) -> GeneratorRun:
+        """With `holding`, an unsaved edit stops nothing: its file stays, and the run stays due."""
         for path in self._tracked():
             back_up_removed_edit(self._edits, path)
         last = self._store.state.runs.get(self._name)
@@ -130,13 +153,15 @@ class _GeneratorRunner:
             for path in filter(self._edits.is_from_git, self._tracked()):
                 follow_checkout(self._edits, path)
             return last
-        written, folders = self._run(list(states), last)
+        checked_out = self._checked_out()
+        outputs = ChangedOutputs(self._edits, self._unsaved(last, checked_out))
+        written, folders = self._run(list(states), last, outputs, checked_out, holding)
         # A file that a script names is its log or the like if a run creates it, or if two runs
         # in a row change it. One change may be the user's, and makes the generator run again.
         after = self._unlisted_inputs(watch, GeneratorRun("", written, folders)).difference(listed)
         changed = {path for path in after if states.get(path) != self._state(path)}
         side_outputs |= {p for p in changed if p not in states or (last and p in last.changed)}
-        cause = self._inputs_digest(states, side_outputs)
+        cause = "" if outputs.edited else self._inputs_digest(states, side_outputs)
         run = GeneratorRun(
             cause, written, folders, tuple(sorted(changed)), tuple(sorted(side_outputs))
         )
@@ -189,8 +214,7 @@ class _GeneratorRunner:
         for path in self._tracked():
             self._edits.follow_patch(path)
             if path in self._edits.files and self._edits.is_unsaved(path):
-                reapply_if_regenerated(self._edits, path)
-                self._edits.note_seen(path)
+                follow_change(self._edits, path, saving=False)
         present = filter(self._exists, last.files)
         self._edits.watch([*self._spec.outputs, *last.files, *patched], watch)
         if problems := list(self._edits.conflicts(dict.fromkeys([*patched, *present]))):
@@ -218,38 +242,40 @@ class _GeneratorRunner:
         return [path for path in inputs if tree.is_file(path)]
 
     def _run(
-        self, inputs: list[str], last: GeneratorRun | None
+        self,
+        inputs: list[str],
+        last: GeneratorRun | None,
+        changed: ChangedOutputs,
+        checked_out: set[str],
+        holding: bool,
     ) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """Return the files and the folders that the generator made."""
-        checked_out = self._checked_out()
-        unsaved = self._unsaved(checked_out)
-        self._refuse_edits([path for path in unsaved if not self._may_be_from_run(path)])
+        self._refuse_edits(() if holding else changed.edited)
         for path in self._patched():
             self._edits.hunks(path)  # a damaged patch stops the run before anything is touched
-        state = self._store.state
+        state, files = self._store.state, self._edits.files
         tops = [*self._spec.outputs, *filter(self._is_abandoned, last.files if last else ())]
         before = state.unfinished = back_up_outputs(self._store, tops, inputs)
         self._store.save()
-        refused: list[str] = []
         try:
             written, folders = self._execute(before, last)
-            edited = [p for p in unsaved if not self._is_generated(p, before, written)]
-            refused = [p for p in edited if not self._is_up_to_date(p, before, written)]
-            self._refuse_edits(refused)
+            changed.compare_with_run(written, before.files)
+            self._refuse_edits(() if holding else changed.edited)
         except BaseException:
-            if (backups := restore_outputs(self._store, before)) and not refused:
+            if (backups := restore_outputs(self._store, before)) and not changed.edited:
                 self._reporter.status(
                     f"the failed run's files are in {os.path.commonpath(backups)}"
                 )
             state.unfinished = None
-            for path in refused:  # so that the next command need not run it to find out
-                self._edits.note_seen(path)
+            changed.note_rollback()
             raise
-        bases = {path: self._store.read(path) for path in edited}
-        self._adopt_outputs(before, written, checked_out)
-        for path, base in bases.items():
+        held = {path: files[path] for path in changed.edited}
+        others = replace(before, files={p: v for p, v in before.files.items() if p not in held})
+        self._adopt_outputs(others, written, checked_out)
+        changed.restore_later_edits()
+        files.update(held)
+        for path in held:
             restore_file(self._store, before, path)
-            self._edits.rebase(path, base)
         return written, folders
 
     def _execute(
@@ -318,39 +344,12 @@ class _GeneratorRunner:
                 if (self._root / path).parent.joinpath(target).exists():
                     (self._root / path).symlink_to(target)
 
-    def _unsaved(self, checked_out: Collection[str]) -> list[str]:
-        edits, last = self._edits, self._store.state.runs.get(self._name)
+    def _unsaved(self, last: GeneratorRun | None, checked_out: Collection[str]) -> list[str]:
+        edits = self._edits
         paths = dict.fromkeys([*self._tracked(), *(last.files if last else ())])
         return [
             p for p in paths if p in edits.files and p not in checked_out and edits.is_unsaved(p)
         ]
-
-    def _may_be_from_run(self, path: str) -> bool:
-        """Return whether the user may have run the generator by hand. Only a run shows that."""
-        edits = self._edits
-        return self._is_new_change(path) or lacks_edits(edits, path, edits.files[path].expected)
-
-    def _is_new_change(self, path: str) -> bool:
-        """Return whether a changed file had no edit, saved or not, when it was last seen."""
-        tracked = self._edits.files[path]
-        return tracked.original == tracked.expected and not self._edits.had_unsaved_edit(path)
-
-    def _is_generated(self, path: str, before: OutputBackup, written: Collection[str]) -> bool:
-        """Return whether a file was found as the last run wrote it, or as this one has."""
-        store, versions = self._store, [self._store.kept(self._edits.files[path].original)]
-        versions += [store.read(path)] if path in written else []
-        return path in before.files and any(
-            same_but_for_date(store.kept(before.files[path][0]), each) for each in versions
-        )
-
-    def _is_up_to_date(self, path: str, before: OutputBackup, written: Collection[str]) -> bool:
-        """Return whether an edited file had this run's changes already, from a run by hand."""
-        if path not in written or path not in before.files:
-            return False
-        store = self._store
-        old, new = store.kept(self._edits.files[path].original), store.read(path)
-        changes = compare(old, new) if is_text(old) and is_text(new) else ()
-        return 0 < len(changes) == len(apply(changes, store.kept(before.files[path][0])).present)
 
     def _refuse_edits(self, paths: Collection[str]) -> None:
         problems = [

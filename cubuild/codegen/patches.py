@@ -165,6 +165,15 @@ class HandEdits:
             *map(self.store.kept, (seen, expected))
         )
 
+    def lacks_edits(self, path: str, version: str) -> bool:
+        """Return whether a file has the generated lines in place of all that version's edits."""
+        store = self.store
+        made = unified_diff.compare(store.kept(self.files[path].original), store.kept(version))
+        if not made or not (store.root / path).is_file():
+            return False
+        result = unified_diff.apply(made, store.read(path))
+        return not (result.present or result.failed)
+
     def back_up_lost_edit(self, path: str) -> None:
         if self.had_unsaved_edit(path):
             backup = self.store.back_up(path, self.store.kept(self.files[path].seen))
@@ -331,6 +340,13 @@ class HandEdits:
                 yield self._unclear(path)
 
     def _unclear(self, path: str) -> Problem:
+        if self.lacks_edits(path, self.files[path].expected):
+            return Problem(
+                f"cubuild cannot tell whether you took the saved edits out of {path}, or a run of "
+                "its generator did",
+                f"save the file as it is with `cubuild patch {path}`, or put them back with "
+                f"`cubuild patch --regenerated {path}`",
+            )
         expected = self.store.kept(self.files[path].expected)
         hunks = unified_diff.compare(expected, self.store.read(path))[:_SHOWN_HUNKS]
         return Problem(

@@ -5,7 +5,6 @@ is MATLAB's work or Git's, and an unsaved edit is carried over only if it is MAT
 """
 
 import os
-import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Literal
 
@@ -14,9 +13,8 @@ from msgspec import Struct
 from cubuild.codegen import unified_diff
 from cubuild.codegen.patches import HandEdits, patch_path
 from cubuild.codegen.state import TrackedFile
+from cubuild.codegen.unified_diff import BANNER_BYTES, banner_date
 from cubuild.util.errors import FailedError, Problem
-
-_BANNER_BYTES = 4096
 
 
 class PatchChoice(Struct, frozen=True):
@@ -25,17 +23,20 @@ class PatchChoice(Struct, frozen=True):
     kind: Literal["save", "discard", "regenerated"]
     paths: Collection[str] = ()  # none means all
 
+    def covers(self, path: str) -> bool:
+        return not self.paths or path in self.paths
+
 
 def reapply_edits(
     edits: HandEdits, paths: Sequence[str], missing: Sequence[str], choice: PatchChoice | None
 ) -> None:
     """Bring the records of one component up to date, and reapply the edits that MATLAB removed."""
     store, files = edits.store, edits.files
-    edits.follow_moves(paths, _banner_date)
+    edits.follow_moves(paths, banner_date)
     if conflicts := [q for p in paths if p in files for q in edits.left_behind(p)]:
         raise FailedError(*conflicts)
     changed = {p for p in paths if p not in files or store.digest(p) != files[p].seen}
-    new = {path: _banner_date(store.read(path)) for path in paths} if changed or choice else {}
+    new = {path: banner_date(store.read(path)) for path in paths} if changed or choice else {}
     old = {p: _last_stamp(edits, p) for p in changed if p in files}
     redated = {p: files[p] for p, date in old.items() if date and new[p] and date != new[p]}
     is_dated = any(new.values())
@@ -46,7 +47,7 @@ def reapply_edits(
     before = {path: files[path] for path in (*paths, *missing) if path in files}
     is_checkout = any(map(edits.is_from_git, old))
     for path in paths:
-        action = choice.kind if choice and (not choice.paths or path in choice.paths) else None
+        action = choice.kind if choice and choice.covers(path) else None
         is_new = path in redated or (bool(redated) and not new[path] and path in changed)
         if choice and action == "regenerated" and is_dated and not (is_new or choice.paths):
             action = None  # its banner shows that any change is an edit
@@ -77,22 +78,16 @@ def reapply_edits(
         )
 
 
-def _banner_date(content: bytes) -> bytes:
-    """Return the banner's date, without the spacing that a formatter may change."""
-    match = unified_diff.GENERATED_ON.search(content[:_BANNER_BYTES])
-    return re.sub(rb"\W", b"", match[0].partition(b"enerated on")[2]) if match else b""
-
-
 def _last_stamp(edits: HandEdits, path: str) -> bytes:
     """Return the date that the file last had. An edit may have removed its banner."""
     tracked, kept = edits.files[path], edits.store.kept
-    return _banner_date(kept(tracked.seen)) or _banner_date(kept(tracked.original))
+    return banner_date(kept(tracked.seen)) or banner_date(kept(tracked.original))
 
 
 def _is_handwritten(edits: HandEdits, path: str) -> bool:
     """Return whether a new file is the user's, and neither a patch nor Git has it."""
     content = edits.store.read(path)
-    if _banner_date(content) or b"MathWorks" in content[:_BANNER_BYTES] or path.endswith(".mk"):
+    if banner_date(content) or b"MathWorks" in content[:BANNER_BYTES] or path.endswith(".mk"):
         return False
     return (
         unified_diff.is_text(content)
@@ -144,10 +139,10 @@ def _track_new_file(edits: HandEdits, path: str, action: str | None) -> bool:
     content, committed = edits.store.read(path), edits.git.committed(path)
     is_comparable = (
         committed is not None
-        and _banner_date(committed) == _banner_date(content)
+        and banner_date(committed) == banner_date(content)
         and action != "regenerated"
     )
-    if committed is not None and is_comparable and _banner_date(content):
+    if committed is not None and is_comparable and banner_date(content):
         edits.rebase(path, committed)
         return True
     _adopt(edits, path)
@@ -168,7 +163,7 @@ class _EditTracker:
         """Record a change. If its author is unclear, yield a problem and change nothing."""
         edits, store = self._edits, self._store
         tracked, content = edits.files[path], store.read(path)
-        old, new = _last_stamp(edits, path), _banner_date(content)
+        old, new = _last_stamp(edits, path), banner_date(content)
         if action == "regenerated":
             self._regenerated(path, carry=True)
         elif not (new or store.kept(tracked.original)):
@@ -202,13 +197,13 @@ class _EditTracker:
         edits, store = self._edits, self._store
         content = store.read(path)
         earlier = (store.kept(digest) for digest in edits.files[path].earlier)
-        date = _banner_date(content)
+        date = banner_date(content)
         known = (
-            each for each in earlier if (_banner_date(each) == date if date else each == content)
+            each for each in earlier if (banner_date(each) == date if date else each == content)
         )
         base = next(known, None)
         committed = self._git.committed(path)
-        if base is None and committed is not None and date and _banner_date(committed) == date:
+        if base is None and committed is not None and date and banner_date(committed) == date:
             is_old_commit = edits.has_git_moved(path) or not unified_diff.same_text(
                 committed, content
             )
@@ -253,7 +248,7 @@ class _EditTracker:
         tracked, content = edits.files[path], store.read(path)
         known = unified_diff.compare(store.kept(tracked.original), store.kept(tracked.seen))
         result = unified_diff.apply(known, content)
-        is_patch_gone = known and not (result.present or result.failed)
+        is_patch_gone = edits.lacks_edits(path, tracked.seen)
         if edits.is_from_git(path) or (is_patch_gone and not edits.had_unsaved_edit(path)):
             self._regenerated(path, carry=False)
             return

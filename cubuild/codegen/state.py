@@ -139,10 +139,9 @@ class CodegenState:
         for file in self.state.files.values():
             used.update((file.original, file.expected, file.seen, *file.earlier))
             used.update(digest for pair in file.edited for digest in pair)
-        if self.state.unfinished is None:
-            for copy in (self._folder / "copies").glob("*"):
-                if copy.name not in used:
-                    copy.unlink()
+        for copy in (self._folder / "copies").glob("*"):
+            if copy.name not in used:
+                copy.unlink()
 
     def _copy(self, digest: str) -> Path:
         return self._folder / "copies" / digest
@@ -167,8 +166,10 @@ def open_codegen_state(root: Path) -> Iterator[CodegenState]:
     try:
         yield store
     finally:
-        store.save()
-        store.drop_unused_copies()
+        # After an unfinished run, the records on disk match the outputs that will be restored.
+        if store.state.unfinished is None:
+            store.save()
+            store.drop_unused_copies()
 
 
 def escape_path(path: str) -> str:

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher
 
 from msgspec import Struct
@@ -23,6 +23,7 @@ _SCOPE = re.compile(rb" in (.+?)(?: => (.+?))?(?:, context (\d{1,9}))?\s*")
 GENERATED_ON = re.compile(
     rb"^[ \t]*(?://|/?\*|#)[^\n]{0,80}?[Gg]enerated on\b[^\r\n]*", re.MULTILINE
 )
+BANNER_BYTES = 4096
 
 
 class MalformedDiffError(Exception):
@@ -68,6 +69,12 @@ class ApplyResult(Struct, frozen=True):
     failed: tuple[Hunk, ...]
 
 
+class Merge(Struct, frozen=True):
+    content: bytes  # with the changes that it lacked
+    has_all: bool
+    lacks_all: bool  # and has changed none of their lines in another way
+
+
 def is_text(content: bytes) -> bool:
     return b"\0" not in content
 
@@ -78,6 +85,12 @@ def same_text(first: bytes, second: bytes) -> bool:
 
 def same_but_for_date(first: bytes, second: bytes) -> bool:
     return same_text(GENERATED_ON.sub(b"", first), GENERATED_ON.sub(b"", second))
+
+
+def banner_date(content: bytes) -> bytes:
+    """Return the banner's date, without the spacing that a formatter may change."""
+    match = GENERATED_ON.search(content[:BANNER_BYTES])
+    return re.sub(rb"\W", b"", match[0].partition(b"enerated on")[2]) if match else b""
 
 
 def compare(old: bytes, new: bytes) -> tuple[Hunk, ...]:
@@ -187,6 +200,30 @@ def revert(hunks: Sequence[Hunk], content: bytes) -> bytes:
         backwards.append(hunk.reversed(shift))
         shift += hunk.growth
     return apply(backwards, content).content
+
+
+def merge(old: bytes, new: bytes, edited: bytes) -> Merge:
+    """Bring the changes from `old` to `new` into a file that may be an edit of either."""
+    before, after, own = _lines(old), _lines(new), _lines(edited)
+    changes, made = _changes(before, after), _changes(before, own)
+    kept_old, kept_new = _is_untouched(made), _is_untouched(_changes(after, own))
+    lacking = [c for c in changes if kept_old(*c[:2]) and not kept_new(*c[2:])]
+    has_all = all(kept_new(*c[2:]) and not kept_old(*c[:2]) for c in changes)
+    lines: list[bytes] = []
+    at = 0
+    for (start, end, first, last), source in sorted(
+        [*((c, own) for c in made), *((c, after) for c in lacking)], key=lambda each: each[0]
+    ):
+        lines += [*before[at:start], *source[first:last]]
+        at = end
+    content = b"".join([*lines, *before[at:]]) if lacking else edited
+    return Merge(content, has_all, lacking == changes)
+
+
+def _is_untouched(changes: Sequence["_Change"]) -> Callable[[int, int], bool]:
+    """Return a test for a range of old lines. Odd numbers are lines, even ones the gaps between."""
+    touched = {at for a, b, _, _ in changes for at in range(2 * a + 1, 2 * b) or [2 * a]}
+    return lambda a, b: touched.isdisjoint(range(2 * a + 1, 2 * b) or range(2 * a - 1, 2 * a + 2))
 
 
 class _IndexedLines:

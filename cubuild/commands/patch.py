@@ -1,12 +1,11 @@
 """Saves or drops hand edits to generated code."""
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cubuild.codegen.generator_outputs import is_under, list_outputs
-from cubuild.codegen.generators import run_unknown, stray_patches
+from cubuild.codegen.generators import find_edits
 from cubuild.codegen.gpu_coder.paths import relative_to
 from cubuild.codegen.gpu_coder.project import reapply_gpu_coder_edits
 from cubuild.codegen.patches import HandEdits, patch_path
@@ -14,7 +13,6 @@ from cubuild.codegen.regeneration import PatchChoice
 from cubuild.codegen.state import open_codegen_state
 from cubuild.project.load import load_project
 from cubuild.project.model import Project
-from cubuild.project.sources import is_header, language_of
 from cubuild.util.errors import FailedError, InputError, Problem, did_you_mean
 from cubuild.util.ledger import lock_outputs
 from cubuild.util.settings import Settings
@@ -34,7 +32,7 @@ def patch(
     settings: Settings,
     regenerated: bool = False,
 ) -> PatchResult:
-    """Save or discard the edits in `files`, or all. With `regenerated`, MATLAB wrote the files."""
+    """Save or discard the edits in `files`, or all. `regenerated` says that a tool wrote them."""
     if discard and regenerated:
         raise InputError(Problem("--discard and --regenerated exclude each other", "give only one"))
     project = load_project(folder)
@@ -46,12 +44,11 @@ def patch(
         edits = HandEdits(store, settings.reporter)
         candidates = {each for file in files for each in _candidate_paths(project, file)}
         foreign = _discard_left_behind(edits, candidates if discard else ())
-        run_unknown(project, edits, settings, saving=not discard)
         choice = PatchChoice(
             "regenerated" if regenerated else "discard" if discard else "save", candidates
         )
+        known = find_edits(project, edits, settings, choice)
         had_edit = {path for path in edits.files if edits.had_unsaved_edit(path)}
-        known = list(_generator_files(project, edits))
         for path in filter(edits.files.__contains__, () if discard else known):
             edits.follow_patch(path)  # or a checkout's old patch would be saved on this branch
         known += reapply_gpu_coder_edits(project, edits, choice)
@@ -92,19 +89,6 @@ def _discard_left_behind(edits: HandEdits, paths: Collection[str]) -> dict[str, 
             edits.reporter.status(f"{patch_path(path)} is now {backups[0]}")
         raise FailedError(*problems)
     return backups_of
-
-
-def _generator_files(project: Project, edits: HandEdits) -> Iterator[str]:
-    """Yield the generators' tracked files. An added source or header counts as an edit."""
-    for generator in project.file.generate.values():
-        present = list_outputs(project.root, generator.outputs).files
-        for path in present:
-            is_input = any(is_under(path, each) for each in generator.inputs)
-            if path not in edits.files and (language_of(path) or is_header(path)) and not is_input:
-                edits.track_added(path)
-        patched = (path for top in generator.outputs for path in edits.patched_under(top))
-        yield from dict.fromkeys([*(path for path in present if path in edits.files), *patched])
-    yield from stray_patches(project, edits)
 
 
 def _candidate_paths(project: Project, file: Path) -> list[str]:
