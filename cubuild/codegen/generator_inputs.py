@@ -5,15 +5,23 @@ import os
 import posixpath
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
+from cubuild.cpp.include_walk import resolve_include, walk_includes
 from cubuild.cpp.includes import find_includes
-from cubuild.project.sources import language_of
+from cubuild.project.globs import FileTree, Watch, no_watch
+from cubuild.project.sources import is_header, language_of
+from cubuild.util.errors import InputError
 
 _WORD = re.compile(r"""[^\s"'`;&|<>(){}=,:]+""")
 _QUOTED = re.compile(r""""([^"\n]+)"|'([^'\n]+)'""")
+_SUFFIX = re.compile(r"\w\.[A-Za-z]\w{0,7}\Z")
+_PATTERN = re.compile(r"(?!/)(?=.*\w)(?=.*\*)[\w./*-]+")
+_LISTINGS = {"listdir": "*", "scandir": "*", "iterdir": "*", "walk": "**", "rglob": "**"}
 _SCRIPTS = tuple(".py .sh .bash .bat .cmd .ps1 .pl .rb .js .m .mk .cmake".split())
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _RUNS_MAKE = re.compile(r"(?:^|[;&|(])\s*@?(?:exec\s+)?make(?![^\s;&|)])")
@@ -40,35 +48,62 @@ def is_script(root: Path, path: str) -> bool:
     return _first_line(root / path).startswith(b"#!")
 
 
-def files_read_by(root: Path, files: Sequence[str]) -> list[str]:
-    """Return `files`, and those that the scripts among them import or name, at any depth."""
-    found = dict.fromkeys(files)
-    folders = {".", *(posixpath.dirname(each) for each in files if is_script(root, each))}
-    starts, tried = set(folders), set(files)
+def files_read_by(
+    root: Path, names: Sequence[str], watch: Watch = no_watch, written: Collection[str] = ()
+) -> list[str]:
+    """Return the files that `names` mean, and those that these import or name, at any depth."""
+    tree = FileTree(root, watch)
+
+    def files(paths: Iterable[str]) -> dict[str, None]:
+        return {f: None for path in paths for f in _files_at(tree, path, watch) if f not in written}
+
+    found = files(names)
+    folders = {".", *(posixpath.dirname(each) for each in found if is_script(root, each))}
+    starts, tried = set(folders), set(names)
     mentions: dict[str, set[str]] = {}
     searched: dict[str, set[str]] = {}  # the folders in which a script's names were looked for
-    sources = set(filter(language_of, files))  # of a generator that `run` compiles
     while pending := [each for each in found if each not in mentions]:
         for file in pending:
-            mentions[file] = set()
-            if os.access(root / file, os.R_OK) and is_script(root, file):
-                mentions[file] = set(_mentions(root / file))
-            elif os.access(root / file, os.R_OK) and file in sources:
-                mentions[file] = {each.name for each in find_includes((root / file).read_bytes())}
+            is_read = os.access(root / file, os.R_OK) and is_script(root, file)
+            mentions[file] = set(_mentions(root / file)) if is_read else set()
             # A script may look for the other names in a folder that it names, as with sys.path.
             tops = {*starts, *map(str, PurePosixPath(file).parents)}
             named = {_join(root, top, name) for top in tops for name in mentions[file] if name}
             folders.update(p for p in named if not os.path.isabs(p) and os.path.isdir(root / p))
-        for script, names in mentions.items():
+        for script, words in mentions.items():
             tops = {*folders, posixpath.dirname(script)} - searched.setdefault(script, set())
             searched[script] |= tops
-            paths = {_join(root, top, name) for top in tops for name in names} - tried
+            paths = {_join(root, top, word) for top in tops for word in words} - tried
             tried |= paths
-            sources |= paths if script in sources else set()
             # Beside an installed tool, a word would name another of the system's programs.
-            own = (path for path in paths if not os.path.isabs(path) or path.endswith(".py"))
-            found |= dict.fromkeys(path for path in own if os.path.isfile(root / path))
-    return list(found)
+            found |= files(p for p in sorted(paths) if not os.path.isabs(p) or _SUFFIX.search(p))
+    sources = [path for path in found if language_of(path)]  # a generator may be compiled
+    headers = walk_includes(sources, partial(_headers_of, root, sorted(folders)))
+    return list(dict.fromkeys([*found, *headers]))
+
+
+def _files_at(tree: FileTree, path: str, watch: Watch) -> list[str]:
+    if _PATTERN.fullmatch(path):
+        with suppress(InputError):  # a folder that cannot be listed
+            # A bare `*.cu` is for the output, after a `cd`, and not for the project's sources.
+            files = filter(tree.is_file, tree.find(path))
+            return [f for f in files if "/" in path or not (language_of(f) or is_header(f))]
+    elif _SUFFIX.search(path):
+        watch(tree.absolute(path))  # it may appear later
+    return [path] if tree.is_file(path) else []
+
+
+def _headers_of(root: Path, folders: Sequence[str], file: str) -> Iterator[str]:
+    """Yield every candidate for each #include, since the order of the folders is not known."""
+
+    def find(folder: str, name: str) -> str | None:
+        path = _join(root, folder, name)
+        return path if os.path.isfile(root / path) else None
+
+    text = (root / file).read_bytes() if os.access(root / file, os.R_OK) else b""
+    for each in find_includes(text):
+        places = resolve_include(each.name, each.angled, posixpath.dirname(file), folders, find)
+        yield from (header for _, header in places)
 
 
 def _first_line(file: Path) -> bytes:
@@ -140,7 +175,7 @@ def _mentions(script: Path) -> Iterator[str]:
 
 def _shell_mentions(text: str) -> Iterator[str]:
     for word in _words(text):
-        yield re.sub(r"^(?:\$\w+)?/", "", word)  # as in "$here/model.json"
+        yield from (word, re.sub(r"^(?:(?:\$\w+)?/|-I)", "", word))  # as in "$here/model.json"
     for line in re.sub(r"\\\r?\n", " ", text).splitlines():
         command = re.sub(r"(^|\s)#.*", "", line)
         yield from _interpreted_files(_words(command))
@@ -150,6 +185,8 @@ def _shell_mentions(text: str) -> Iterator[str]:
 
 def _python_mentions(tree: ast.Module) -> Iterator[str]:
     written = {part for node in ast.walk(tree) if _opens_to_write(node) for part in ast.walk(node)}
+    attributes = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+    listings = {_LISTINGS[each] for each in attributes & _LISTINGS.keys()}
     for node in (each for each in ast.walk(tree) if each not in written):
         if isinstance(node, ast.Import):
             yield from (file for each in node.names for file in _module_files(each.name))
@@ -158,8 +195,9 @@ def _python_mentions(tree: ast.Module) -> Iterator[str]:
                 module = f"{node.module}.{alias.name}" if node.module else alias.name
                 yield from ("../" * (node.level - 1) + file for file in _module_files(module))
         elif isinstance(node, ast.Constant | ast.BinOp | ast.Call):
-            name = "/".join(_literal_parts(node)).lstrip("/")
-            yield name
+            path = "/".join(_literal_parts(node))
+            name = path.lstrip("/")
+            yield from (path, name, *(f"{name}/{each}" for each in listings if name.strip("./")))
             if isinstance(node, ast.Call):
                 called = ast.unparse(node.func)
                 if "import" in called:

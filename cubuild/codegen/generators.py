@@ -4,8 +4,9 @@ import os
 import shlex
 import shutil
 from collections.abc import Collection, Iterator
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
-from itertools import permutations
+from itertools import combinations, permutations
 
 from msgspec.structs import replace
 
@@ -37,6 +38,7 @@ from cubuild.project.sources import is_header, language_of
 from cubuild.util import process
 from cubuild.util.errors import CubuildError, FailedError, InputError, Problem
 from cubuild.util.files import remove
+from cubuild.util.graph import reachable
 from cubuild.util.hashing import digest_of
 from cubuild.util.settings import OUTPUT_FOLDERS, Settings
 
@@ -98,6 +100,7 @@ def _order(project: Project) -> list[str]:
         message = f"generators read each other's outputs in a circle: {' -> '.join(cycle)}"
         where = project.locate("generate", cycle[0], "inputs")
         raise InputError(Problem(message, "narrow their `inputs`", where)) from error
+    _wait_for_scripts_reads(project, depends_on)
     order: dict[str, None] = {}
     while len(order) < len(depends_on):
         ready = (
@@ -105,6 +108,25 @@ def _order(project: Project) -> list[str]:
         )
         order[next(ready)] = None
     return list(order)
+
+
+def _wait_for_scripts_reads(project: Project, depends_on: dict[str, list[str]]) -> None:
+    """Add the later outputs that a script names. If two name each other's, one may only write."""
+    root, generators = project.root, project.file.generate
+
+    @cache
+    def names(reader: str) -> set[str]:
+        paths: set[str] = set()  # also the missing ones, which are watched
+        paths.update(files_read_by(root, named_paths(root, generators[reader].run), paths.add))
+        return set(map(FileTree(root).canonical, paths))
+
+    def reads(reader: str, writer: str) -> bool:
+        return any(is_under(p, top) for top in generators[writer].outputs for p in names(reader))
+
+    for first, later in combinations(generators, 2):
+        is_circle = first in reachable([later], depends_on.__getitem__)
+        if not is_circle and reads(first, later) and not reads(later, first):
+            depends_on[first].append(later)
 
 
 class _GeneratorRunner:
@@ -149,7 +171,9 @@ class _GeneratorRunner:
         states = {path: self._state(path) for path in sorted({*listed, *unlisted})}
         side_outputs = unlisted.intersection(last.side_outputs if last else ())
         cause = self._inputs_digest(states, side_outputs)
-        if last and last.cause == cause and all(map(self._exists, last.files)):
+        program = self._program_digest(watch)
+        is_current = last and last.cause == cause and len({last.program, program} - {""}) < 2
+        if last and is_current and all(map(self._exists, last.files)):
             for path in filter(self._edits.is_from_git, self._tracked()):
                 follow_checkout(self._edits, path)
             return last
@@ -163,12 +187,20 @@ class _GeneratorRunner:
         side_outputs |= {p for p in changed if p not in states or (last and p in last.changed)}
         cause = "" if outputs.edited else self._inputs_digest(states, side_outputs)
         run = GeneratorRun(
-            cause, written, folders, tuple(sorted(changed)), tuple(sorted(side_outputs))
+            cause, written, folders, tuple(sorted(changed)), tuple(sorted(side_outputs)), program
         )
         self._store.state.runs[self._name] = run
         self._store.state.unfinished = None
         self._store.save()
         return run
+
+    def _program_digest(self, watch: Watch) -> str:
+        """Return "" for a program that is not installed here: its output still serves."""
+        program = self._program()
+        if not (os.path.isfile(program) and os.access(program, os.R_OK)):
+            return ""
+        watch(program)
+        return self._store.digest(os.path.abspath(program))
 
     def _state(self, path: str) -> str:
         is_executable = (self._root / path).stat().st_mode & 0o100
@@ -182,8 +214,8 @@ class _GeneratorRunner:
         """Return the files that `run` names, and those that its scripts name or import."""
         root, written = self._root, set(last.files if last else ())
         named = named_paths(root, self._spec.run)
-        files = [path for path in named if os.path.isfile(root / path)]
-        found = set(files_read_by(root, [path for path in files if path not in written]))
+        consulted: list[str] = []
+        found = set(files_read_by(root, named, consulted.append, written))
         generated = [top for each in self._project.file.generate.values() for top in each.outputs]
         for path in named:
             is_source = path.split("/")[0] not in ("", "..", ".git", FOLDER, *OUTPUT_FOLDERS)
@@ -198,8 +230,9 @@ class _GeneratorRunner:
             if os.access(root / path, os.R_OK)
             if not self._is_output(path) or (path not in generated and is_script(root, path))
         }
-        for path in found:
-            watch(str(root / path))
+        for path in (*found, *map(FileTree(root).canonical, consulted)):
+            if path in found or not self._is_output(path):
+                watch(os.path.normpath(root / path))
         return found
 
     def bring_up_to_date(self, watch: Watch) -> None:
@@ -297,12 +330,16 @@ class _GeneratorRunner:
         return end.files, tuple(sorted(set(end.folders).difference(start.folders)))
 
     def _start(self) -> process.ProcessResult:
-        program, *arguments = self._spec.run
+        command = [self._program(), *self._spec.run[1:]]
         environ = without_passwords(self._settings.environ)
+        return process.run_bounded(command, env=environ, cwd=self._root)
+
+    def _program(self) -> str:
+        program = self._spec.run[0]
         if "/" in program or os.sep in program:
             program = str(self._root / program)
-        program = shutil.which(program, path=environ.get("PATH")) or program  # finds .bat files
-        return process.run_bounded([program, *arguments], env=environ, cwd=self._root)
+        path = self._settings.environ.get("PATH")
+        return shutil.which(program, path=path) or program  # finds .bat files
 
     def _check(self, status: int) -> None:
         where = self._project.locate("generate", self._name, "run")

@@ -44,6 +44,7 @@ class GeneratorRun(Struct, frozen=True):
     folders: tuple[str, ...]  # those that it made
     changed: tuple[str, ...] = ()  # unlisted inputs that changed while it ran
     side_outputs: tuple[str, ...] = ()  # files that its scripts name but write, such as a log
+    program: str = ""  # the digest of the program that ran
 
 
 class OutputBackup(Struct, frozen=True):

@@ -1,9 +1,13 @@
 """The files that a generator's script reads without their being listed."""
 
+import os
+import sys
+
 import pytest
 
 from cubuild.codegen.generator_inputs import files_read_by
 from tests.helpers import write
+from tests.rigs.planning import Planned
 
 FILES = {
     "a/lib/helper.py": "",
@@ -55,3 +59,70 @@ def test_a_script_outside_the_project_brings_only_its_modules(tmp_path):
 def test_a_generator_that_is_compiled_brings_its_headers(tmp_path):
     write(tmp_path, {"t/gen.c": '#include "a.h"', "t/a.h": '#include "b.h"', "t/b.h": ""})
     assert files_read_by(tmp_path, ["t/gen.c"]) == ["t/gen.c", "t/a.h", "t/b.h"]
+
+
+def project(root, files, *runs):
+    """Write a project whose generators each print one file of `gen`."""
+    generators = "".join(
+        f"  g{n}: {{run: {run}, outputs: gen/{n}.cu}}\n" for n, run in enumerate(runs)
+    )
+    text = f"name: p\ngenerate:\n{generators}artifacts: {{p: {{kind: static, sources: gen/*}}}}\n"
+    return write(root, {"cubuild.yaml": text, **files})
+
+
+SHELL, PYTHON = "[sh, -c, 'sh gen.sh >gen/0.cu']", f"[sh, -c, '{sys.executable} gen.py >gen/0.cu']"
+
+
+@pytest.mark.parametrize(
+    ("run", "script", "changed"),
+    [
+        ("[sh, -c, 'cat data/*.txt >gen/0.cu']", "", "data/b.txt"),
+        (SHELL, "for f in data/*.txt; do cat $f; done", "data/a.txt"),
+        (SHELL, "cat data/*", "data/b.txt"),
+        (SHELL, "cat local.txt || true", "local.txt"),
+        (SHELL, "cat ROOT/data/a.txt", "data/a.txt"),
+        (SHELL, "cat ROOT.txt", "../p.txt"),
+        (SHELL, "cpp -P -Idata gen.c", "data/a.txt"),
+        (PYTHON, "for f in Path('data').glob('*.txt'): print(f.read_text())", "data/b.txt"),
+        (PYTHON, "d = Path('data')\nfor f in d.iterdir(): print(f.read_text())", "data/b.txt"),
+        (PYTHON, "for f in Path('data').rglob('*.txt'): print(f.read_text())", "data/x/b.txt"),
+        (PYTHON, "print(open('ROOT.txt').read())", "../p.txt"),
+    ],
+)
+def test_no_output_is_stale(tmp_path, run, script, changed):
+    root = tmp_path / "p"
+    script = script.replace("ROOT", str(root))
+    files = {"gen.sh": script, "gen.py": f"from pathlib import Path\n{script}", "../p.txt": ""}
+    project(root, {**files, "data/a.txt": "", "gen.c": "#include <a.txt>\n"}, run)
+    Planned(root)
+    watched = Planned(root).watched
+    assert {os.path.normpath(root / changed), str(root / "data")} & watched
+    write(root, {changed: "changed\n"})
+    Planned(root)
+    assert "changed" in (root / "gen/0.cu").read_text()
+    write(root, {"other.txt.bak": "", "src/main.cu": ""})
+    assert "generating" not in Planned(root).said
+
+
+def test_a_program_on_the_path_is_an_input(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    for text in ("old", "new"):
+        write(tmp_path, {"bin/tool": f"#!/bin/sh\nprintf {text} >gen/0.cu\n"})
+        (tmp_path / "bin/tool").chmod(0o755)
+        Planned(project(tmp_path / "p", {}, "[tool]"))
+        assert (tmp_path / "p/gen/0.cu").read_text() == text
+    (tmp_path / "bin/tool").unlink()
+    assert not Planned(tmp_path / "p").said
+
+
+def test_what_an_output_includes_is_no_input(tmp_path):
+    files = {"gen.sh": "cp model gen/0.cu", "model": "#include <mine.h>\n", "mine.h": ""}
+    Planned(project(tmp_path, files, "[sh, gen.sh]"))
+    assert not Planned(write(tmp_path, {"mine.h": "int x;"})).said
+
+
+def test_a_generator_waits_for_an_output_that_its_script_names(tmp_path):
+    for text in ("old", "new"):
+        files = {"gen.sh": "cat gen/1.cu", "model": text}
+        Planned(project(tmp_path, files, SHELL, "[cp, model, gen/1.cu]"))
+        assert (tmp_path / "gen/0.cu").read_text() == text
