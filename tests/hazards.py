@@ -186,6 +186,23 @@ HAZARDS = {
         "static int helper(int = 0) { return sizeof __func__; }\ndouble b() { return helper(1); }",
         {},
     ),
+    "nvcc's name for an unnamed namespace": (
+        A,
+        "#include <typeinfo>\nnamespace { struct T {}; }\n"
+        "double b() { return strlen(typeid(T).name()); }",
+        {},
+    ),
+    "line that nvcc gives a call": (
+        A,
+        "int at(int, int line = __builtin_LINE()) { return line; }\n"
+        "double b() { return 0 +\nat\n(\n1\n); }",
+        {},
+    ),
+    "literal that nvcc rounds up": (
+        A,
+        '#include "h.h"\ndouble b() { return BIG; }',
+        {"h.h": "#define BIG 16777217.0f"},
+    ),
     "code that asks for nvcc": (
         A,
         "double b() {\n#ifdef __CUDACC__\nreturn 1;\n#endif\nreturn 2; }",

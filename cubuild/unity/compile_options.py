@@ -9,6 +9,7 @@ from cubuild.plan.flag_parser import TO_HOST_COMPILER, forwarded_options, with_v
 from cubuild.plan.model import NVCC, TOOLS, Arg, File, Var
 from cubuild.unity.model import UnityLimits
 from cubuild.unity.parser.facts import Macro
+from cubuild.unity.parser.numbers import has_disputed_literal
 
 # Options that act on each function alone, and mean the same to nvcc and to the host compiler.
 _COMMON = re.compile(r"-O[0-3]|-g|-w|-std=\S+|-D.+|-I.+")
@@ -70,6 +71,7 @@ def read_compile_options(argv: Sequence[Arg], limits: UnityLimits) -> CompileOpt
             (last if is_nvcc and word.startswith("-O") else host).extend(mapped or ())
     host += last
     macros = [_macro(word) for word in host if isinstance(word, str) and word.startswith("-D")]
+    needs_nvcc |= any(has_disputed_literal(macro.body or "") for macro in macros)
     return CompileOptions(
         tuple(folders),
         tuple(forced),

@@ -198,6 +198,8 @@ class EffectReader:
     ) -> None:
         if found := words & system_headers.WHOLE_COMPILE:
             effects.blocker = f"uses {min(found)}"
+        if self._is_cuda and (found := words & system_headers.SHOW_NAMES):
+            effects.blocker = f"uses {min(found)}"
         if PASTES in words:
             effects.blocker = "uses a macro that builds names with ##, or is very long"
         if not effects.needs_nvcc:

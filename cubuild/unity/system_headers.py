@@ -125,7 +125,11 @@ _FROM_CUDA = re.compile(
 NEEDS_NVCC = re.compile(
     r"__(global|device|constant|shared|managed|noinline|launch_bounds|grid_constant)__$|<<<"
     r"|__CUDA(?!_ARCH__$|CC_RTC__$)|__NV|CUDA_DOUBLE_MATH|(__)?(half2?|nv_bfloat162?)$"
+    r"|__builtin_(LINE|COLUMN)$"  # nvcc's front end lays the code out anew
 )
+
+# These show names, and nvcc names an unnamed namespace after the file that it was given.
+SHOW_NAMES = frozenset(("typeid", "target_type", "__PRETTY_FUNCTION__"))
 
 # These give the name of the file that they are in.
 NAME_THEIR_FILE = frozenset(("__FILE__", "__builtin_FILE", "assert"))

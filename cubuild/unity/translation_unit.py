@@ -163,6 +163,8 @@ class _UnitWalk:
         self._read.add(source)
         self._unit.headers.append(source)
         self._unit.assumes |= source.facts.assumes
+        if source.outline.has_disputed_literal:
+            self._unit.needs_nvcc = self._unit.needs_nvcc or "a floating literal"
         if source.facts.blocker:
             self._block(source, source.facts.blocker)
         has_code = any(self._has_code(part) for part in source.parts)

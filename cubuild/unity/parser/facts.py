@@ -111,6 +111,7 @@ class FileOutline(Struct, frozen=True, array_like=True):
     digest: str = ""  # of its code, without comments, literals or layout
     size: int = 0  # of that code
     kernels: int = 0  # declarations and definitions
+    has_disputed_literal: bool = False  # its value may depend on the compiler
 
 
 class MacroContext(Struct, frozen=True, array_like=True):

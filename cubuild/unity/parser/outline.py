@@ -9,6 +9,7 @@ from cubuild.cpp.conditions import guard_macro
 from cubuild.cpp.directives import Directive, split_directives
 from cubuild.cpp.includes import parse_header_name
 from cubuild.unity.parser.facts import WORD, FileOutline, IncludeLine
+from cubuild.unity.parser.numbers import has_disputed_literal
 
 Pieces = list[Directive | str]
 
@@ -46,6 +47,7 @@ def read_outline(pieces: Pieces) -> FileOutline:
         hashlib.sha256(code.encode()).hexdigest(),
         len(code),
         code.count("__global__"),
+        has_disputed_literal(code),
     )
 
 

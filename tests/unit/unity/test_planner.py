@@ -418,3 +418,22 @@ def test_device_helpers_are_renamed_if_they_may_be_inlined(tmp_path, word, is_jo
     helper = f"static __device__ {word} float half_of(float x) {{ return x / 2; }}"
     files = {f"{n}.cu": kernel(n, "*x = half_of(*x);", helper) for n in "ab"}
     assert names(arranged(tmp_path, files)) == [["a.cu", "b.cu"]] * is_joined
+
+
+@pytest.mark.parametrize(
+    ("value", "stays_with_nvcc"),
+    [
+        *((tie, True) for tie in ("16777217.0f", "8388608.5F", "2.88230376151711776E+17")),
+        *((other, True) for other in ("0x1.8p-140f", "__builtin_LINE()", "*__PRETTY_FUNCTION__")),
+        *((plain, False) for plain in ("16777216.0F", "16777217.0", "16777217", "1.0E+6F")),
+        *((limit, False) for limit in ("4.94065645841247E-324", "1.7976931348623157E+308")),
+    ],
+)
+def test_only_a_value_that_depends_on_the_compiler_needs_nvcc(tmp_path, value, stays_with_nvcc):
+    plan = arranged(tmp_path, {"a.cu": f"double a() {{ return {value}; }}"})
+    assert names(plan) == ([] if stays_with_nvcc else [["a.cu"]])
+
+
+def test_a_disputed_literal_in_a_flag_needs_nvcc(tmp_path):
+    flags = {"cuda": ["-DBIG=16777217.0f"]}
+    assert not arranged(tmp_path, {"a.cu": "double a() { return BIG; }"}, flags=flags).batches
