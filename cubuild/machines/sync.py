@@ -1,7 +1,7 @@
 """Synchronizes a FileSet to a folder on a machine, sending the changes as one tar stream.
 
 The folder keeps a journal of what was put there, and nothing else in it is ever deleted. Every
-file is given the date 1, so a file with another date was touched there. No clock is consulted.
+file is given a fixed date, so a file with another date was touched there. No clock is read.
 """
 
 import hashlib
@@ -17,7 +17,7 @@ from pathlib import Path
 from cubuild.machines.model import Machine
 from cubuild.machines.tar_stream import is_executable
 from cubuild.project.model import Project
-from cubuild.util.archive import ArchiveMember, FileSet, tar_blocks
+from cubuild.util.archive import ArchiveMember, FileSet, member_date, tar_blocks
 from cubuild.util.reporter import Progress, Reporter
 from cubuild.util.snapshot import FileSnapshot
 from cubuild.util.text import pluralize
@@ -83,7 +83,7 @@ def read_remote_folder(machine: Machine, folder: str) -> RemoteFolder:
     journal = [(name, entry) for entry, name, end in rows if end == "."]
     journal = [row for row in journal if {"", ".", ".."}.isdisjoint(row[0].split("/"))]
     owned = {
-        name: entry if _is_intact(entry, present.get(name)) else _UNKNOWN
+        name: entry if _is_intact(name, entry, present.get(name)) else _UNKNOWN
         for name, entry in dict(journal).items()
         if entry != _GONE
     }
@@ -130,8 +130,8 @@ def _members(
             yield ArchiveMember(name, None, mtime=_MTIME, link=content.links.get(name, ""))
             continue
         # What counts is what was sent: the file may have been saved again since it was hashed.
-        sent = _SentDigest(progress)
-        yield ArchiveMember(name, file, is_executable(file), _MTIME, sent.add, _is_private(file))
+        sent, date = _SentDigest(progress), member_date(name, entries[name], _MTIME)
+        yield ArchiveMember(name, file, is_executable(file), date, sent.add, _is_private(file))
         done[name] = _entry(sent.digest.hexdigest(), file, sent.size)
     yield ArchiveMember(".cubuild/done", _journal(done))
 
@@ -160,7 +160,7 @@ def _is_private(file: Path | bytes) -> bool:
     return isinstance(file, Path) and not file.stat().st_mode & 0o077
 
 
-def _is_intact(entry: str, state: str | None) -> bool:
+def _is_intact(name: str, entry: str, state: str | None) -> bool:
     if state is None:
         return False
     date, size, mode = state.split(" ")
@@ -172,7 +172,8 @@ def _is_intact(entry: str, state: str | None) -> bool:
     # The machine's umask decides the other bits.
     has_mode = mode.startswith("-rwx" if "x" in digest else "-rw-")
     is_exposed = "p" in digest and mode[4:10] != "------"
-    return (date, size) == (str(_MTIME), sent_size) and has_mode and not is_exposed
+    is_same = size == sent_size and date == str(member_date(name, digest, _MTIME))
+    return is_same and has_mode and not is_exposed
 
 
 def _journal(entries: Mapping[str, str]) -> bytes:

@@ -22,6 +22,7 @@ from cubuild.util.settings import EARLIEST_EPOCH
 CHECKSUMS = "SHA256SUMS"
 
 _BLOCK = 1 << 18
+_PYTHON_DATES = 1 << 24  # seconds
 _UNLISTABLE = re.compile(r"[\x00-\x1f\ud800-\udfff]")
 
 
@@ -70,20 +71,31 @@ def write_archive(content: FileSet, top: str, destination: Path, mtime: int) -> 
             raise InputError(Problem(message, "write the archive somewhere else"))
     with atomic_path(destination) as temporary, temporary.open("wb") as stream:
         if destination.name.lower().endswith(".zip"):
-            _write_zip(stream, _members(content, top, mtime), mtime)
+            _write_zip(stream, _members(content, top, max(mtime, EARLIEST_EPOCH)))
         else:
             write_tar(stream, content, top, mtime)
 
 
 def write_zip(files: Mapping[str, Path | bytes], destination: Path, mtime: int) -> None:
     """Write only these files, in their order and with no top folder."""
-    members = (ArchiveMember(name, file, is_program(file)) for name, file in files.items())
+    members = (ArchiveMember(name, file, is_program(file), mtime) for name, file in files.items())
     with atomic_path(destination) as temporary, temporary.open("wb") as stream:
-        _write_zip(stream, members, mtime)
+        _write_zip(stream, members)
 
 
 def open_content(file: Path | bytes) -> IO[bytes]:
     return io.BytesIO(file) if isinstance(file, bytes) else file.open("rb")
+
+
+def member_date(name: str, digest: str, mtime: int) -> int:
+    """Return `mtime`, or for Python source a date near it that follows from the content.
+
+    Python takes its compiled copy of a file for current as long as the size and the date agree.
+    """
+    if not name.endswith(".py"):
+        return mtime
+    offset = int(digest[:8], 16) % _PYTHON_DATES & ~1  # zip has only even seconds
+    return mtime - offset if mtime >= EARLIEST_EPOCH + _PYTHON_DATES else mtime + offset
 
 
 def _members(content: FileSet, top: str, mtime: int) -> Iterator[ArchiveMember]:
@@ -92,9 +104,11 @@ def _members(content: FileSet, top: str, mtime: int) -> Iterator[ArchiveMember]:
     yield ArchiveMember(top, None, mtime=mtime)
     for folder in sorted({str(each) for f in folders for each in (f, *f.parents)} - {"."}):
         yield ArchiveMember(f"{top}/{folder}", None, mtime=mtime)
+    digests = file_digests({n: file for n, file in content.files.items() if n.endswith(".py")})
     for name, file in sorted(content.files.items()):
         executable = is_program(file) or (isinstance(file, Path) and file in content.executables)
-        yield ArchiveMember(f"{top}/{name}", file, executable, mtime)
+        date = member_date(name, digests.get(name, ""), mtime)
+        yield ArchiveMember(f"{top}/{name}", file, executable, date)
     for name, link in sorted(content.links.items()):
         yield ArchiveMember(f"{top}/{name}", None, mtime=mtime, link=link)
 
@@ -139,11 +153,11 @@ def _tar_pieces(member: ArchiveMember) -> Iterator[bytes]:
     yield bytes(-info.size % tarfile.BLOCKSIZE)
 
 
-def _write_zip(stream: IO[bytes], members: Iterable[ArchiveMember], mtime: int) -> None:
-    date = time.gmtime(max(mtime, EARLIEST_EPOCH))[:6]
+def _write_zip(stream: IO[bytes], members: Iterable[ArchiveMember]) -> None:
     with zipfile.ZipFile(stream, "w") as archive:
         for member in members:
             is_folder = member.content is None
+            date = time.gmtime(max(member.mtime or 0, EARLIEST_EPOCH))[:6]
             info = zipfile.ZipInfo(member.name + "/" * is_folder, date)
             info.create_system = 3  # Unix, so that the modes count wherever this is written
             info.external_attr = ((stat.S_IFDIR if is_folder else stat.S_IFREG) | member.mode) << 16

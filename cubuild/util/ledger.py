@@ -46,6 +46,8 @@ class Ledger:
         existed = [path for path in own if self._exists(path)]
         for path in existed:
             remove(self._root / path)
+            if path.endswith(".py"):
+                _remove_bytecode(self._root / path)
             remove_empty_parents(self._root, path)
         if listed:
             self._paths.difference_update(listed)
@@ -70,6 +72,16 @@ class Ledger:
 def _is_output(path: str) -> bool:
     parts = PurePosixPath(path).parts
     return len(parts) > 1 and parts[0] in OUTPUT_FOLDERS and ".." not in parts
+
+
+def _remove_bytecode(source: Path) -> None:
+    """Python's cache would keep a removed package's folder, which imports as an empty one."""
+    cache = source.with_name("__pycache__")
+    with suppress(OSError):
+        for file in cache.iterdir():
+            if file.name.startswith(f"{source.stem}.") and file.suffix == ".pyc":
+                file.unlink()
+        cache.rmdir()
 
 
 def remove_empty_parents(root: Path, path: str) -> None:

@@ -1,6 +1,7 @@
 """A bundle's make rebuilds after any change to what its tools read, and only then."""
 
 import shutil
+import sys
 
 import pytest
 
@@ -35,6 +36,15 @@ def test_outside_libraries_and_those_that_shadow_them(tmp_path):
     for place, value in (("la te", 1), ("la te", 2), ("early", 3)):
         library(tmp_path / place / "libv.a", value)
         assert result(folder, flags) == str(value)
+
+
+def test_python_reads_new_data_of_the_same_size_and_date(tmp_path):
+    for value in "12":
+        files = {"main.c": "int main(void) {}", "helper.py": f"print({value})"}
+        folder = unpacked(tmp_path, files, {"app": {**PLAIN, "data": ["helper.py"]}})
+        make(folder)
+        command, env = (sys.executable, "-c", "import helper"), {"PYTHONDONTWRITEBYTECODE": ""}
+        assert run(*command, cwd=folder / "bin", env=env).stdout == f"{value}\n"
 
 
 def test_linker_scripts_and_response_files(tmp_path):

@@ -223,6 +223,22 @@ def test_a_build_folder_serves_and_follows_the_header(small):
     assert output_of(script, small / "build/host/lib") == "[1. 1.]"
 
 
+def test_what_python_has_cached_outlives_no_module(small, tmp_path):
+    def output(script, folder):
+        env = {"PYTHONPATH": folder, "PYTHONDONTWRITEBYTECODE": ""}
+        return run(sys.executable, "-c", f"import small; print({script})", env=env).stdout
+
+    for size in "23":  # the files keep their sizes, and an archive gives them one date
+        entry = (f"void add(double x, double y[{size}])", "y[0] = x;", None)
+        module_project(small, {"tools": functions("tools", [entry], one_file=True)}, "small")
+        run("tar", "xf", packaged(small)["tar"], "--strip-components=1", cwd=tmp_path)
+        assert output("len(small.add(1))", tmp_path / "lib") == f"{size}\n"
+    cubuild("build", cwd=small)
+    assert output("len(small.add(1))", small / "build/host/lib") == "3\n"
+    cubuild("clean", cwd=small)
+    assert not (small / "build").exists()
+
+
 def test_a_cross_built_wheel_is_reproducible_and_computes_on_arm(small, tmp_path):
     copy = shutil.copytree(small, tmp_path / "another place")
     options = ("-f", "wheel", "-t", "thor-jp7.0")

@@ -1,6 +1,7 @@
 """The scripts run on this machine here, and on the board in the integration tests."""
 
 import os
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from cubuild.util.errors import InputError, UnavailableError
 from cubuild.util.reporter import Reporter
 from cubuild.util.settings import Settings
 from cubuild.util.snapshot import persistent_snapshot
-from tests.helpers import write
+from tests.helpers import run, write
 
 
 class CutShort(LocalMachine):
@@ -140,3 +141,11 @@ def test_a_retargeted_link_is_sent_again(send, there, tmp_path):
         (tmp_path / "link").symlink_to(name)
         send({"a": tmp_path / "link/a"})
         assert listing(there) == {"a": name.encode()}
+
+
+def test_python_sees_a_new_module_of_the_same_size(send, there):
+    for value in "12":
+        files = {"helper.py": f"print({value})".encode()}
+        assert [send(files).sent for _ in range(2)] == [("helper.py",), ()]
+        command, env = (sys.executable, "-c", "import helper"), {"PYTHONDONTWRITEBYTECODE": ""}
+        assert run(*command, cwd=there, env=env).stdout == f"{value}\n"
