@@ -78,15 +78,18 @@ _LOGINS = re.compile(rb"\s*(?:machine\s+\S+\s+login\s+\S+\s+password\s|%b)" % _L
 # How shells, systemd, Docker and Compose set a variable.
 _SETTER = re.compile(
     rb"(?:(?:export|declare -x|SET|setx?|setenv|env|ENV|ARG|-)\s+|\$[Ee]nv:|\w*Environment\s*="
-    rb"|.*?(?<!\S)(?:-e|--env|--build-arg)[\s=])(?=\s*[\"']?\w+(?:\s*=|\s+\S+$))"
+    rb"|.*?(?<!\S)(?:-e|--env|--build-arg)[\s=]|(?=[A-Z_\d]+=\S*[^\s,;]$))"
+    rb"(?=\s*[\"']?\w+(?:\s*=|\s+\S+$))"
 )
 _SETTING = re.compile(rb"([A-Za-z_]\w*)(\s*=\s*|\s+(?=\S+$))(\"[^\"]*\"|'[^']*'|[^\s\"']*)")
 _SECRET_WORD = re.compile(rb"pass|pwd|token|secret|key|credential|://")
-_ASSIGNMENT = re.compile(rb"[A-Za-z_][\w.]*[ \t]*=(?!\s.*,(?:\s*/[*/].*)?$)")  # and no enumerator
-# A line of YAML or JSON.
-_MEMBER = re.compile(
-    rb"(?:- +)?\"?([A-Za-z_][\w.-]*)\"?\s*:(?:\s+|$|(?=\"))"
-    rb"(\"[^\"]*\"|'[^']*'|[^\s\[]*?),?(?:\s+#.*)?"
+# An enumerator, a call, or a statement that copies a variable is code.
+_ASSIGNMENT = re.compile(
+    rb"[A-Za-z_][\w.]*[ \t]*=(?!\s(?:.*,|[^\"']*;)(?:\s*/[*/].*)?$|\s+[\w.:]+[(\[])"
+)
+_JSON_MEMBER = re.compile(rb'"([A-Za-z_][\w.-]*)"\s*:\s*(?:("[^"\s]*")|.*?),?')
+_YAML_MEMBER = re.compile(
+    rb"(?:- +)?([A-Za-z_][\w.-]*)\s*:(?:\s+|$)(\"[^\"]*\"|'[^']*'|[^\s\[]*(?<!,))(?:\s+#.*)?"
 )
 _EXAMPLE = re.compile(
     rb"(?i)=\s*[\"']?(?:your|my[-_]|(?:\w+[-_])?x{3}|[.*{\[%(!&|>~]|(?:password|str|string|int|bytes)\b\W*$)"
@@ -160,8 +163,8 @@ def _sets_a_secret(text: bytes) -> bool:
             variables += (b"%b=%b" % each[::2] for each in _SETTING.findall(line, setter.end()))
         elif _ASSIGNMENT.match(line):
             assignments.append(line)
-        elif member := _MEMBER.fullmatch(line):
-            members.append(b"%b=%b" % (member[1].replace(b"-", b"_"), member[2]))
+        elif member := _JSON_MEMBER.fullmatch(line) or _YAML_MEMBER.fullmatch(line):
+            members.append(b"%b=%b" % (member[1].replace(b"-", b"_"), member[2] or b""))
     if 2 * (len(variables) + len(assignments)) > len(lines):
         variables, assignments = [], variables + assignments  # an env file has no examples
     elif 2 * (len(variables) + len(assignments) + len(members)) > len(lines):

@@ -24,8 +24,9 @@ _NAME = re.compile(
     rf"|.*\.(p8|p12|pfx|ppk|jks|keystore|kdbx)|{re.escape(PROJECT_FILE)}){_BACKUP_ENDING}",
     re.IGNORECASE | re.DOTALL,
 )
-# Public keys have these names too.
-_KEY_NAME = re.compile(rf"(id_[a-z][\w-]*|.*\.key){_BACKUP_ENDING}", re.IGNORECASE | re.DOTALL)
+# Public keys have these names too, and so do larger files such as meshes and slides.
+_KEY_NAME = re.compile(rf"(?is)(id_(rsa|dsa|ecdsa|ed25519)[\w-]*|.*\.key){_BACKUP_ENDING}")
+_KEY_BYTES = 1 << 14
 _PUBLIC_KEY = re.compile(rb"\s*(-+ ?BEGIN [A-Z0-9 ]*(PUBLIC KEY|CERTIFICATE)|(ssh|ecdsa)-\S+ AAAA)")
 _FOLDERS = (".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".git", ".hg", ".svn")
 _REMEMBERED_BYTES = 1 << 20
@@ -47,15 +48,14 @@ class SecretDetector:
             head = stream.peek()
             if reason := self._search(file, stream):
                 return reason
+        status = os.stat(file)
+        may_be_key = status.st_size <= _KEY_BYTES and not _PUBLIC_KEY.match(as_ascii(head))
         for alias in _link_chain(file):
             folder, name = os.path.split(alias)
-            if _NAME.fullmatch(name) or (
-                _KEY_NAME.fullmatch(name) and not _PUBLIC_KEY.match(as_ascii(head))
-            ):
+            if _NAME.fullmatch(name) or (may_be_key and _KEY_NAME.fullmatch(name)):
                 return "may hold secrets" if name == os.path.basename(file) else f"links to {name}"
             if private := self._private_folder(folder):
                 return f"lies in a {private} folder"
-        status = os.stat(file)
         name_of_link = status.st_nlink > 1 and self._named_secrets.get(_identity(status))
         return f"links to {name_of_link}" if name_of_link else None
 

@@ -93,6 +93,7 @@ def test_ordinary_files_are_no_secrets(tmp_path):
     files = {"id_rsa.pub": "ssh-rsa AAAA", "server.pem": PUBLIC, "vendor.key": PUBLIC}
     files |= {"pem.cpp": mention, "README.md": manual, "id_map.csv": "1,2", "env.h": "", "key": ""}
     files |= {"model.cfg": "MAX_TOKENS=512\nEOS_TOKEN=2\nPAD_TOKEN=<pad>\nPASSWORD=\n"}
+    files |= {"id_map.txt": "1 car", "id_list": "1", "crash.key": "*KEYWORD\n" + "1,0.5\n" * 3000}
     for name, text in files.items():
         assert not reason(tmp_path, text, name), name
     seeded = random.Random(1)
@@ -359,6 +360,7 @@ UNIT = "[Unit]\nDescription=App\n[Service]\n{}\nExecStart=/opt/app\n[Install]\n"
         "camera:\n  source: rtsp://admin:sesame@camera/live\n  rate: 30\n",
         json.dumps({"broker": "here", "user": "me", "password": "sesame"}, indent=2),
         json.dumps({"url": "here", "apiKey": TOKEN}),
+        'CERTIFICATE="a\nb\nc\nd"\nDB_PASSWORD=sesame\n',
         json.dumps({"cells": ["1\n" * 50_000, f'os.environ["HF_TOKEN"] = "hf_{TOKEN}"']}),
     ],
     ids=lambda text: "",
@@ -377,6 +379,11 @@ def test_a_secret_is_found_whichever_tool_sets_it(tmp_path, text):
         json.dumps({"token": TOKEN, "sample_token": TOKEN, "eos_token": "</s>"}, indent=2),
         json.dumps({"password": "Password", "user": "User"}, indent=2),
         "enum {\n  BAD_PASSWORD = BASE + 1,\n  NO_PASSWORD = BASE + 2, // none\n  LAST = 9,\n};\n",
+        json.dumps({"pass": 6, "password": 7, "past": 8}, indent=2),
+        json.dumps({"title": "Log in", "forgot_password": "Forgot it?"}, indent=2),
+        'CHALLENGE_PASSWORD = Identifier("1.2.840")\n',
+        'NAMES = {\n    MSG_TOKEN: "userauth-token",\n    MSG_ERROR: "error",\n}\n',
+        "login.user = argv[1];\nlogin.password = given;\n",
         "class Login:\n    user: str\n    password: str | None\n    END_TOKEN: int\n",
         "int f() {\n  auto api_key = derive_sha256_from_v2_header(x);\n  return 1;\n}\n",
     ],
