@@ -242,6 +242,82 @@ def test_what_a_configuration_wrote_or_read_is_as_in_a_clean_build(tmp_path):
     assert build(root)["ran"] == ["Linking C executable app"]
 
 
+UNDECLARED = {
+    "cubuild.yaml": "name: p\nartifacts:\n  p: {kind: cmake, path: p}",
+    "p/CMakeLists.txt": """
+        cmake_minimum_required(VERSION 3.18)
+        project(p C)
+        set(here ${PROJECT_SOURCE_DIR})
+        include(ExternalProject)
+        ExternalProject_Add(part SOURCE_DIR ${here}/part BINARY_DIR part INSTALL_COMMAND ""
+          BUILD_BYPRODUCTS part/libpart.a)
+        add_custom_command(OUTPUT made.h COMMAND sh ${here}/make.sh > made.h)
+        file(WRITE ${PROJECT_BINARY_DIR}/other/made.h "")
+        find_path(FOUND found.h PATHS ${here}/new ${here}/old)
+        file(GLOB common ../common/*.c)
+        link_directories(vendor)
+        add_executable(app main.c made.h ${common})
+        add_dependencies(app part)
+        target_include_directories(app PRIVATE ${PROJECT_BINARY_DIR} ${FOUND})
+        target_compile_options(app PRIVATE -Wa,-I${here} -DNUMBER=0$ENV{BUILD_NUMBER})
+        target_link_libraries(app vendor ${PROJECT_BINARY_DIR}/part/libpart.a)
+        add_custom_command(TARGET app POST_BUILD
+          COMMAND ${CMAKE_COMMAND} -E copy_directory ${here}/data data)
+    """,
+    "p/main.c": r"""
+        #include <stdio.h>
+        #include <found.h>
+        #include <made.h>
+        #include <other/made.h>
+        asm(".data; table: .incbin \"table\"; .text");
+        extern char table[];
+        extern int part, vendor;
+        int main() { printf("%d%c%d%d%d%d", MADE, *table, part, vendor, FOUND, NUMBER); }
+    """,
+    "p/part/CMakeLists.txt": "cmake_minimum_required(VERSION 3.18)\nproject(part C)\n"
+    "add_library(part part.c)",
+    "p/old/found.h": "#define FOUND 1",
+    "p/old/COLCON_IGNORE": "",
+}
+
+
+@pytest.mark.parametrize("in_bundle", [False, True])
+def test_inputs_that_a_project_does_not_declare_are_followed(tmp_path, host_toolchain, in_bundle):
+    root = write(tmp_path / "project", UNDECLARED)
+    top = tmp_path / "there/p" if in_bundle else root / "build/host"
+    data = top / "obj/p.aux/build/data"
+
+    def set_inputs(value):
+        files = {"make.sh": f"echo '#define MADE {value}'", "table": value, "data/a": value}
+        write(root / "p", {**files, "part/part.c": f"int part = {value};", "vendor/note": ""})
+        write(tmp_path, {"v.c": f"int vendor = {value};"})
+        run("sh", "-c", "cc -c v.c && ar rcs project/p/vendor/libvendor.a v.o", cwd=tmp_path)
+
+    def output(**env):
+        if in_bundle:
+            cubuild("bundle", "-o", tmp_path / "b.tar.gz", cwd=root)
+            unpacked(tmp_path / "b.tar.gz", tmp_path / "there")
+            run("make", "SM=90", cwd=top, env={"NVCC": host_toolchain.nvcc[0], **env})
+        else:
+            cubuild("build", cwd=root, env=env)
+        return run(top / "bin/app").stdout
+
+    set_inputs("1")
+    assert output() == "111110"
+    set_inputs("2")
+    assert (output(), (data / "a").read_text()) == ("222210", "2")
+    if not in_bundle:
+        assert build(root)["ran"] == []
+        write(root, {"p/new/found.h": "#define FOUND 2"})
+        assert output() == "222220"
+        extra = "extern int part; __attribute__((constructor)) void f() { part = 3; }"
+        write(root, {"common/extra.c": extra})
+        assert output() == "223220"
+        (root / "p/data/a").rename(root / "p/data/b")
+        assert (output(), os.listdir(data)) == ("223220", ["b"])
+    assert output(BUILD_NUMBER="4")[-1] == "4"
+
+
 def test_a_prebuilt_library_is_found_and_followed(tmp_path, host_toolchain):
     lists = """
         cmake_minimum_required(VERSION 3.18)

@@ -9,7 +9,10 @@ from cubuild.util.settings import OUTPUT_FOLDERS
 
 _NOT_SOURCES = (".git", ".hg", ".svn", ".cubuild", "__pycache__", PROJECT_FILE, LOCK_FILE)
 # A folder that holds one of these is a build folder, a cache or a Python environment.
-_TOOL_FILES = ("CMakeCache.txt", "CACHEDIR.TAG", "pyvenv.cfg", "conda-meta", "COLCON_IGNORE")
+_TOOL_FILES = (
+    *("CMakeCache.txt", "CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"),
+    *(".built_by", ".colcon_install_layout", "latest_build"),  # colcon's; COLCON_IGNORE is users'
+)
 
 
 def source_files(root: Path, path: str) -> list[str]:

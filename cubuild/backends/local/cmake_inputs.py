@@ -1,7 +1,7 @@
 """Finds the changes that Ninja misses in a CMake project's build, and removes what they outdate.
 
 Ninja sees only an input that is newer than its output. It misses a restored file, an unpacked
-library, an upgraded compiler, and a new header that shadows another.
+library, an upgraded compiler, a new header that shadows another, and a file that is embedded.
 """
 
 import marshal
@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from cubuild.project.sources import is_header, language_of
 from cubuild.util import process
 from cubuild.util.files import atomic_path
 from cubuild.util.fingerprint import Fingerprint, fingerprint_of
@@ -36,12 +37,15 @@ class NinjaInputs:
         now = {path: self._fingerprint(path) for path in inputs}
         self._is_recorded = (tools, sources, inputs) == (self._tools, self._sources, now)
         added = set(map(os.path.basename, self._sources - sources - inputs.keys()))
+        changed = {path for path in self._sources if now.get(path) != inputs.get(path)}
+        has_new_data = not all(map(_is_code, changed))
         missed = {
             path
             for path, each in now.items()
             if tools != self._tools
             or os.path.basename(path) in added
             or (added and path in self._sources and _probes_for(path, added))
+            or (has_new_data and path in self._sources and _is_code(path) and _embeds(path))
             or (each and each != inputs[path] and each[1] <= recorded[1])
         }
         for output in self._outputs_of(missed) if missed else ():
@@ -55,7 +59,8 @@ class NinjaInputs:
             return
         started = max(self._started, configured[1])  # configuring may write sources
         inputs: _Inputs = {}
-        for path in {*self._tool("targets", "rule"), *(path for path, _ in self._reported())}:
+        reported = (path for path, _ in self._reported())
+        for path in {*self._sources, *self._tool("targets", "rule"), *reported}:
             if not f"{os.path.normpath(self._build / path)}/".startswith(f"{self._build}/"):
                 each = self._fingerprint(path)
                 inputs[path] = each if each and each[0] <= started else None
@@ -84,6 +89,18 @@ class NinjaInputs:
         return fingerprint_of(self._build / path, in_store=path.startswith(self._store))
 
 
+def _is_code(file: str) -> bool:
+    return bool(language_of(file)) or is_header(file)
+
+
+def _read(file: str) -> bytes:
+    return Path(file).read_bytes() if os.access(file, os.R_OK) else b""
+
+
+def _embeds(file: str) -> bool:
+    return b"incbin" in _read(file).lower()
+
+
 def _probes_for(file: str, names: set[str]) -> bool:
-    text = Path(file).read_bytes() if os.access(file, os.R_OK) else b""
+    text = _read(file) if _is_code(file) else b""
     return b"__has_include" in text and any(os.fsencode(name) in text for name in names)

@@ -72,6 +72,8 @@ else
     # A new file may shadow any other of its name, or be what __has_include looks for.
     [ "$(names "$work/sums")" = "$(names "$work/sums.new")" ] ||
         grep -rlZ __has_include "$source" | xargs -0 -r touch -c --
+    # No depfile names what a source embeds.
+    cmp -s "$work/sums" "$work/sums.new" || grep -rlZiI incbin "$source" | xargs -0 -r touch -c --
     awk '{ path = substr($0, 67); name = path; sub(/.*\//, "", name) }
         pass == 1 { same[$0]; known[path] }
         pass == 2 && !(path in known) { added[name] }
