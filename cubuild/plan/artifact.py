@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from cubuild.plan import mex
 from cubuild.plan.char_sign import with_one_char_sign
 from cubuild.plan.dependencies import UsageRequirements
-from cubuild.plan.isolation import ComponentInterface, forwarder_groups
+from cubuild.plan.isolation import ComponentInterface
 from cubuild.plan.model import File, Step
 from cubuild.plan.soname import library_file_name
 from cubuild.project.kinds import KindTraits
@@ -63,19 +63,17 @@ class ArtifactPlan(Struct, frozen=True):
     @property
     def members(self) -> tuple[File, ...]:
         """The objects as the artifact's users link them."""
-        if not self.interface:
-            return self.objects
-        return (self.isolated, *self.forwarders)
+        return (self.isolated,) if self.interface else self.objects
 
     @property
     def isolated(self) -> File:
         return self.scratch(f"{self.name}_isolated.o")
 
     @property
-    def forwarders(self) -> dict[File, list[str]]:
-        """The objects that give mergeable functions their public names, with their fingerprints."""
-        groups = forwarder_groups(self.interface, self.traits.is_archive) if self.interface else []
-        return {self.scratch(f"forward_{group[0]}.o"): group for group in groups}
+    def forwarders(self) -> File | None:
+        """The archive of a component's forwarders, unless they are in its one object."""
+        is_apart = self.interface and self.traits.is_archive and not self.artifact.whole_archive
+        return self.scratch("forwarders.a") if is_apart else None
 
     @property
     def absorbed(self) -> "list[ArtifactPlan]":

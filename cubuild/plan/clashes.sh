@@ -1,8 +1,8 @@
 # clashes.sh STAMP NM [ROLE:ARTIFACT [SHARED_LIBRARY] OBJECT...]...
 #
 # Warns of a name that two libraries of a link define differently. It is an error if one of them is
-# a GPU Coder component and other code uses the name. Weak names, which inline functions and
-# templates have, and names that the program defines itself, are meant to be replaced.
+# a GPU Coder component, and the name is a variable or other code uses it. Weak names, which inline
+# functions and templates have, and names that the program defines itself, are meant to be replaced.
 set -ef
 export LC_ALL=C
 stamp=$1 nm=$2
@@ -109,6 +109,8 @@ nm=$nm awk '
     {
         file = substr($0, 1, at + 1); split(substr($0, at + 4), field, " "); name = field[1]
         if (field[2] == "U") { wanted[group, name]; next }
+        # A forwarded function of a component has its hash in its name.
+        if (split(name, pair, /\.code_|\.own_/) == 3) hash[group, name = pair[1]] = pair[2]
         defined[group, name]
         if (match(name, /^_Z[0-9]+__device_stub_/)) {
             rest = substr(name, RLENGTH + 1); kernels[substr(rest, 1, substr(name, 3, RLENGTH - 16) - 14)]
@@ -117,7 +119,7 @@ nm=$nm awk '
         if (role[group] == "program") overridden[name]
         else if (field[2] ~ /^[TDBRGS]$/ && name !~ /^__(cuda|fatbinwrap)|differs_between/ &&
             (!is_shared[group] || (group, name) in exported) && !((group, name) in object)) {
-            if (split(name, pair, /\.code_/) == 2) { if (name !~ /\.own_/) hash[group, pair[1]] = pair[2]; next }
+            if (field[2] ~ /[DBGS]/) is_variable[name]
             object[group, name] = file
             if (name in first) { later[++clashes] = group; clashing[clashes] = name } else first[name] = group
         }
@@ -129,7 +131,8 @@ nm=$nm awk '
             if (name in overridden) continue
             both = "\047" artifact[a] "\047 and \047" artifact[b] "\047"
             if (role[a] == "component" || role[b] == "component") {
-                if (!(name in used) || (hash[a, name] != "" && hash[a, name] "" == hash[b, name] "")) continue
+                if (!(name in used) && !(name in is_variable)) continue
+                if (hash[a, name] != "" && hash[a, name] "" == hash[b, name] "") continue
                 print "error: " readable(name) " is ambiguous: " both " each have their own"
                 print "  help: generate both entry points into one component, or give one a C++ namespace"
                 status = 1

@@ -2,124 +2,76 @@
 #
 # isolate.sh list OUTPUT NM OBJECT...
 #     Lists the names that the objects use and do not define.
-# isolate.sh seal|open OUTPUT NM OBJCOPY RULES OBJECT... LIST... -- CXX...
-#     Joins the objects into one that shows only the names in RULES and the LISTs. With `seal` the
-#     objects include their device link, and no later device link sees their code.
-# isolate.sh archive OUTPUT AR OBJCOPY OBJECT... -- JOINED MEMBER...
-#     Archives an `open` component. nvlink reads only the first fatbin of a joined object, so each
-#     OBJECT's device code becomes a member of its own, with no symbol for the host linker.
-# isolate.sh mergeable OUTPUT NM OBJECT
-#     Lists the object's mergeable functions, such as the array API.
-# isolate.sh forward OUTPUT HASH,... LIST -- CXX...
-#     Gives the listed functions that have these hashes their public names.
+# isolate.sh names OUTPUT NM RULES OBJECT... LIST...
+#     Decides from RULES and the LISTs what becomes of each name. Few edits change the result.
+# isolate.sh checks|forwarding-checks OUTPUT NAMES -- CXX...
+#     Compiles the markers and checks of the forwarded functions, without or with the forwarders.
+# isolate.sh forwarders OUTPUT AR NAMES -- CXX...
+#     Makes an archive, with no index, that has a member for each forwarded function or class.
+# isolate.sh seal|open OUTPUT OBJCOPY NAMES CHECKS OBJECT... -- CXX...
+#     Joins the objects into one that shows only the chosen names. With `seal` the objects include
+#     their device link, and no later device link sees their code.
+# isolate.sh archive OUTPUT AR OBJCOPY FORWARDERS... -- OBJECT... -- JOINED MEMBER...
+#     Archives components. nvlink reads only the first fatbin of an `open` one's joined object, so
+#     each OBJECT's device code becomes a member of its own, with no symbol for the host linker.
 #
-# A mergeable function F is called F.code_HASH.own_ID in its component. The object with the public
-# F is an archive member of its own, so it is linked only if the program calls one of them. Every
-# component defines a marker for each digit of HASH, and that member defines the markers of all
-# other digits. So the linker refuses it beside a different F, also outside cubuild.
-# It does not compare shared libraries. So all components in a process share one variable with
-# HASH, which any that differs clears at start, and the public F then ends the program.
+# A function F that another component may have too is called F.code_HASH.own_ID in its own, and the
+# public F forwards to it. Copies with the same HASH are interchangeable. As an archive member of
+# its own, the forwarder is linked only if the program calls F. Every component defines a marker for
+# each digit of HASH, and that member defines the markers of all other digits. So the linker refuses
+# it beside a different F, also outside cubuild.
+# A shared or whole library has all its forwarders linked. So all components in a process share one
+# variable with HASH, which any that differs clears at start, and the public F then ends the program.
 set -ef
 export LC_ALL=C
-mode=$1 output=$2 nm=$3
-shift 3
+mode=$1 output=$2
+shift 2
 work=$output.work
 rm -rf "$work" && mkdir "$work"
 trap 'rm -rf "$work"' EXIT
 newline='
 '
 IFS=$newline
+# A bundle's Makefile puts a long list of objects into a file.
+case $* in *@*.objects*)
+    set -- $(for each; do case $each in @*.objects) cat "${each#@}" ;; *) printf '%s\n' "$each" ;; esac; done)
+esac
 hide_device_code=--rename-section=__nv_relfatbin=.nv_linked_fatbin\
 $newline--rename-section=__nv_module_id=.nv_linked_module_id
-# A component has no LTO bytecode. Given a format, nm loads no LTO plugin, which is most of its time
-# where LLVM is installed. It still reads other formats.
-plain_elf=--target=elf64-little
 
-if [ "$mode" = archive ]; then
-    ar=$nm objcopy=$1 members= count=0
+list() {
+    nm=$1
     shift
-    for object; do
-        shift
-        [ "$object" != -- ] || break
-        grep -q __nv_relfatbin "$object" || continue
-        count=$((count + 1))
-        members=$members$work/device_$count.o$newline
-        "$objcopy" --strip-all -j __nv_relfatbin -j __nv_module_id -j '.nvHR*' -j .nvFatBinSegment \
-            -R .rela.nvFatBinSegment "$object" "$work/device_$count.o"
-    done
-    joined=$work/${1##*/}
-    "$objcopy" $hide_device_code --rename-section=.nvFatBinSegment=.nv_linked_segment "$1" "$joined"
-    shift
-    "$ar" qcsD "$output" $members "$joined" "$@"
-    exit
-fi
-
-if [ "$mode" = list ]; then
     "$nm" -Pg "$@" >"$work/symbols"
     awk '$2 ~ /^[Uvw]$/ { used[$1]; next } { defined[$1] }
         END { for (name in used) if (!(name in defined)) print name }' "$work/symbols" |
         sort >"$output"
-    exit
-fi
+}
 
-if [ "$mode" = mergeable ]; then
-    "$nm" $plain_elf -Pg --defined-only "$1" >"$work/symbols"
-    awk '$1 ~ /\.code_.*\.own_/ { print $1 }' "$work/symbols" >"$output"
-    exit
-fi
+# A component has no LTO bytecode. Given a format, nm loads no LTO plugin, which is most of its time
+# where LLVM is installed. It still reads other formats, and remarks on objects without symbols.
+defined() {
+    "$nm" --target=elf64-little --defined-only "$@" $objects 2>"$work/errors" ||
+        { cat "$work/errors" >&2; exit 1; }
+}
 
-if [ "$mode" = forward ]; then
-    hashes=$nm list=$1
+names() {
+    nm=$1 rules=$2 objects= lists=
     shift 2
-    awk -v hashes="$hashes" 'split($1, part, /\.code_|\.own_/) == 3 && index(hashes, part[2]) {
-        name = part[1]; hash = part[2]; copy = name ".code_" hash
-        print ".section .text." copy ",\"axG\",%progbits," copy ",comdat\n.balign 4"
-        print ".globl " name ", " copy "\n.type " name ", %function\n" copy ":\n" name ":"
-        print "UNLESS_SET(" name ".differs_between_components_hash, 1f)\nJUMP(" $1 ")"
-        print "1: JUMP(" name ".differs_between_components.own_" part[3] ")"
-        print ".size " name ", . - " name
-        for (i = 1; i <= length(hash); i++)
-            for (digit = 0; digit < 16; digit++)
-                if (sprintf("%x", digit) != substr(hash, i, 1)) {
-                    marker = sprintf("%s.differs_between_components_%d%x", name, i, digit)
-                    print ".globl " marker "\n.hidden " marker "\n" marker ":"
-                }
-        print ".long 0"
-    }
-    BEGIN {
-        print "#ifdef __x86_64__\n#define JUMP(to) jmp to@PLT"
-        print "#define UNLESS_SET(word, to) movq word@GOTPCREL(%rip), %r11; cmpl $0, (%r11); je to"
-        print "#elif defined __aarch64__\n#define JUMP(to) b to"
-        print "#define UNLESS_SET(word, to) adrp x16, :got:word; ldr x16, [x16, :got_lo12:word];" \
-            " ldr w16, [x16]; cbz w16, to"
-        print "#else\n#define JUMP(to) b to\n#define UNLESS_SET(word, to)\n#endif"
-        print ".section .note.GNU-stack,\"\",%progbits"
-    }' "$list" >"$work/forward.S"
-    "$@" -c "$work/forward.S" -o "$output"
-    exit
-fi
-
-objcopy=$1 rules=$2 objects= lists=
-shift 2
-while [ "$1" != -- ]; do
-    case $1 in
-        *.used) lists=$lists$1$newline ;;
-        *) objects=$objects$1$newline ;;
-    esac
-    shift
-done
-shift
-
-# With no COMDAT groups left, no other object's inline function or vtable replaces one of these.
-"$@" -r -nostdlib -fno-lto -Wl,-d,--force-group-allocation,--build-id=none $objects -o "$work/all.o"
-"$nm" $plain_elf -pg --defined-only "$work/all.o" >"$work/mangled"
-"$nm" $plain_elf -pgC --defined-only "$work/all.o" >"$work/demangled"
-
-work=$work awk -F '\t' -v mode="$mode" '
-    function is_member(name, classes) {
-        sub(/^(vtable|VTT|typeinfo|typeinfo name|guard variable) for /, "", name)
-        do if (name in classes) return 1; while (sub(/::[^:]*$/, "", name))
-        return 0
+    for file; do
+        case $file in
+            *.used) lists=$lists$file$newline ;;
+            *) objects=$objects$file$newline ;;
+        esac
+    done
+    defined -pg >"$work/mangled"
+    defined -pgC >"$work/demangled"
+    work=$work awk -F '\t' '
+    # Return the one of these classes that the name belongs to.
+    function class_of(name, classes) {
+        sub(/^guard variable for /, "", name)
+        do if (name in classes) return name; while (sub(/::[^:]*$/, "", name))
+        return ""
     }
     function is_exported(mangled, full, name,    plain, glob, found) {
         plain = name
@@ -128,23 +80,6 @@ work=$work awk -F '\t' -v mode="$mode" '
             if (mangled ~ regex[glob] || full ~ regex[glob] || name ~ regex[glob] || plain ~ regex[glob])
                 found = matched[glob] = 1
         return found
-    }
-    function rename(from, to) { print from, to >(work "/renamed"); print to >(work "/kept") }
-    function mark(name, readable, hash,    i, marker, n) {
-        if (!(n = marked++))
-            print "extern void abort(void); extern int dprintf(int, const char *, ...);" >(work "/markers.c")
-        marker = name ".differs_between_components"
-        print "__attribute__((weak)) unsigned hash" n " __asm__(\"" marker "_hash\") = 0x" hash " | 1;\n" \
-            "__attribute__((constructor(101))) static void compare" n "(void) {" \
-            " if (hash" n " != (0x" hash " | 1)) hash" n " = 0; }\n" \
-            "__attribute__((visibility(\"hidden\"))) void refuse" n "(void) __asm__(\"" marker suffix "\");\n" \
-            "void refuse" n "(void) { dprintf(2, \"error: " readable " is ambiguous: this program has" \
-            " GPU Coder components with different versions of it\\n\"); abort(); }" >(work "/markers.c")
-        for (i = 1; i <= length(hash); i++) {
-            marker = name ".differs_between_components_" i substr(hash, i, 1)
-            print ".section .rodata." marker ",\"aG\",%progbits," marker ",comdat\n.globl " marker \
-                "\n.hidden " marker "\n" marker ": .byte 0" >(work "/markers.s")
-        }
     }
     $1 == "component" { artifact = $2; suffix = $3; next }
     $1 == "function" { functions[$2]; next }
@@ -156,34 +91,28 @@ work=$work awk -F '\t' -v mode="$mode" '
     { used[$1] }
     END {
         work = ENVIRON["work"]
-        # objcopy takes an empty list for a mistake.
-        rename("cubuild.none", "cubuild.nothing")
-        print "cubuild.none" >(work "/weak")
         while ((getline line <(work "/mangled")) > 0) {
-            split(line, field, " "); type = field[2]; mangled = field[3]
             getline full <(work "/demangled")
-            sub(/^[^ ]* . /, "", full)
+            split(line, field, " "); type = field[2]; mangled = field[3]
+            if (!sub(/^[0-9a-f]+ . /, "", full) || full ~ /\.o:$/ || seen[mangled]++) continue
             name = full
             gsub(/\[abi:[^]]*\]/, "", name); sub(/\(.*/, "", name)
             is_shown = is_exported(mangled, full, name) || (mangled in used && !(name in foreign))
+            # Users make their own copies of inline functions, which must not replace these.
+            is_inline_code = type == "W" && full ~ /\(/ && full !~ /\)::[^(]*$/
             # A variable of an inline function or class stays one with its copies in other artifacts.
             owner = name; sub(/<.*/, "", owner)
-            if (type ~ /^[uVW]$/ && mangled !~ /^_ZT/ && (type != "W" || full ~ /\)::[^(]*$/ || full !~ /\(/) &&
-                is_member(owner, state)) is_shown = 1
-            if (mangled !~ /^_ZG?V?Z/ && (name in functions || is_member(name, classes))) is_shown = 1
-            if (mode == "open" && mangled ~ /^__(fatbinwrap|cudaRegisterLinkedBinary)_/) is_shown = 1
-            # libcudadevrt stays outside the object, and calls this.
-            if (mangled ~ /^__cudaRegisterLinkedBinary_.*cuda_device_runtime/) is_shown = 1
+            if (type ~ /^[uVW]$/ && !is_inline_code && class_of(owner, state) != "") is_shown = 1
+            owner = name in functions ? name : class_of(name, classes)
+            if (owner != "" && !is_inline_code && mangled !~ /^_ZG?V?Z/) is_shown = 1
+            if (name in code) owner = name
             if (!is_shown) {
                 # objcopy cannot make a unique symbol local.
-                if (type == "u") rename(mangled, mangled suffix)
-            } else if (type == "T" && name in code) {
-                rename(mangled, mangled ".code_" code[name] suffix)
-                mark(mangled, name, code[name])
-            } else {
-                print mangled >(work "/kept")
-                if (name ~ /^rt(NaN|Inf|MinusInf)F?$/) print mangled >(work "/weak")
-            }
+                if (type == "u") print "rename", mangled, mangled suffix
+            } else if (type == "T" && owner in code) {
+                readable = name; gsub(/[ "\\]/, "_", readable)
+                print "forward", mangled, mangled ".code_" code[owner] suffix, code[owner], suffix, owner, readable
+            } else print (name ~ /^rt(NaN|Inf|MinusInf)F?$/ ? "weaken" : "keep"), mangled
         }
         for (glob in regex)
             if (!(glob in matched)) {
@@ -192,22 +121,145 @@ work=$work awk -F '\t' -v mode="$mode" '
                 status = 1
             }
         exit status
-    }' "$rules" $lists
+    }' "$rules" $lists >"$work/names"
+    # The order must not depend on how the sources were batched.
+    sort "$work/names" >"$output"
+}
 
-# This step follows every edit, so the longest of its commands runs beside the others.
-if [ -f "$work/markers.s" ]; then
-    "$@" -x c -O1 -fPIC -fno-lto -c - -o "$work/checks.o" <"$work/markers.c" &
-fi
-[ "$mode" = seal ] || hide_device_code=
-"$objcopy" --redefine-syms="$work/renamed" --keep-global-symbols="$work/kept" \
-    --weaken-symbols="$work/weak" $hide_device_code "$work/all.o" "$work/private.o"
+# For a `forward` row of NAMES, on the machine that the variable `machine` names.
+forwarding='
+    function marker(what) { return $2 ".differs_between_components" what }
+    function label(name) { return ".globl " name "\n.hidden " name "\n" name ":\n" }
+    function forwarder(binding,    word, jump, unless_set, plt) {
+        word = marker("_hash"); jump = "b "
+        if (machine ~ /^x86_64/) {
+            jump = "jmp "; plt = "@PLT"
+            unless_set = "movq " word "@GOTPCREL(%rip), %r11; cmpl $0, (%r11); je 1f"
+        } else if (machine ~ /^aarch64/)
+            unless_set = "adrp x16, :got:" word "; ldr x16, [x16, :got_lo12:" word "]; ldr w16, [x16]; cbz w16, 1f"
+        return ".balign 4\n" binding " " $2 "\n.type " $2 ", %function\n" $2 ":\n" unless_set "\n" \
+            jump $3 plt "\n1: " jump marker($5) plt "\n.size " $2 ", . - " $2 "\n"
+    }
+    $1 != "forward" { next }'
 
-if [ -f "$work/markers.s" ]; then
-    echo '.section .note.GNU-stack,"",%progbits' >>"$work/markers.s"
-    "$@" -c "$work/markers.s" -o "$work/markers.o"
-    wait $!
-    "$@" -r -nostdlib -fno-lto -Wl,--build-id=none "$work/private.o" "$work/markers.o" \
-        "$work/checks.o" -o "$output"
-else
-    mv -f "$work/private.o" "$output"
-fi
+checks() {
+    names=$1 machine=
+    shift 2
+    grep -q '^forward' "$names" || { : >"$output"; return; }
+    [ "$mode" = checks ] || machine=$("$@" -dumpmachine)
+    awk -v machine="$machine" "$forwarding"'
+    BEGIN { print "extern void abort(void); extern int dprintf(int, const char *, ...);" }
+    {
+        hash = "(0x" $4 " | 1)"
+        print "__attribute__((weak)) unsigned hash" NR " __asm__(\"" marker("_hash") "\") = " hash ";"
+        print "__attribute__((visibility(\"hidden\"))) void refuse" NR "(void) __asm__(\"" marker($5) "\");"
+        print "void refuse" NR "(void) { dprintf(2, \"error: %s is ambiguous: this program has GPU Coder" \
+            " components with different versions of it\\n\", \"" $7 "\"); abort(); }"
+        compare = compare "if (hash" NR " != " hash ") hash" NR " = 0;\n"
+        text = machine ? ".pushsection .text\n" forwarder(".weak") ".popsection\n" : ""
+        for (i = 1; i <= length($4); i++) {
+            name = marker("_" i substr($4, i, 1))
+            text = text ".pushsection .rodata." name ",\\\"aG\\\",%progbits," name ",comdat\n" \
+                label(name) ".byte 0\n.popsection\n"
+        }
+        gsub(/\n/, "; ", text)
+        print "__asm__(\"" text "\");"
+    }
+    END { print "__attribute__((constructor(101))) static void compare(void) {\n" compare "}" }
+    ' "$names" >"$work/checks.c"
+    "$@" -x c -fPIC -fno-lto -c - -o "$output" <"$work/checks.c"
+}
+
+forwarders() {
+    ar=$1 names=$2 members=
+    shift 3
+    grep -q '^forward' "$names" || { echo '!<arch>' >"$output"; return; }
+    # Names this short need no table in the archive, so `archive` can append one to another.
+    work=$work awk -v machine="$("$@" -dumpmachine)" "$forwarding"'
+    {
+        if (!($6 in member)) member[$6] = ++count
+        copy = $2 ".code_" $4
+        text = ".section .text." copy ",\"axG\",%progbits," copy ",comdat\n" forwarder(".globl")
+        for (i = 1; i <= length($4); i++)
+            for (digit = 0; digit < 16; digit++)
+                if (sprintf("%x", digit) != substr($4, i, 1)) text = text label(marker(sprintf("_%d%x", i, digit)))
+        texts[member[$6]] = texts[member[$6]] text ".long 0\n"
+    }
+    END {
+        for (i = 1; i <= count; i++) {
+            file = ENVIRON["work"] "/api_" i ".s"
+            print texts[i] ".section .note.GNU-stack,\"\",%progbits" >file
+            close(file)
+            print "api_" i
+        }
+    }' "$names" >"$work/members"
+    while read -r member; do
+        "$@" -c "$work/$member.s" -o "$work/$member.o" </dev/null
+        members=$members$work/$member.o$newline
+    done <"$work/members"
+    rm -f "$output"
+    "$ar" qcSD "$output" $members
+}
+
+isolate() {
+    objcopy=$1 names=$2 checks=$3 objects=
+    shift 3
+    while [ "$1" != -- ]; do
+        objects=$objects$1$newline
+        shift
+    done
+    shift
+    # With no COMDAT groups left, no other object's inline function or vtable replaces one of these.
+    "$@" -r -nostdlib -fno-lto -Wl,-d,--force-group-allocation,--build-id=none $objects -o "$work/all.o"
+    # libcudadevrt stays outside the object, and calls the function that registers it.
+    for_cuda='__cudaRegisterLinkedBinary_[[:alnum:]_]*cuda_device_runtime'
+    [ "$mode" = seal ] || for_cuda='__(cudaRegisterLinkedBinary|fatbinwrap)_' hide_device_code=
+    # objcopy takes an empty list for a mistake.
+    grep -aoE "${for_cuda}[[:alnum:]_]*" "$work/all.o" >"$work/kept" || echo cubuild.none >"$work/kept"
+    echo cubuild.none >"$work/weak"
+    echo cubuild.none cubuild.nothing >"$work/renamed"
+    work=$work awk '
+        { print (NF > 2 ? $3 : $2) >>(ENVIRON["work"] "/kept") }
+        NF > 2 { print $2, $3 >>(ENVIRON["work"] "/renamed") }
+        $1 == "weaken" { print $2 >>(ENVIRON["work"] "/weak") }' "$names"
+    "$objcopy" --redefine-syms="$work/renamed" --keep-global-symbols="$work/kept" \
+        --weaken-symbols="$work/weak" $hide_device_code "$work/all.o" "$work/private.o"
+    if [ -s "$checks" ]; then
+        "$@" -r -nostdlib -fno-lto -Wl,--build-id=none "$work/private.o" "$checks" -o "$output"
+    else
+        mv -f "$work/private.o" "$output"
+    fi
+}
+
+archive() {
+    ar=$1 objcopy=$2 members= count=0
+    shift 2
+    echo '!<arch>' >"$output"
+    for forwarders; do
+        shift
+        [ "$forwarders" != -- ] || break
+        tail -c +9 "$forwarders" >>"$output"
+    done
+    for object; do
+        shift
+        [ "$object" != -- ] || break
+        grep -q __nv_relfatbin "$object" || continue
+        count=$((count + 1))
+        members=$members$work/device_$count.o$newline
+        "$objcopy" --strip-all -j __nv_relfatbin -j __nv_module_id -j '.nvHR*' -j .nvFatBinSegment \
+            -R .rela.nvFatBinSegment "$object" "$work/device_$count.o"
+    done
+    if [ -n "$members" ]; then
+        joined=$work/${1##*/}
+        "$objcopy" $hide_device_code --rename-section=.nvFatBinSegment=.nv_linked_segment "$1" "$joined"
+        members=$members$joined
+        shift
+    fi
+    "$ar" qcsD "$output" $members "$@"
+}
+
+case $mode in
+    seal | open) isolate "$@" ;;
+    *checks) checks "$@" ;;
+    *) "$mode" "$@" ;;
+esac

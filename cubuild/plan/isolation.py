@@ -23,6 +23,8 @@ class ComponentInterface(Struct, frozen=True):
     shares_device_code: bool  # with the kernels of another artifact
     # Inline functions, variables and classes from headers that another artifact includes too.
     shared_state: Sequence[str] = ()
+    # Those of `functions` that get no forwarder: what the component is named for, and kernels.
+    direct: Sequence[str] = ()
 
 
 def rules(
@@ -30,18 +32,25 @@ def rules(
     artifact: str,
     interface: ComponentInterface,
     exports: Sequence[str],
-    linked_with: Sequence[ComponentInterface] = (),
+    linked_with: Sequence[ComponentInterface],
+    is_static: bool,
 ) -> str:
     """Return the table that tells the script which names stay visible."""
     suffix = hashlib.sha256(ascii((project, artifact)).encode()).hexdigest()[:12]
     foreign = {name for other in linked_with for name in other.functions}
+    # An archive's one object would clash with another's over a name that nobody calls.
+    offered = {*interface.functions, *interface.classes} - {*interface.direct}
+    forwarded = {
+        **dict.fromkeys(offered if is_static else (), suffix[:8]),
+        **interface.fingerprints,
+    }
     rows = [
         ("component", artifact, f".own_{suffix}"),
         *(("function", name) for name in interface.functions),
         *(("class", name) for name in interface.classes),
         *(("state", name) for name in interface.shared_state),
         *(("foreign", name) for name in sorted(foreign)),
-        *(("code", *pair) for pair in sorted(interface.fingerprints.items())),
+        *(("code", *pair) for pair in sorted(forwarded.items())),
         *(("export", " ".join(glob.split()), _regex(glob)) for glob in exports),
     ]
     return "".join("\t".join(row) + "\n" for row in rows)
@@ -57,14 +66,3 @@ def _regex(glob: str) -> str:
 
     body = re.sub(r"\[!?\w[\w-]*\]|[][*?.+(){}|^$\\]", translate, " ".join(glob.split()))
     return f"^{body}$"
-
-
-def forwarder_groups(interface: ComponentInterface, is_static: bool) -> list[list[str]]:
-    """Return the fingerprints for each forwarding object.
-
-    In an archive each API function has its own, so that only a function that is called can clash.
-    """
-    hashes = interface.fingerprints
-    apart = {hashes[name] for name in interface.functions if is_static and name in hashes}
-    rest = sorted({*hashes.values()} - apart)
-    return [*([each] for each in sorted(apart)), *([rest] if rest else [])]

@@ -17,9 +17,9 @@ from cubuild.targets.tables import known_libraries
 NO_AS_NEEDED_BEGIN, NO_AS_NEEDED_END = "-Wl,--push-state,--no-as-needed", "-Wl,--pop-state"
 WHOLE_BEGIN, WHOLE_END = "-Wl,--whole-archive", "-Wl,--no-whole-archive"
 _SCRIPT_ACTIONS: dict[str, Action] = {
-    **dict.fromkeys(("list", "mergeable"), "list-symbols"),
+    **dict.fromkeys(("list", "names"), "list-symbols"),
     **dict.fromkeys(("seal", "open"), "isolate"),
-    "forward": "forward",
+    **dict.fromkeys(("checks", "forwarding-checks", "forwarders"), "forward"),
     "archive": "archive",
 }
 NM, OBJCOPY = Var("NM"), Var("OBJCOPY")
@@ -125,16 +125,18 @@ def _library_flags(library: str, part: ArtifactPlan) -> tuple[Arg, ...]:
 
 
 def _archive(part: ArtifactPlan, objects: tuple[File, ...]) -> Iterator[Step]:
-    objects += tuple(file for library in part.embedded for file in library.members)
-    archives = {part.product: objects}
+    archives = {part.product: (objects, part.embedded)}
     if part.is_used:
-        archives.setdefault(part.for_users, part.members)
+        archives.setdefault(part.for_users, (part.members, []))
     is_open = part.interface and part.has_relocatable_code and not part.is_sealed
-    for output, members in archives.items():
-        if is_open and members == part.members:
-            # The user's device link gets the device code of the objects as they were compiled.
-            args: tuple[Arg, ...] = (AR, OBJCOPY, *part.objects, "--", *members)
-            yield _script_step(part, "archive", output, args, (*part.objects, *members))
+    for output, (own, embedded) in archives.items():
+        members = (*own, *(file for library in embedded for file in library.members))
+        forwarders = [each.forwarders for each in (part, *embedded) if each.forwarders]
+        # The user's device link gets the device code of the objects as they were compiled.
+        device = part.objects if is_open and members == part.members else ()
+        if forwarders or device:
+            args: tuple[Arg, ...] = (AR, OBJCOPY, *forwarders, "--", *device, "--", *members)
+            yield _script_step(part, "archive", output, *args)
         else:
             # q keeps members of the same name; D leaves out dates and owners.
             yield Step("archive", part.name, AR, ("qcsD", output, *members), output, members)
@@ -182,9 +184,10 @@ def _device_link(part: ArtifactPlan, output: File, *mode: str) -> Step:
 def _isolate(
     part: ArtifactPlan, parts: Sequence[ArtifactPlan], device_link: tuple[File, ...]
 ) -> Iterator[Step]:
-    """Yield the steps that make a component's `members`.
+    """Yield the steps that make a component's `members` and `forwarders`.
 
     Names go through lists, which few edits change, so few edits repeat the steps that read them.
+    Only the last step waits for the device link.
     """
     lists = []  # of the names that each user needs and does not define
     for user in (each for each in parts if each is part or part.name in each.usage.used):
@@ -192,22 +195,21 @@ def _isolate(
         callers = (c for c in (user, *beside) if c is not part and not c.is_compiled_whole)
         if objects := [file for caller in callers for file in caller.objects]:
             lists.append(part.scratch(f"{user.name}.used"))
-            yield _script_step(part, "list", lists[-1], (NM, *objects), objects)
-    files, table = (*part.objects, *device_link, *lists), part.scratch("interface.txt")
-    mode = "seal" if device_link else "open"
-    args: tuple[Arg, ...] = (NM, OBJCOPY, table, *files, "--", CXX)
-    yield _script_step(part, mode, part.isolated, args, (*files, table))
+            yield _script_step(part, "list", lists[-1], NM, *objects)
+    names, checks = part.scratch("names.txt"), part.scratch("checks.o")
+    table = part.scratch("interface.txt")
+    yield _script_step(part, "names", names, NM, table, *part.objects, *lists)
+    mode = "checks" if part.forwarders else "forwarding-checks"
+    yield _script_step(part, mode, checks, names, "--", CXX)
     if part.forwarders:
-        mergeable = part.scratch("mergeable.txt")
-        yield _script_step(part, "mergeable", mergeable, (NM, part.isolated), [part.isolated])
-        for file, fingerprints in part.forwarders.items():
-            args = (",".join(fingerprints), mergeable, "--", CXX)
-            yield _script_step(part, "forward", file, args, [mergeable])
+        yield _script_step(part, "forwarders", part.forwarders, AR, names, "--", CXX)
+    files = (names, checks, *part.objects, *device_link)
+    mode = "seal" if device_link else "open"
+    yield _script_step(part, mode, part.isolated, OBJCOPY, *files, "--", CXX)
 
 
-def _script_step(
-    part: ArtifactPlan, mode: str, output: File, args: Sequence[Arg], inputs: Sequence[File]
-) -> Step:
+def _script_step(part: ArtifactPlan, mode: str, output: File, *args: Arg) -> Step:
     """Return a run of isolate.sh, which describes each mode."""
     flags = (isolation.SCRIPT, mode, output, *args)
-    return Step(_SCRIPT_ACTIONS[mode], part.name, "sh", flags, output, (*inputs, isolation.SCRIPT))
+    inputs = (*(arg for arg in args if isinstance(arg, File)), isolation.SCRIPT)
+    return Step(_SCRIPT_ACTIONS[mode], part.name, "sh", flags, output, inputs)

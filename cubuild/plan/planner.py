@@ -109,8 +109,8 @@ def _scripts(
             users = (user for user in parts.values() if name in user.usage.used)
             linked = (used for user in users for used in user.dependencies if used is not part)
             others = [used.interface for used in linked if used.interface]
-            exports = part.artifact.exports
-            rules = isolation.rules(project.file.name, name, part.interface, exports, others)
+            options = part.artifact.exports, others, part.traits.is_archive
+            rules = isolation.rules(project.file.name, name, part.interface, *options)
             yield GeneratedFile(part.scratch("interface.txt"), rules)
     if "check" in actions:
         yield CHECK_SCRIPT

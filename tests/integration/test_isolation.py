@@ -74,6 +74,61 @@ def test_an_equal_array_function_may_be_called_beside_one_that_differs(tmp_path,
     assert built(tmp_path, files) == "5 50 500 7"
 
 
+def with_spare_names(files):
+    """Give both a function that nothing calls, and a class with such a method."""
+    for name, value in (("a", 1000), ("b", 2000)):
+        files[f"{name}/spare.cpp"] = banner() + f"int spare() {{ return {value}; }}\n"
+        files[f"{name}/{name}_second.cpp"] = banner() + f"int {name}_second() {{ return 2; }}\n"
+        files[f"{name}/Filter.cpp"] = banner() + (
+            "struct Filter { virtual int step(); void reset(); "
+            f"__attribute__((noinline)) int gain() {{ return {value}; }} }};\n"
+            f"int Filter::step() {{ return {value}; }}\nvoid Filter::reset() {{}}\n"
+            "Filter *filter = new Filter;\n"
+            "int filtered() { return filter->step() + filter->gain(); }\n"
+        )
+        entry = files[f"{name}/{name}.cpp"].replace("return", "return filtered() +")
+        files[f"{name}/{name}.cpp"] = "int filtered();\n" + entry
+    files["app.cpp"] = "int spare(), a_second(), b_second();\n" + files["app.cpp"]
+    return files
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_both_may_define_a_function_or_class_that_nothing_calls(tmp_path, kind):
+    files = with_spare_names(project(kind, calls="a_second() + b_second()"))
+    assert built(tmp_path, files) == "2005 4050 500 4"
+    assert link_outside(tmp_path).returncode == 0
+    assert run(tmp_path / "outside").stdout == "2005 4050 500 4"
+    write(tmp_path, with_spare_names(project(kind, calls="spare()")))
+    assert "spare() is ambiguous" in cubuild("build", cwd=tmp_path, status=1).stderr
+    if kind == "static":
+        assert "differs_between_components" in link_outside(tmp_path).stderr
+
+
+def test_components_with_different_array_apis_link_whole(tmp_path, host_toolchain):
+    def files(**options):
+        made = with_spare_names(project(**options))
+        whole = made["cubuild.yaml"].replace("kind: static", "kind: static, whole_archive: true")
+        return {**made, "cubuild.yaml": whole}
+
+    assert built(tmp_path, files(padding=3, calls="b_second()")) == "2005 4053 500 2"
+    assert made_from_bundle(tmp_path, host_toolchain) == "2005 4053 500 2"
+    write(tmp_path, files(padding=3, calls=CREATE))
+    assert "emxCreate_real_T(int) is ambiguous" in cubuild("build", cwd=tmp_path, status=1).stderr
+    assert link_outside(tmp_path).returncode == 0
+    done = subprocess.run(tmp_path / "outside", capture_output=True, text=True, check=False)
+    assert done.returncode
+    assert "emxCreate_real_T is ambiguous" in done.stderr
+    assert built(tmp_path, files(calls=CREATE)) == "2005 4050 500 7"
+
+
+def test_shared_components_do_not_share_a_visible_variable_unnoticed(tmp_path):
+    files = project("shared", more=", exports: [state]")
+    files["cubuild.yaml"] = files["cubuild.yaml"].replace("coder: b", "coder: b, exports: [state]")
+    files["app.cpp"] = "int a(), b();\nint main() { return a() + b(); }\n"
+    write(tmp_path, files)
+    assert "state is ambiguous" in cubuild("build", cwd=tmp_path, status=1).stderr
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_state_in_a_header_that_both_include_is_shared(tmp_path, host_toolchain, kind):
     files = project(kind, calls="(gain() = 2, Log::get().lines = 30, level = 400, a_state())")
@@ -138,6 +193,12 @@ def test_exports_further_entry_points_and_the_class_interface_are_visible(tmp_pa
 
 def test_a_bundle_isolates_too(tmp_path, host_toolchain):
     write(tmp_path, project(calls=CREATE))
+    assert made_from_bundle(tmp_path, host_toolchain) == "5 50 500 7"
+
+
+def test_a_bundle_isolates_objects_that_it_lists_in_a_file(tmp_path, host_toolchain):
+    files, folder = project(calls=CREATE, more=", sources: ['more/**/*.c']"), f"{'x' * 200}/" * 8
+    write(tmp_path, files | {f"more/{folder}{n}.c": f"int more{n};\n" for n in range(21)})
     assert made_from_bundle(tmp_path, host_toolchain) == "5 50 500 7"
 
 

@@ -111,6 +111,7 @@ class _MakeRenderer:
 
     def _with_list_file(self, step: Step, words: list[str]) -> list[str]:
         at = [index for index, word in enumerate(words) if re.fullmatch(r"obj/.*\.o", word)]
+        at = [index for index in at if words[index] != self._moved.path(step.output)]
         if len(at) < 2:
             return words
         name = f"{self._list_folder}/{step.output.path.removeprefix('obj/')}.objects"

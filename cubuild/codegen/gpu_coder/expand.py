@@ -206,11 +206,14 @@ def _interface(
 
     others = [user for user in artifacts if user != name]
     users = (user for user in others if name in _used_by(user, artifacts))
+    functions, classes = reader.names()
     return ComponentInterface(
-        *reader.names(),
+        functions,
+        classes,
         reader.fingerprints(artifacts[name].defines),
         any(reader.shares_device_code(*inputs_of(user, only_cuda=True)) for user in users),
         reader.shared_state(inputs_of(user, only_cuda=False) for user in others),
+        reader.direct_names(functions),
     )
 
 

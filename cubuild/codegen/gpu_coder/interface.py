@@ -79,6 +79,13 @@ class InterfaceReader:
                     classes.update([each.name] * ("class" in each.head))
         return sorted(functions), sorted(classes)
 
+    def direct_names(self, functions: Sequence[str]) -> list[str]:
+        """Return the functions that it is named for, and kernels, which are known by address."""
+        name = self._component.name
+        direct = {name, f"{name}_initialize", f"{name}_terminate"}
+        direct |= {each.plain for _, each in self._defined if "__global__" in each.head}
+        return [each for each in functions if each.rpartition("::")[2] in direct]
+
     def fingerprints(self, defines: Mapping[str, str | None]) -> dict[str, str]:
         """Hash each mergeable function with the functions, types and macros that it leads to."""
         everything = (each for found in self._files.values() for each in found)
