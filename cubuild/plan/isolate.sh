@@ -15,8 +15,8 @@
 #     Archives components. nvlink reads only the first fatbin of an `open` one's joined object, so
 #     each OBJECT's device code becomes a member of its own, with no symbol for the host linker.
 #
-# A function F that another component may have too is called F.code_HASH.own_ID in its own, and the
-# public F forwards to it. Copies with the same HASH are interchangeable. As an archive member of
+# A function F that another component may have too is local, with the alias F.code_HASH.own_ID, to
+# which the public F forwards. Copies with the same HASH are interchangeable. As an archive member of
 # its own, the forwarder is linked only if the program calls F. Every component defines a marker for
 # each digit of HASH, and that member defines the markers of all other digits. So the linker refuses
 # it beside a different F, also outside cubuild.
@@ -209,8 +209,11 @@ isolate() {
         shift
     done
     shift
+    # A forwarded function keeps its name, now local, for debuggers and profilers.
+    awk '$1 == "forward" { print "\"" $3 "\" = \"" $2 "\";" } END { print "/* */" }' "$names" >"$work/aliases"
     # With no COMDAT groups left, no other object's inline function or vtable replaces one of these.
-    "$@" -r -nostdlib -fno-lto -Wl,-d,--force-group-allocation,--build-id=none $objects -o "$work/all.o"
+    "$@" -r -nostdlib -fno-lto -Wl,-d,--force-group-allocation,--build-id=none $objects \
+        "$work/aliases" -o "$work/all.o"
     # libcudadevrt stays outside the object, and calls the function that registers it.
     for_cuda='__cudaRegisterLinkedBinary_[[:alnum:]_]*cuda_device_runtime'
     [ "$mode" = seal ] || for_cuda='__(cudaRegisterLinkedBinary|fatbinwrap)_' hide_device_code=
@@ -220,7 +223,7 @@ isolate() {
     echo cubuild.none cubuild.nothing >"$work/renamed"
     work=$work awk '
         { print (NF > 2 ? $3 : $2) >>(ENVIRON["work"] "/kept") }
-        NF > 2 { print $2, $3 >>(ENVIRON["work"] "/renamed") }
+        $1 == "rename" { print $2, $3 >>(ENVIRON["work"] "/renamed") }
         $1 == "weaken" { print $2 >>(ENVIRON["work"] "/weak") }' "$names"
     "$objcopy" --redefine-syms="$work/renamed" --keep-global-symbols="$work/kept" \
         --weaken-symbols="$work/weak" $hide_device_code "$work/all.o" "$work/private.o"
