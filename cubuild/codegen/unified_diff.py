@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cubuild.codegen.line_scopes import FILE_SCOPE, scopes_of
+from cubuild.codegen.numbered_functions import NumberedFunctions, has_number
 
 _BOM = b"\xef\xbb\xbf"
 _LINE = re.compile(rb"[^\n]*\n|[^\n]+")
@@ -17,7 +18,7 @@ _HEADER = re.compile(rb"@@ -(\d{1,9})(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 _OLD, _NEW = b" -", b" +"
 _CONTEXTS = (3, 6, 12, 24, 48)
-_SCOPE = re.compile(rb" in (.+?)(?: => (.+?))?(?:, context (\d{1,9}))?\s*")
+_SCOPE = re.compile(rb" in (.+?)(?: => (.+?))?(?:, context (\d{1,9}))?(?:, id ([0-9a-f ]+))?\s*")
 
 # The comment in which a generator dates its output differs on every run.
 GENERATED_ON = re.compile(
@@ -37,6 +38,7 @@ class Hunk(Struct, frozen=True):
     lines: tuple[bytes, ...]  # each starts with " ", "-" or "+"
     scopes: tuple[str, str] | None = None  # the functions that it is in, before and after it
     least: int = 1  # the lines of context that make it unique in those functions
+    marks: tuple[str, ...] = ()  # what identifies those functions, if they are numbered
 
     def marked(self, prefixes: bytes) -> list[bytes]:
         return [line[1:] for line in self.lines if line[0] in prefixes]
@@ -45,12 +47,22 @@ class Hunk(Struct, frozen=True):
         swap = {b"+": b"-", b"-": b"+", b" ": b" "}
         lines = tuple(swap[line[:1]] + line[1:] for line in self.lines)
         scopes = self.scopes and (self.scopes[1], self.scopes[0])
-        return Hunk(self.start + shift, lines, scopes, self.least)
+        return Hunk(self.start + shift, lines, scopes, self.least, self.marks)
 
     def narrowed(self, context: int) -> "Hunk":
         before, after = (max(0, margin - context) for margin in self.margins)
         lines = self.lines[before : len(self.lines) - after]
         return replace(self, start=self.start + before, lines=lines)
+
+    @property
+    def functions(self) -> list[str]:
+        names = (name for scope in self.scopes or () for name in scope.split(" | "))
+        return [name for name in dict.fromkeys(names) if name != FILE_SCOPE]
+
+    @property
+    def is_anchored(self) -> bool:
+        """Whether its header identifies its function, which that of another tool does not."""
+        return bool(self.marks or (self.scopes and not any(map(has_number, self.functions))))
 
     @property
     def growth(self) -> int:
@@ -107,7 +119,7 @@ def compare(old: bytes, new: bytes) -> tuple[Hunk, ...]:
                 texts[0].scope(hunk, _OLD, hunk.start),
                 texts[1].scope(hunk, _NEW, hunk.start + shift),
             )
-            hunk = replace(hunk, scopes=scopes)
+            hunk = _with_marks(replace(hunk, scopes=scopes), texts)
             widths = (n for n in (1, 2, *_CONTEXTS) if n <= context)
             least = next((n for n in widths if _is_unique(hunk.narrowed(n), shift, *texts)), 0)
             is_clear = is_clear and bool(least)
@@ -116,6 +128,14 @@ def compare(old: bytes, new: bytes) -> tuple[Hunk, ...]:
         if is_clear:
             break
     return tuple(hunks)
+
+
+def _with_marks(hunk: Hunk, texts: Sequence["_IndexedLines"]) -> Hunk:
+    pairs = [(text.numbered, name) for text in texts for name in hunk.functions]
+    if not any(each.is_numbered(name) for each, name in pairs):
+        return hunk
+    marks = (mark for each, name in pairs for mark in each.marks(name))
+    return replace(hunk, marks=tuple(dict.fromkeys(marks)))
 
 
 def _is_unique(hunk: Hunk, shift: int, old: "_IndexedLines", new: "_IndexedLines") -> bool:
@@ -135,6 +155,7 @@ def render(hunks: Sequence[Hunk]) -> bytes:
         if hunk.scopes:
             parts.append(f" in {' => '.join(dict.fromkeys(hunk.scopes))}".encode())
             parts += [b", context %d" % hunk.least] if hunk.least > 1 else []
+            parts += [f", id {' '.join(hunk.marks)}".encode()] if hunk.marks else []
         parts.append(b"\n")
         parts += [line if line.endswith(b"\n") else line + _NO_NEWLINE for line in hunk.lines]
         shift += hunk.growth
@@ -231,6 +252,7 @@ class _IndexedLines:
         lines = _lines(content)
         self._keys = [_key(line) for line in lines]
         self._scopes = scopes_of(b"".join(lines))
+        self.numbered = NumberedFunctions(lines, self._scopes)
         self._first = {label: at for at, label in reversed(list(enumerate(self._scopes)))}
         self._last = {label: at for at, label in enumerate(self._scopes)}
         self._index: dict[bytes, list[int]] = {}
@@ -271,8 +293,10 @@ class _IndexedLines:
 
     def locate(self, hunk: Hunk, shift: int) -> Hunk | bool | None:
         """Return the hunk at its position, True if it is already applied, or else None."""
+        if not all(self.numbered.is_same(name, hunk.marks) for name in hunk.functions):
+            return None
         whole = max(*hunk.margins, 1)
-        least = min(hunk.least, whole) if hunk.scopes else whole
+        least = min(hunk.least, whole) if hunk.is_anchored else whole
         for context in range(whole, least - 1, -1):
             cut = hunk.narrowed(context)
             if context < whole and not any(re.search(rb"\w", line) for line in cut.marked(_OLD)):
@@ -391,5 +415,6 @@ def _read_hunk(header: re.Match[bytes], lines: list[bytes], at: int) -> tuple[Hu
     hunk = Hunk(max(start, 0), tuple(body))
     if named := _SCOPE.fullmatch(header.string, header.end()):
         before, after = ((named[n] or named[1]).decode(errors="replace") for n in (1, 2))
-        hunk = replace(hunk, scopes=(before, after), least=max(1, int(named[3] or 1)))
+        least, marks = max(1, int(named[3] or 1)), tuple((named[4] or b"").decode().split())
+        hunk = replace(hunk, scopes=(before, after), least=least, marks=marks)
     return hunk, at

@@ -135,3 +135,44 @@ def test_any_text_can_be_patched(parts):
         ).content
         == new
     )
+
+
+def series(names, *bodies):
+    """Return functions that differ only beyond any hunk's context."""
+    heads = (f"void {name}()" for name in names.split())
+    pairs = zip(heads, bodies, strict=False)
+    return functions(*((head, f"c;\nd;\ne;\nf;\ng;\nh;\n{body}") for head, body in pairs))
+
+
+@pytest.mark.parametrize("names", ["f_kernel1 f_kernel2 f_kernel3", "sum b_sum c_sum"])
+@pytest.mark.parametrize(
+    ("before", "after", "fits"),
+    [
+        ("x y", "new x y", False),
+        ("x y", "new x2 y2", False),
+        ("x y", "y x", False),
+        ("x y", "y", False),
+        ("x x", "x x x", False),
+        ("x", "new x", False),
+        ("x y", "x y new", True),
+        ("x y", "x2 y2", True),
+        ("x x", "x x", True),
+    ],
+)
+def test_a_hunk_stays_out_of_a_function_that_took_over_the_name(names, before, after, fits):
+    old, regenerated = (series(names, *each.split()) for each in (before, after))
+    made = unified_diff.compare(old, old.replace(b"d;", b"mine;", 1))
+    hunks = unified_diff.parse(unified_diff.render(made))
+    result = unified_diff.apply(hunks, regenerated)
+    assert result.content == regenerated.replace(b"d;", b"mine;", fits)
+    assert result.failed == (() if fits else hunks)
+    assert unified_diff.revert(hunks, result.content) == regenerated
+
+
+def test_a_hunk_with_no_id_needs_its_whole_context():
+    old = series("f1 f2", "x", "y")
+    patch = unified_diff.render(unified_diff.compare(old, old.replace(b"d;", b"mine;", 1)))
+    head, _, rest = patch.partition(b", id ")
+    hunks = unified_diff.parse(head + rest[rest.index(b"\n") :])
+    assert unified_diff.apply(hunks, old).content == old.replace(b"d;", b"mine;", 1)
+    assert unified_diff.apply(hunks, old.replace(b"g;", b"other;")).failed == hunks

@@ -1,0 +1,71 @@
+"""Identifies functions whose names may pass to other code when a file is regenerated.
+
+GPU Coder numbers its kernels in order, and names a function's variants `sum`, `b_sum`, `c_sum`.
+"""
+
+import hashlib
+import re
+from collections.abc import Collection, Sequence
+
+_NUMBER = re.compile(r"\d+$")
+_LETTER = re.compile(r"(?:^|(?<=::))[a-z]_")
+
+
+class NumberedFunctions:
+    """A function has two marks: a digest of its series' signatures, and one of its own text."""
+
+    def __init__(self, lines: Sequence[bytes], scopes: Sequence[str]) -> None:
+        self._lines: dict[str, list[bytes]] = {}
+        for line, scope in zip(lines, scopes, strict=False):
+            self._lines.setdefault(scope, []).append(line)
+        self._series: dict[str, list[str]] = {}
+        for name in self._lines:
+            self._series.setdefault(_series_of(name), []).append(name)
+        self._read: dict[str, tuple[str, dict[str, str], dict[str, list[str]]]] = {}
+
+    def is_numbered(self, name: str) -> bool:
+        return has_number(name) or len(self._series.get(name, ())) > 1
+
+    def marks(self, name: str) -> list[str]:
+        if name not in self._lines:
+            return []
+        signatures, digests, owners = self._digests(_series_of(name))
+        return [signatures, digests[name]] if len(owners[digests[name]]) == 1 else [signatures]
+
+    def is_same(self, name: str, marks: Collection[str]) -> bool:
+        """Return whether a name still means the function that had these marks."""
+        if not marks:  # it was the only one, or the patch was written without marks
+            return has_number(name) or not self.is_numbered(name)
+        if not (own := self.marks(name)):
+            return True
+        _, digests, owners = self._digests(_series_of(name))
+        has_moved = digests[name] not in marks and any(mark in owners for mark in marks)
+        return not has_moved and any(mark in marks for mark in own)
+
+    def _digests(self, series: str) -> tuple[str, dict[str, str], dict[str, list[str]]]:
+        if series not in self._read:
+            texts = {name: self._text(name) for name in sorted(self._series[series])}
+            heads = (re.sub(rb"\d", b"", text.partition(b"{")[0]) for text in texts.values())
+            signatures = _digest(b" ".join([*map(str.encode, texts), *heads]))
+            digests = {name: _digest(text) for name, text in texts.items()}
+            owners: dict[str, list[str]] = {}
+            for name, digest in digests.items():
+                owners.setdefault(digest, []).append(name)
+            self._read[series] = signatures, digests, owners
+        return self._read[series]
+
+    def _text(self, name: str) -> bytes:
+        text = b"".join(b"".join(self._lines[name]).split())
+        return text.replace(name.rpartition("::")[2].encode(), b"")
+
+
+def has_number(name: str) -> bool:
+    return _series_of(name) != name
+
+
+def _series_of(name: str) -> str:
+    return _LETTER.sub("", _NUMBER.sub("#", name))
+
+
+def _digest(text: bytes) -> str:
+    return hashlib.sha256(text).hexdigest()[:6]
