@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from itertools import product
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -60,19 +61,41 @@ def is_new_change(edits: HandEdits, path: str) -> bool:
     return not same_text(store.read(path), store.kept(tracked.original))
 
 
-def follow_change(edits: HandEdits, path: str, saving: bool) -> None:
-    """Handle a file that differs from a generator's known output."""
+def follow_change(edits: HandEdits, path: str, saving: bool, inputs: Iterable[str] = ()) -> None:
+    """Handle a file that differs from a generator's known output for these `inputs`."""
     tracked, content = edits.files[path], edits.store.read(path)
     # While saving, the user may mean to remove the patch.
     if is_as_generated(edits, path, content) and not (saving and edits.hunks(path)):
         if edits.adopt(path, content):
             edits.reporter.status(f"applied {patch_path(path)}")
         return
-    if not edits.had_unsaved_edit(path):
+    if is_new_change(edits, path) and _is_earlier_output(edits, path, content):
+        edits.files[path] = replace(tracked, is_unclear=True)
+    elif not edits.had_unsaved_edit(path):
         dates = {banner_date(content), banner_date(edits.store.kept(tracked.seen))}
         is_unclear = len(dates - {b""}) > 1 or edits.lacks_edits(path, tracked.expected)
+        if not is_unclear and is_new_change(edits, path):
+            # `git restore` leaves no trace but the content.
+            is_restored = not saving and edits.git.is_committed(path, content)
+            is_unclear = is_restored or _is_older_than(edits.store.root, path, inputs)
         edits.files[path] = replace(tracked, is_unclear=is_unclear)
+        if not (saving or is_unclear):
+            edits.reporter.status(f"{path} has a hand edit; `cubuild patch` saves it")
     edits.note_seen(path)
+
+
+def _is_earlier_output(edits: HandEdits, path: str, content: bytes) -> bool:
+    hunks = edits.hunks(path)
+    return any(
+        same_but_for_date(content, each) or same_but_for_date(content, apply(hunks, each).content)
+        for each in map(edits.store.kept, edits.files[path].earlier)
+    )
+
+
+def _is_older_than(root: Path, path: str, inputs: Iterable[str]) -> bool:
+    """If so, it may be from a run by hand, on inputs that were changed back afterwards."""
+    written = (root / path).stat().st_mtime_ns
+    return any((root / each).stat().st_mtime_ns > written for each in inputs)
 
 
 class ChangedOutputs:

@@ -134,9 +134,12 @@ class _GeneratorRunner:
         self._project, self._name, self._edits, self._settings = project, name, edits, settings
         self._spec, self._root = project.file.generate[name], project.root
         self._store, self._reporter = edits.store, settings.reporter
+        self._read: Collection[str] = ()  # its inputs, once they have been found
 
     def find_edits(self, choice: PatchChoice) -> list[str]:
         edits, is_new = self._edits, self._name not in self._store.state.runs
+        if choice.kind != "discard":
+            edits.refuse_unmerged(self._tracked())
         has_output = any(map(self._exists, self._spec.outputs))
         if has_output and (is_new or self._checked_out()):
             self._run_if_dirty(no_watch, holding=True)
@@ -153,7 +156,7 @@ class _GeneratorRunner:
                 self._reporter.warning(error.problems[0].message)
             else:
                 for path in filter(edits.is_unsaved, self._tracked()):
-                    follow_change(edits, path, saving=True)
+                    follow_change(edits, path, True, self._read)
         for path in filter(
             edits.files.__contains__, chosen if choice.kind == "regenerated" else ()
         ):
@@ -170,6 +173,7 @@ class _GeneratorRunner:
         unlisted = self._unlisted_inputs(watch, last).difference(listed)
         states = {path: self._state(path) for path in sorted({*listed, *unlisted})}
         side_outputs = unlisted.intersection(last.side_outputs if last else ())
+        self._read = states.keys() - side_outputs
         cause = self._inputs_digest(states, side_outputs)
         program = self._program_digest(watch)
         is_current = last and last.cause == cause and len({last.program, program} - {""}) < 2
@@ -177,6 +181,7 @@ class _GeneratorRunner:
             for path in filter(self._edits.is_from_git, self._tracked()):
                 follow_checkout(self._edits, path)
             return last
+        self._read = ()  # this run tells its changes from edits
         checked_out = self._checked_out()
         outputs = ChangedOutputs(self._edits, self._unsaved(last, checked_out))
         written, folders = self._run(list(states), last, outputs, checked_out, holding)
@@ -238,6 +243,7 @@ class _GeneratorRunner:
     def bring_up_to_date(self, watch: Watch) -> None:
         if problems := [each for path in self._tracked() for each in self._edits.left_behind(path)]:
             raise FailedError(*problems)
+        self._edits.refuse_unmerged(self._tracked())
         last = self._run_if_dirty(watch)
         patched = self._patched()
         for path in patched:
@@ -247,7 +253,7 @@ class _GeneratorRunner:
         for path in self._tracked():
             self._edits.follow_patch(path)
             if path in self._edits.files and self._edits.is_unsaved(path):
-                follow_change(self._edits, path, saving=False)
+                follow_change(self._edits, path, False, self._read)
         present = filter(self._exists, last.files)
         self._edits.watch([*self._spec.outputs, *last.files, *patched], watch)
         if problems := list(self._edits.conflicts(dict.fromkeys([*patched, *present]))):

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -22,6 +23,7 @@ SAVE_OR_DISCARD_HELP = (
 _SUFFIX = ".patch"
 _GIT_RULES = f"{PATCHES_FOLDER}/.gitignore"
 _UNIGNORE = b"# Commit the patches, even of ignored folders.\n!*/\n!*.patch\n"
+_MERGE_MARKERS = [re.compile(rb"^%s " % (each * 7), re.MULTILINE) for each in (b"<", b">")]
 _SHOWN_HUNKS, _SHOWN_LINES = 3, 12
 _KEPT_GENERATIONS = 8
 
@@ -51,7 +53,7 @@ class HandEdits:
         return self._written_hunks(path)
 
     def lacks_scopes(self, path: str) -> bool:
-        return not all(hunk.scopes for hunk in self._written_hunks(path))
+        return not all(hunk.is_anchored for hunk in self._written_hunks(path))
 
     def _written_hunks(self, path: str) -> tuple[unified_diff.Hunk, ...]:
         text = self._patch_text(path)
@@ -157,6 +159,18 @@ class HandEdits:
                 f"apply it here with `git add {patch}`, or put it aside with "
                 f"`cubuild patch --discard {path}`",
             )
+
+    def refuse_unmerged(self, paths: Iterable[str]) -> None:
+        """Stop at Git's conflict markers, which must not be recorded as an edit."""
+        store, problems = self.store, []
+        for path in (each for each in paths if (store.root / each).is_file()):
+            if path in self.files and store.digest(path) == self.files[path].seen:
+                continue
+            if all(marker.search(store.read(path)) for marker in _MERGE_MARKERS):
+                remedy = f"generate it again, or take one side with `git checkout --ours {path}`"
+                problems.append(Problem(f"{path} has an unresolved merge conflict", remedy))
+        if problems:
+            raise FailedError(*problems)
 
     def had_unsaved_edit(self, path: str) -> bool:
         """Return whether the file had an unsaved edit when it was last seen."""

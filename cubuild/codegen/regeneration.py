@@ -36,6 +36,7 @@ def reapply_edits(
     if conflicts := [q for p in paths if p in files for q in edits.left_behind(p)]:
         raise FailedError(*conflicts)
     changed = {p for p in paths if p not in files or store.digest(p) != files[p].seen}
+    edits.refuse_unmerged(sorted(changed))
     new = {path: banner_date(store.read(path)) for path in paths} if changed or choice else {}
     old = {p: _last_stamp(edits, p) for p in changed if p in files}
     redated = {p: files[p] for p, date in old.items() if date and new[p] and date != new[p]}

@@ -1,5 +1,8 @@
 """What a generator writes when the user runs it gets into no patch, and takes none away."""
 
+import os
+from subprocess import CalledProcessError
+
 import pytest
 
 from cubuild.commands.patch import patch
@@ -10,6 +13,7 @@ from tests.rigs.planning import Planned
 from tests.unit.codegen.test_generators import (
     GENERATOR,
     PROJECT,
+    Matlab,
     commit,
     edit,
     git,
@@ -187,3 +191,57 @@ def test_an_interruption_after_the_run_makes_no_edit(root, monkeypatch):
     assert not save(root).saved
     Planned(root)
     assert (root / "gen/a.cu").read_text() == NEWER
+
+
+@pytest.mark.parametrize("has_patch", [False, True])
+@pytest.mark.parametrize(("step", "runs"), [(save, 1), (Planned, 1), (Planned, 10)])
+def test_old_output_that_git_restores_is_not_built_as_an_edit(root, step, runs, has_patch):
+    if has_patch:
+        save_edit(root)
+    commit(root)
+    for number in range(runs):
+        model(root, a=f"{NEWER}{number}\n", b="b\n")
+        Planned(root)
+    git(root, "restore", "gen")
+    with pytest.raises(FailedError, match="hand-edited or out of date"):
+        step(root)
+    save(root, discard=True)
+    Planned(root)
+    assert "newer" in (root / "gen/a.cu").read_text() and len(changes(root)) == 2 * has_patch
+
+
+@STEPS
+def test_a_run_on_inputs_that_were_changed_back_is_not_built_as_an_edit(root, step):
+    run_by_hand(root, a=NEWER)
+    os.utime(root / "gen/a.cu", (1e9, 1e9))
+    model(root, a=CODE, b="b\n")
+    with pytest.raises(FailedError, match="hand-edited or out of date"):
+        step(root)
+    assert not changes(root)
+
+
+@pytest.mark.parametrize("by_matlab", [False, True])
+def test_a_merge_conflict_is_no_edit(root, by_matlab):
+    matlab = Matlab(root / "matlab", "linux", dates=True) if by_matlab else None
+    root, source = (matlab.root, matlab.source) if matlab else (root, root / "gen/a.cu")
+
+    def generate(word):
+        if matlab:
+            matlab.generate("(gpu);", f"(gpu); {word}();")
+        else:
+            run_by_hand(root, a=CODE.replace("line02", word))
+        Planned(root)
+
+    commit(root, "checkout", "-b", "other")
+    generate("theirs")
+    commit(root, "checkout", "main")
+    generate("ours")
+    commit(root)
+    with pytest.raises(CalledProcessError):
+        git(root, "merge", "other")
+    for step in (Planned, save):
+        with pytest.raises(FailedError, match="unresolved merge conflict"):
+            step(root)
+    generate("merged")
+    assert "merged" in source.read_text() and not save(root).saved
+    assert not (root / "patches").exists()
