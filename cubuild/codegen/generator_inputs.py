@@ -26,6 +26,14 @@ _SCRIPTS = tuple(".py .sh .bash .bat .cmd .ps1 .pl .rb .js .m .mk .cmake".split(
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _RUNS_MAKE = re.compile(r"(?:^|[;&|(])\s*@?(?:exec\s+)?make(?![^\s;&|)])")
 _MATLAB_NAME = re.compile(r"[A-Za-z]\w*(?:\.[A-Za-z]\w*)*")
+_VARIABLE = re.compile(
+    r"""\$(?:ENV)?[{(]?([A-Z][A-Z0-9_]*)\b|\b(?:environ(?:\.get)?|getenv|ENV)[\[(]\s*["'](\w+)"""
+)
+# These differ between terminals and editors, and do not choose what is generated.
+_OF_THE_SESSION = re.compile(
+    r"(OLD)?PWD|PATH|HOME|SHLVL|SHELL|USER|LOGNAME|HOSTNAME|DISPLAY|TERM|COLUMNS|LINES|TMPDIR"
+    r"|MAKE\w*|SSH_\w+|XDG_\w+|\w*_PASSWORD"
+)
 _STARTS_PROCESS = re.compile(r"(.*\.)?(system|run|call|check_call|check_output|[Pp]open)")
 
 
@@ -49,7 +57,11 @@ def is_script(root: Path, path: str) -> bool:
 
 
 def files_read_by(
-    root: Path, names: Sequence[str], watch: Watch = no_watch, written: Collection[str] = ()
+    root: Path,
+    names: Sequence[str],
+    watch: Watch = no_watch,
+    written: Collection[str] = (),
+    note_folder: Watch = no_watch,
 ) -> list[str]:
     """Return the files that `names` mean, and those that these import or name, at any depth."""
     tree = FileTree(root, watch)
@@ -77,9 +89,18 @@ def files_read_by(
             tried |= paths
             # Beside an installed tool, a word would name another of the system's programs.
             found |= files(p for p in sorted(paths) if not os.path.isabs(p) or _SUFFIX.search(p))
+    for folder in folders:
+        note_folder(folder)
     sources = [path for path in found if language_of(path)]  # a generator may be compiled
     headers = walk_includes(sources, partial(_headers_of, root, sorted(folders)))
     return list(dict.fromkeys([*found, *headers]))
+
+
+def variables_read_by(root: Path, run: Sequence[str], files: Iterable[str]) -> list[str]:
+    """Return the environment variables that a command, or the scripts among `files`, name."""
+    scripts = (os.fsdecode((root / each).read_bytes()) for each in files if is_script(root, each))
+    names = {one or other for text in (*run, *scripts) for one, other in _VARIABLE.findall(text)}
+    return sorted(name for name in names if not _OF_THE_SESSION.fullmatch(name))
 
 
 def _files_at(tree: FileTree, path: str, watch: Watch) -> list[str]:
@@ -176,6 +197,7 @@ def _mentions(script: Path) -> Iterator[str]:
 def _shell_mentions(text: str) -> Iterator[str]:
     for word in _words(text):
         yield from (word, re.sub(r"^(?:(?:\$\w+)?/|-I)", "", word))  # as in "$here/model.json"
+        yield word.partition("$")[0]
     for line in re.sub(r"\\\r?\n", " ", text).splitlines():
         command = re.sub(r"(^|\s)#.*", "", line)
         yield from _interpreted_files(_words(command))

@@ -3,10 +3,10 @@
 import os
 import shlex
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
-from itertools import combinations, permutations
+from itertools import combinations, filterfalse, permutations
 
 from msgspec.structs import replace
 
@@ -19,7 +19,12 @@ from cubuild.codegen.foreign_outputs import (
     may_be_from_git,
     reconcile,
 )
-from cubuild.codegen.generator_inputs import files_read_by, is_script, named_paths
+from cubuild.codegen.generator_inputs import (
+    files_read_by,
+    is_script,
+    named_paths,
+    variables_read_by,
+)
 from cubuild.codegen.generator_outputs import (
     back_up_outputs,
     is_under,
@@ -29,6 +34,7 @@ from cubuild.codegen.generator_outputs import (
     restore_outputs,
 )
 from cubuild.codegen.patches import SAVE_OR_DISCARD_HELP, HandEdits
+from cubuild.codegen.read_observer import Accesses, observe_reads
 from cubuild.codegen.regeneration import PatchChoice
 from cubuild.codegen.state import FOLDER, GeneratorRun, OutputBackup
 from cubuild.machines.access import without_passwords
@@ -135,6 +141,7 @@ class _GeneratorRunner:
         self._spec, self._root = project.file.generate[name], project.root
         self._store, self._reporter = edits.store, settings.reporter
         self._read: Collection[str] = ()  # its inputs, once they have been found
+        self._folders: set[str] = set()  # those that its scripts name
 
     def find_edits(self, choice: PatchChoice) -> list[str]:
         edits, is_new = self._edits, self._name not in self._store.state.runs
@@ -168,34 +175,55 @@ class _GeneratorRunner:
         """With `holding`, an unsaved edit stops nothing: its file stays, and the run stays due."""
         for path in self._tracked():
             back_up_removed_edit(self._edits, path)
-        last = self._store.state.runs.get(self._name)
-        listed = self._inputs(watch)
-        unlisted = self._unlisted_inputs(watch, last).difference(listed)
-        states = {path: self._state(path) for path in sorted({*listed, *unlisted})}
-        side_outputs = unlisted.intersection(last.side_outputs if last else ())
-        self._read = states.keys() - side_outputs
-        cause = self._inputs_digest(states, side_outputs)
+        state, last = self._store.state, self._store.state.runs.get(self._name)
+        listed = set(self._inputs(watch))
+        named = self._unlisted_inputs(watch, last)
+        observed = self._as_inputs(last.reads, watch, last) if last else set()
+        states = {path: self._state(path) for path in sorted({*listed, *named, *observed})}
+        # Someone else's change makes a side output an input: it may be a file of settings.
+        side_outputs = {
+            path
+            for path in states.keys() & (last.side_outputs if last else ())
+            if path not in listed and state.left.get(path) == states[path]
+        }
+        cause = self._inputs_digest(states, side_outputs, last.variables if last else (), watch)
         program = self._program_digest(watch)
         is_current = last and last.cause == cause and len({last.program, program} - {""}) < 2
-        if last and is_current and all(map(self._exists, last.files)):
+        if last and is_current and all(map(self._exists, (*last.files, *last.reads))):
+            self._read = states.keys() - side_outputs
+            state.runs[self._name] = replace(last, program=last.program or program)
             for path in filter(self._edits.is_from_git, self._tracked()):
                 follow_checkout(self._edits, path)
             return last
         self._read = ()  # this run tells its changes from edits
         checked_out = self._checked_out()
         outputs = ChangedOutputs(self._edits, self._unsaved(last, checked_out))
-        written, folders = self._run(list(states), last, outputs, checked_out, holding)
-        # A file that a script names is its log or the like if a run creates it, or if two runs
-        # in a row change it. One change may be the user's, and makes the generator run again.
-        after = self._unlisted_inputs(watch, GeneratorRun("", written, folders)).difference(listed)
+        own = [path for path in states if path in listed or path in named]
+        variables = tuple(variables_read_by(self._root, self._spec.run, own))
+        run, accesses = self._run(list(states), last, outputs, checked_out, holding)
+        reads = self._as_inputs(accesses.read, watch, run).difference(listed)
+        after = (self._unlisted_inputs(watch, run) | reads).difference(listed)
+        for path in observed.difference(after, own):
+            del states[path]
+        for path in reads - states.keys():
+            if path in accesses.written_later or path not in accesses.written:
+                states[path] = "" if path in accesses.written_later else self._state(path)
+        # A file is the generator's log or the like if a run creates it, or if two runs in a
+        # row change it. One change may be the user's, and makes the generator run again.
         changed = {path for path in after if states.get(path) != self._state(path)}
         side_outputs |= {p for p in changed if p not in states or (last and p in last.changed)}
-        cause = "" if outputs.edited else self._inputs_digest(states, side_outputs)
-        run = GeneratorRun(
-            cause, written, folders, tuple(sorted(changed)), tuple(sorted(side_outputs)), program
+        state.left.update((path, self._state(path)) for path in changed)
+        cause = self._inputs_digest(states, side_outputs, variables, watch)
+        run = state.runs[self._name] = replace(
+            run,
+            cause="" if outputs.edited else cause,
+            changed=tuple(sorted(changed)),
+            side_outputs=tuple(sorted(side_outputs)),
+            program=program,
+            reads=tuple(sorted(reads)),
+            variables=variables,
         )
-        self._store.state.runs[self._name] = run
-        self._store.state.unfinished = None
+        state.unfinished = None
         self._store.save()
         return run
 
@@ -211,8 +239,18 @@ class _GeneratorRunner:
         is_executable = (self._root / path).stat().st_mode & 0o100
         return self._store.digest(path) + ("+x" if is_executable else "")
 
-    def _inputs_digest(self, states: dict[str, str], side_outputs: Collection[str]) -> str:
-        inputs = [each for each in states.items() if each[0] not in side_outputs]
+    def _inputs_digest(
+        self,
+        states: dict[str, str],
+        side_outputs: Collection[str],
+        variables: Iterable[str],
+        watch: Watch,
+    ) -> str:
+        inputs = sorted(each for each in states.items() if each[0] not in side_outputs)
+        for name in variables:
+            watch(f"${name}")
+            if name in self._settings.environ:
+                inputs.append((f"${name}", self._settings.environ[name]))
         return digest_of(self._spec.run, self._spec.outputs, inputs)
 
     def _unlisted_inputs(self, watch: Watch, last: GeneratorRun | None) -> set[str]:
@@ -220,7 +258,7 @@ class _GeneratorRunner:
         root, written = self._root, set(last.files if last else ())
         named = named_paths(root, self._spec.run)
         consulted: list[str] = []
-        found = set(files_read_by(root, named, consulted.append, written))
+        found = set(files_read_by(root, named, consulted.append, written, self._folders.add))
         generated = [top for each in self._project.file.generate.values() for top in each.outputs]
         for path in named:
             is_source = path.split("/")[0] not in ("", "..", ".git", FOLDER, *OUTPUT_FOLDERS)
@@ -228,16 +266,23 @@ class _GeneratorRunner:
             is_output = holds_outputs or self._is_output(path)
             if is_source and not is_output and os.path.isdir(root / path):
                 found.update(FileTree(root, watch).files_under(path))
+        for path in filterfalse(self._is_output, map(FileTree(root).canonical, consulted)):
+            watch(os.path.normpath(root / path))
+        return self._as_inputs(found, watch, last)
+
+    def _as_inputs(self, paths: Iterable[str], watch: Watch, last: GeneratorRun | None) -> set[str]:
+        """Return and watch those that are readable files, and are not the generator's outputs."""
+        root = self._root
+        generated = [top for each in self._project.file.generate.values() for top in each.outputs]
         found = {
             path
-            for path in found - written
+            for path in set(paths).difference(last.files if last else ())
             if "__pycache__/" not in path and os.path.isfile(root / path)
             if os.access(root / path, os.R_OK)
             if not self._is_output(path) or (path not in generated and is_script(root, path))
         }
-        for path in (*found, *map(FileTree(root).canonical, consulted)):
-            if path in found or not self._is_output(path):
-                watch(os.path.normpath(root / path))
+        for path in found:
+            watch(os.path.normpath(root / path))
         return found
 
     def bring_up_to_date(self, watch: Watch) -> None:
@@ -287,8 +332,8 @@ class _GeneratorRunner:
         changed: ChangedOutputs,
         checked_out: set[str],
         holding: bool,
-    ) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """Return the files and the folders that the generator made."""
+    ) -> tuple[GeneratorRun, Accesses]:
+        """Return the files and the folders that the generator made, and what it read."""
         self._refuse_edits(() if holding else changed.edited)
         for path in self._patched():
             self._edits.hunks(path)  # a damaged patch stops the run before anything is touched
@@ -297,8 +342,8 @@ class _GeneratorRunner:
         before = state.unfinished = back_up_outputs(self._store, tops, inputs)
         self._store.save()
         try:
-            written, folders = self._execute(before, last)
-            changed.compare_with_run(written, before.files)
+            run, accesses = self._execute(before, last)
+            changed.compare_with_run(run.files, before.files)
             self._refuse_edits(() if holding else changed.edited)
         except BaseException:
             if (backups := restore_outputs(self._store, before)) and not changed.edited:
@@ -310,16 +355,16 @@ class _GeneratorRunner:
             raise
         held = {path: files[path] for path in changed.edited}
         others = replace(before, files={p: v for p, v in before.files.items() if p not in held})
-        self._adopt_outputs(others, written, checked_out)
+        self._adopt_outputs(others, run.files, checked_out)
         changed.restore_later_edits()
         files.update(held)
         for path in held:
             restore_file(self._store, before, path)
-        return written, folders
+        return run, accesses
 
     def _execute(
         self, before: OutputBackup, last: GeneratorRun | None
-    ) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    ) -> tuple[GeneratorRun, Accesses]:
         """Clear the outputs and run the generator, so that every file found is from this run."""
         for path in (*before.files, *before.links):
             remove(self._root / path)
@@ -329,11 +374,14 @@ class _GeneratorRunner:
             (self._root / path).parent.mkdir(parents=True, exist_ok=True)
         self._reporter.status(f"generating {self._name}")
         self._reporter.detail(shlex.join(self._spec.run))
-        done = self._start()
+        outside = [folder for folder in self._folders if is_under(folder, "..")]
+        with observe_reads(self._root, outside) as accesses:
+            done = self._start()
         self._reporter.output(done.stdout)
         end = list_outputs(self._root, self._spec.outputs, frozenset(before.spared))
         self._check(done.status)
-        return end.files, tuple(sorted(set(end.folders).difference(start.folders)))
+        folders = tuple(sorted(set(end.folders).difference(start.folders)))
+        return GeneratorRun("", end.files, folders), accesses
 
     def _start(self) -> process.ProcessResult:
         command = [self._program(), *self._spec.run[1:]]

@@ -45,6 +45,8 @@ class GeneratorRun(Struct, frozen=True):
     changed: tuple[str, ...] = ()  # unlisted inputs that changed while it ran
     side_outputs: tuple[str, ...] = ()  # files that its scripts name but write, such as a log
     program: str = ""  # the digest of the program that ran
+    reads: tuple[str, ...] = ()  # files that it was seen to read
+    variables: tuple[str, ...] = ()  # of the environment, which its command or scripts name
 
 
 class OutputBackup(Struct, frozen=True):
@@ -61,6 +63,7 @@ class _StateFile(Struct):
     files: dict[str, TrackedFile] = field(default_factory=dict)
     runs: dict[str, GeneratorRun] = field(default_factory=dict)
     unfinished: OutputBackup | None = None
+    left: dict[str, str] = field(default_factory=dict)  # side outputs, as the last run left them
     # For a patch whose hunks name no function, by its digest: a kept copy in which they do.
     scoped: dict[str, str] = field(default_factory=dict)
     digests: dict[str, tuple[tuple[int, int, int, int], str]] = field(default_factory=dict)

@@ -12,7 +12,7 @@ from pathlib import Path
 from cubuild.util.errors import InputError, Problem
 from cubuild.util.settings import OUTPUT_FOLDERS
 
-Watch = Callable[[str], None]
+Watch = Callable[[str], None]  # gets a path, or `$NAME` for an environment variable
 Listing = dict[str, os.DirEntry[str]]
 
 

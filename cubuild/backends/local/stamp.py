@@ -35,12 +35,15 @@ class Stamp:
     def __init__(self, root: str, content: bytes) -> None:
         self.root = root
         # The compiles stay packed, because only a build with changes needs them.
-        fingerprints, self.packed_compiles, self.stderr, self.stdout = marshal.loads(content)
+        fingerprints, variables, self.packed_compiles, self.stderr, self.stdout = marshal.loads(
+            content
+        )
         self.changed: list[str] = [
             path
             for path, fingerprint in fingerprints.items()
             if fingerprint_of(os.path.join(root, path)) != fingerprint
         ]
+        self.changed += [name for name, value in variables.items() if _variable(name) != value]
 
 
 def read_stamp(arguments: list[str]) -> Stamp | None:
@@ -57,7 +60,13 @@ def read_stamp(arguments: list[str]) -> Stamp | None:
 def encode_stamp(
     fingerprints: dict[str, Fingerprint], compiles: list[object], stderr: str, stdout: str
 ) -> bytes:
-    return marshal.dumps((fingerprints, marshal.dumps(compiles), stderr, stdout))
+    variables = {name: _variable(name) for name in fingerprints if name.startswith("$")}
+    return marshal.dumps((fingerprints, variables, marshal.dumps(compiles), stderr, stdout))
+
+
+def _variable(name: str) -> bytes:
+    """Return a digest, since the value may be a secret."""
+    return blake2b(ascii(os.environ.get(name[1:])).encode(), digest_size=16).digest()
 
 
 def _folder(arguments: list[str]) -> str:

@@ -1,11 +1,14 @@
 """The files that a generator's script reads without their being listed."""
 
 import os
+import py_compile
 import sys
 
 import pytest
 
+from cubuild.backends.local.stamp import Stamp, encode_stamp
 from cubuild.codegen.generator_inputs import files_read_by
+from cubuild.util.fingerprint import fingerprint_of
 from tests.helpers import write
 from tests.rigs.planning import Planned
 
@@ -87,12 +90,20 @@ SHELL, PYTHON = "[sh, -c, 'sh gen.sh >gen/0.cu']", f"[sh, -c, '{sys.executable} 
         (PYTHON, "d = Path('data')\nfor f in d.iterdir(): print(f.read_text())", "data/b.txt"),
         (PYTHON, "for f in Path('data').rglob('*.txt'): print(f.read_text())", "data/x/b.txt"),
         (PYTHON, "print(open('ROOT.txt').read())", "../p.txt"),
+        (PYTHON, "print(open(f'data/{chr(97)}.txt').read())", "data/a.txt"),
+        (PYTHON, "print(open(f'../shared/{chr(97)}.txt').read())", "../shared/a.txt"),
+        (PYTHON, "print(open(open('list').read()).read())", "data/a.txt"),
+        (SHELL, "n=a; cat data/$n.txt", "data/a.txt"),
+        (SHELL, "n=a; cat .venv/$n.py", ".venv/a.py"),
+        (SHELL, "n=a; cat ../shared/$n.txt", "../shared/a.txt"),
+        (SHELL, "[ -f my.txt ] || echo default >my.txt; cat my.txt", "my.txt"),
     ],
 )
 def test_no_output_is_stale(tmp_path, run, script, changed):
     root = tmp_path / "p"
     script = script.replace("ROOT", str(root))
     files = {"gen.sh": script, "gen.py": f"from pathlib import Path\n{script}", "../p.txt": ""}
+    files |= {"list": "data/a.txt", "../shared/a.txt": "", ".venv/pyvenv.cfg": "", ".venv/a.py": ""}
     project(root, {**files, "data/a.txt": "", "gen.c": "#include <a.txt>\n"}, run)
     Planned(root)
     watched = Planned(root).watched
@@ -126,3 +137,51 @@ def test_a_generator_waits_for_an_output_that_its_script_names(tmp_path):
         files = {"gen.sh": "cat gen/1.cu", "model": text}
         Planned(project(tmp_path, files, SHELL, "[cp, model, gen/1.cu]"))
         assert (tmp_path / "gen/0.cu").read_text() == text
+
+
+def test_a_file_behind_a_link_and_a_cached_module_are_inputs(tmp_path):
+    script = "print(open(chr(97)).read(), __import__(chr(109)).value)"
+    root = project(tmp_path / "p", {"gen.py": script, "m.py": "value = 1", "../real": "x"}, PYTHON)
+    (root / "a").symlink_to("../real")
+    py_compile.compile(str(root / "m.py"))
+    Planned(root)
+    for files, expected in (({"m.py": "value = 22"}, "x 22\n"), ({"../real": "y"}, "y 22\n")):
+        Planned(write(root, files))
+        assert (root / "gen/0.cu").read_text() == expected
+
+
+def test_an_input_that_is_saved_after_the_first_run_read_it_is_not_missed(tmp_path):
+    script = "n=a; cat data/$n; grep -q new data/$n || echo new >data/$n"
+    Planned(project(tmp_path, {"gen.sh": script, "data/a": "old"}, SHELL))
+    Planned(tmp_path)
+    assert (tmp_path / "gen/0.cu").read_text() == "new\n"
+
+
+def test_logs_and_intermediate_files_cause_no_run(tmp_path):
+    script = "n=a; echo x >>all.log; cp all.log data/$n; cat data/$n"
+    project(tmp_path, {"gen.sh": script, "data/b": ""}, SHELL, SHELL.replace("0", "1"))
+    Planned(tmp_path)
+    Planned(tmp_path)
+    assert not Planned(tmp_path).said
+
+
+@pytest.mark.parametrize(
+    ("run", "script"),
+    [(SHELL, "echo ${SIZE:-none}"), (PYTHON, "import os\nprint(os.environ.get('SIZE', 'none'))")],
+)
+def test_a_variable_that_a_script_names_is_an_input(tmp_path, monkeypatch, run, script):
+    monkeypatch.delenv("SIZE", raising=False)
+    Planned(project(tmp_path, {"gen.sh": script, "gen.py": script}, run))
+    monkeypatch.setenv("SIZE", "4")
+    watched = Planned(tmp_path).watched
+    assert (tmp_path / "gen/0.cu").read_text() == "4\n" and not Planned(tmp_path).said
+    stamp = encode_stamp({path: fingerprint_of(path) for path in watched}, [], "", "")
+    assert not Stamp(str(tmp_path), stamp).changed
+    monkeypatch.setenv("SIZE", "5")
+    assert Stamp(str(tmp_path), stamp).changed == ["$SIZE"]
+
+
+def test_deleted_settings_are_written_again(tmp_path):
+    Planned(project(tmp_path, {"gen.sh": "[ -f my ] || cp /dev/null my; cat my"}, SHELL))
+    (tmp_path / "my").unlink()
+    assert "generating" in Planned(tmp_path).said
