@@ -3,10 +3,8 @@
 import os
 import shlex
 import shutil
-from collections.abc import Collection, Iterable, Iterator
-from functools import cache
-from graphlib import CycleError, TopologicalSorter
-from itertools import combinations, filterfalse, permutations
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import filterfalse
 
 from msgspec.structs import replace
 
@@ -25,6 +23,8 @@ from cubuild.codegen.generator_inputs import (
     named_paths,
     variables_read_by,
 )
+from cubuild.codegen.generator_needs import GeneratorNeeds
+from cubuild.codegen.generator_order import GeneratorOrder
 from cubuild.codegen.generator_outputs import (
     back_up_outputs,
     is_under,
@@ -38,21 +38,31 @@ from cubuild.codegen.read_observer import Accesses, observe_reads
 from cubuild.codegen.regeneration import PatchChoice
 from cubuild.codegen.state import FOLDER, GeneratorRun, OutputBackup
 from cubuild.machines.access import without_passwords
-from cubuild.project.globs import FileTree, Watch, glob_matches, no_watch
+from cubuild.project.globs import FileTree, Watch, no_watch
 from cubuild.project.model import Project
 from cubuild.project.sources import is_header, language_of
 from cubuild.util import process
 from cubuild.util.errors import CubuildError, FailedError, InputError, Problem
 from cubuild.util.files import remove
-from cubuild.util.graph import reachable
 from cubuild.util.hashing import digest_of
 from cubuild.util.settings import OUTPUT_FOLDERS, Settings
 
 
-def run_generators(project: Project, edits: HandEdits, settings: Settings, watch: Watch) -> None:
+def run_generators(
+    project: Project, edits: HandEdits, settings: Settings, watch: Watch, goals: Sequence[str] = ()
+) -> None:
+    """With `goals`, leave out the generators that those artifacts do not need."""
     recover_interrupted_run(edits)
-    for name in _order(project):
-        _GeneratorRunner(project, name, edits, settings).bring_up_to_date(watch)
+    order = GeneratorOrder(project, edits.store.state.runs)
+    is_needed = GeneratorNeeds(project, goals, order).is_needed
+    done: set[str] = set()
+    while True:
+        for name in filter(is_needed, order.in_order()):
+            _GeneratorRunner(project, name, edits, settings).bring_up_to_date(watch)
+            done.add(name)
+        # A run may show that it reads another's output, or write a source that includes it.
+        if not any(map(is_needed, project.file.generate.keys() - done)):
+            break
     if problems := list(edits.conflicts(stray_patches(project, edits))):
         raise FailedError(*problems)
 
@@ -62,7 +72,8 @@ def find_edits(
 ) -> list[str]:
     """Tell edits from the generators' own work. Return the files that may have any."""
     recover_interrupted_run(edits)
-    runners = (_GeneratorRunner(project, name, edits, settings) for name in _order(project))
+    order = GeneratorOrder(project, edits.store.state.runs).in_order()
+    runners = (_GeneratorRunner(project, name, edits, settings) for name in order)
     paths = [path for runner in runners for path in runner.find_edits(choice)]
     return [*paths, *stray_patches(project, edits)]
 
@@ -82,57 +93,6 @@ def recover_interrupted_run(edits: HandEdits) -> None:
         store.save()
         aside = f"; what was there since is in {os.path.commonpath(backups)}" if backups else ""
         edits.reporter.warning(f"a generator was cut short: its last good output is back{aside}")
-
-
-def _order(project: Project) -> list[str]:
-    """Return the generators in file order, but each after those whose outputs it reads."""
-    generators = project.file.generate
-    depends_on: dict[str, list[str]] = {name: [] for name in generators}
-    for reader, writer in permutations(generators, 2):
-        pairs = ((i, o) for i in generators[reader].inputs for o in generators[writer].outputs)
-        named = (
-            path
-            for path in named_paths(project.root, generators[reader].run)
-            if not any(is_under(path, top) for top in generators[reader].outputs)
-        )
-        if any(
-            is_under(read, written) or glob_matches(read, written) for read, written in pairs
-        ) or any(is_under(path, top) for path in named for top in generators[writer].outputs):
-            depends_on[reader].append(writer)
-    try:
-        TopologicalSorter(depends_on).prepare()
-    except CycleError as error:
-        cycle = error.args[1]
-        message = f"generators read each other's outputs in a circle: {' -> '.join(cycle)}"
-        where = project.locate("generate", cycle[0], "inputs")
-        raise InputError(Problem(message, "narrow their `inputs`", where)) from error
-    _wait_for_scripts_reads(project, depends_on)
-    order: dict[str, None] = {}
-    while len(order) < len(depends_on):
-        ready = (
-            n for n in depends_on if n not in order and all(each in order for each in depends_on[n])
-        )
-        order[next(ready)] = None
-    return list(order)
-
-
-def _wait_for_scripts_reads(project: Project, depends_on: dict[str, list[str]]) -> None:
-    """Add the later outputs that a script names. If two name each other's, one may only write."""
-    root, generators = project.root, project.file.generate
-
-    @cache
-    def names(reader: str) -> set[str]:
-        paths: set[str] = set()  # also the missing ones, which are watched
-        paths.update(files_read_by(root, named_paths(root, generators[reader].run), paths.add))
-        return set(map(FileTree(root).canonical, paths))
-
-    def reads(reader: str, writer: str) -> bool:
-        return any(is_under(p, top) for top in generators[writer].outputs for p in names(reader))
-
-    for first, later in combinations(generators, 2):
-        is_circle = first in reachable([later], depends_on.__getitem__)
-        if not is_circle and reads(first, later) and not reads(later, first):
-            depends_on[first].append(later)
 
 
 class _GeneratorRunner:

@@ -94,7 +94,9 @@ def prepare(
             plan = plan_without_sources(project, settings, target)
         else:
             cpu = (machine or target).cpu
-            plan = plan_project(project, settings, watch, target=replace(target, cpu=cpu))
+            plan = plan_project(
+                project, settings, watch, target=replace(target, cpu=cpu), goals=artifacts
+            )
         cross = not (target.native or on_target)
         plan = drop_unbuildable(project, plan, target, settings.reporter, cross=cross)
         plan = with_goals(project, plan, artifacts, target.name)
@@ -124,12 +126,16 @@ def check_plan(project: Project, plan: Plan, target: Target) -> None:
 
 
 def plan_project(
-    project: Project, settings: Settings, watch: Watch = no_watch, *, target: Target
+    project: Project,
+    settings: Settings,
+    watch: Watch = no_watch,
+    *,
+    target: Target,
+    goals: Sequence[str] = (),
 ) -> Plan:
     """Run generators, apply patches and plan. The caller must hold `lock_outputs`."""
-    # Hand edits belong to the project, also those in code that this target leaves out.
     if has_generated_code(project.as_written):
-        update_generated_code(project.as_written, settings, watch)
+        update_generated_code(project, settings, watch, goals)
     modules, project = generated_modules(project), with_python_headers(project)
     if not modules:
         return _plan_sources(project, target, settings, watch)
@@ -224,18 +230,21 @@ def _prebuilt(project: Project, target: Target, watch: Watch) -> dict[str, Prebu
     return {each.name: read_prebuilt(project, each, target, watch) for each in entries}
 
 
-def update_generated_code(project: Project, settings: Settings, watch: Watch) -> None:
+def update_generated_code(
+    project: Project, settings: Settings, watch: Watch, goals: Sequence[str] = ()
+) -> None:
     from cubuild.codegen.generators import run_generators
     from cubuild.codegen.patches import HandEdits
     from cubuild.codegen.state import open_codegen_state
 
     with open_codegen_state(project.root) as state:
         edits = HandEdits(state, settings.reporter)
-        run_generators(project, edits, settings, watch)
-        if _uses_gpu_coder(project):
+        run_generators(project, edits, settings, watch, goals)
+        # Hand edits belong to the project, also those in code that this target leaves out.
+        if _uses_gpu_coder(project.as_written):
             from cubuild.codegen.gpu_coder.project import reapply_gpu_coder_edits
 
-            followed = reapply_gpu_coder_edits(project, edits)
+            followed = reapply_gpu_coder_edits(project.as_written, edits)
             edits.watch(followed, watch)
             if problems := list(edits.conflicts(followed)):
                 raise FailedError(*problems)

@@ -22,12 +22,12 @@ def plan_for_host(project, settings):
 
 
 class Planned:
-    def __init__(self, root, target="orin-jp6.2"):
+    def __init__(self, root, target="orin-jp6.2", goals=()):
         listener, self.watched = Listener(), set()
         project = load_project(root)
         resolved = resolve_target(target, project, listener)
         settings = Settings(reporter=listener)
-        self.plan = plan_project(project, settings, self.watched.add, target=resolved)
+        self.plan = plan_project(project, settings, self.watched.add, target=resolved, goals=goals)
         self.said = listener.text
 
     def sources(self, artifact):
