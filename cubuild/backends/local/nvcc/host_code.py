@@ -14,6 +14,9 @@ from cubuild.util.background import in_background
 
 _DATA = re.compile(rb'(?:"\.quad [^"]*"\n)+')
 _SIZE = re.compile(rb"(?<=fatbinData\[)\d+")
+_STUB_HEADER = (
+    b'#define __CUDA_INCLUDE_COMPILER_INTERNAL_HEADERS__\n#include "crt/host_runtime.h"\n'
+)
 _PLACEHOLDER = b".quad cubuild_fat_binary"
 # The launch stubs only pack arguments. Inlined into their callers, they can double the time.
 _STUBS_BEGIN = b'#pragma GCC push_options\n#pragma GCC optimize("O0")\n'
@@ -47,6 +50,7 @@ class HostCompile:
         self.command = command[0]
         self.has_debug_info = any(option.startswith("-g") for option in options)
         self._skeleton = _split_fatbin(recipe.fatbin_source)[0]
+        self._preprocess_stub_headers()
 
     def assembly(self) -> bytes:
         """Return the assembly, from the cache or from the compiler."""
@@ -98,12 +102,17 @@ class HostCompile:
         with open(self._recipe.stub_source, "ab") as stream:
             stream.write(_STUBS_END * is_split)
 
-    def _key(self, identity: str) -> StepKey:
-        file = f"{self._stem}.ii"
-        command = self._recipe.host_command("-E -x c++", self._recipe.host_source, file)
-        if self._pool.start(command).wait()[0]:
+    def _preprocess_stub_headers(self) -> None:
+        """These are all that the host compiler reads besides the front ends' output."""
+        source, output = f"{self._stem}.h", f"{self._stem}.ii"
+        with open(source, "wb") as stream:
+            stream.write(_STUB_HEADER + self._skeleton)
+        if self._pool.start(self._recipe.host_command("-E -dD -x c++", source, output)).wait()[0]:
             raise UnrecognisedError
-        return self._cache.key(identity, [file], has_line_table=self.has_debug_info)
+
+    def _key(self, identity: str) -> StepKey:
+        files = self._recipe.host_source, self._recipe.stub_source, f"{self._stem}.ii"
+        return self._cache.key(identity, files, has_line_table=self.has_debug_info)
 
 
 def _split_fatbin(file: str) -> tuple[bytes, bytes]:

@@ -14,19 +14,13 @@ from functools import cache
 
 from cubuild.backends.local.blob_store import BlobStore
 from cubuild.backends.local.nvcc.recipe import Recipe, split_words
+from cubuild.backends.local.nvcc.source_digest import source_digests
 from cubuild.backends.local.nvcc.step_pool import SILENT, Outcome
 from cubuild.backends.local.stamp import TOOL_VARIABLES
 from cubuild.util.fingerprint import portable_fingerprint
 
-_LAYOUT = 2  # increase it when a step's command or an entry changes its form
+_LAYOUT = 3  # increase it when a step's command or an entry changes its form
 _VARIABLES = (*TOOL_VARIABLES, "LANG", "LC_", "PWD")
-_LINE_MARKER = re.compile(rb'\n# (\d+) ("[^\n]*")(?: [12])?([ 34]*)(?=\n)')
-_SPACE_AROUND_LINES = re.compile(rb"\n\s+")
-# Blank lines count in a raw string too.
-_SHOWS_LINES = [
-    re.compile(rb"__builtin_(?:LINE|COLUMN|source_location)"),
-    re.compile(rb'R"[^\s()\\"]{0,16}\('),
-]
 _QUOTED_LINE = re.compile(r"^(.+?)(?::(\d+):|\((\d+)\): )", re.MULTILINE)
 
 
@@ -58,15 +52,10 @@ class StepCache:
 
     def key(self, identity: str, files: Iterable[str], *, has_line_table: bool) -> StepKey:
         """Return the key of a step that reads these preprocessed files."""
-        exact, loose = [identity, "exact"], [identity, "loose"]
-        for file in files:
-            text = self.read(file)
-            has_line_table |= any(pattern.search(text) for pattern in _SHOWS_LINES)
-            # Most of the text is the toolkit's prelude, whose lines no edit moves.
-            prelude, _, rest = text.rpartition(b'/cuda_runtime.h"')
-            for digests, form in zip((exact, loose), _canonical_forms(rest), strict=True):
-                digests += (hashlib.sha256(part).hexdigest() for part in (prelude, form))
-        return StepKey(_digest(*exact), _digest(*(exact if has_line_table else loose)))
+        project = os.path.commonpath([os.getcwd(), os.path.abspath(self._recipe.source)])
+        exact, loose = zip(*(source_digests(self.read(f), project) for f in files), strict=True)
+        shows_lines = has_line_table or None in loose
+        return StepKey(_digest(identity, exact), _digest(identity, exact if shows_lines else loose))
 
     def key_of_bytes(self, identity: str, file: str) -> StepKey:
         digest = _digest(identity, hashlib.sha256(self.read(file)).hexdigest())
@@ -97,19 +86,6 @@ class StepCache:
         return True
 
 
-def _canonical_forms(preprocessed: bytes) -> tuple[bytes, bytes]:
-    """Return the text without the markers that no code follows, and without any line numbers."""
-    first, *parts = _LINE_MARKER.split(b"\n" + preprocessed)
-    with_lines, without_lines, last_place = [first], [first], b""
-    for line, file, flags, code in zip(*[iter(parts)] * 4, strict=True):
-        if code := code.rstrip():
-            place = b"\n#" + file + flags
-            with_lines += (place, b":", line, code)
-            without_lines += (place, code) if place != last_place else (code,)
-            last_place = place
-    return b"".join(with_lines), _SPACE_AROUND_LINES.sub(b"\n", b"".join(without_lines))
-
-
 def _quoted_lines(outcomes: list[Outcome]) -> list[list[bytes]]:
     """Return the source lines that messages name, since they are quoted with their comments."""
     places = _QUOTED_LINE.findall("".join(stderr for _, _, stderr in outcomes))
@@ -126,5 +102,5 @@ def _lines_of(file: str) -> list[bytes]:
         return []
 
 
-def _digest(*parts: str) -> str:
+def _digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()
