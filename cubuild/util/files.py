@@ -2,12 +2,11 @@
 
 import os
 import shutil
-import uuid
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from cubuild.util.reporter import Reporter
 
@@ -20,7 +19,7 @@ LFS_POINTER = b"version https://git-lfs."  # starts what Git leaves for a file n
 def atomic_path(destination: Path) -> Iterator[Path]:
     """Yield a path for a new file or folder, which becomes `destination` only on success."""
     destination.parent.mkdir(parents=True, exist_ok=True)
-    temporary = destination.with_name(f".cubuild-{uuid.uuid4().hex}.tmp")
+    temporary = destination.with_name(f".cubuild-{os.urandom(16).hex()}.tmp")
     try:
         yield temporary
         os.replace(temporary, destination)
@@ -60,16 +59,41 @@ def is_program(content: Path | bytes) -> bool:
 def file_lock(lock_file: Path, reporter: Reporter, what: str) -> Iterator[None]:
     """Keep other cubuild processes away from `what`. The system frees the lock on any exit."""
     lock_file.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(lock_file)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        reporter.status(f"waiting for another cubuild that is using {what}")
-        lock.acquire()
-    try:
+    announce = partial(reporter.status, f"waiting for another cubuild that is using {what}")
+    with _locked(lock_file, announce):
         yield
-    finally:
-        lock.release()
+
+
+if sys.platform == "win32":
+    from filelock import FileLock, Timeout
+
+    @contextmanager
+    def _locked(file: Path, on_wait: Callable[[], None]) -> Iterator[None]:
+        lock = FileLock(file)
+        try:
+            held = lock.acquire(blocking=False)
+        except Timeout:
+            on_wait()
+            held = lock.acquire()
+        with held:
+            yield
+
+else:
+    import fcntl  # importing filelock would add a sixth to the start of every command
+
+    @contextmanager
+    def _locked(file: Path, on_wait: Callable[[], None]) -> Iterator[None]:
+        while True:
+            with file.open("ab") as stream:
+                try:
+                    fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    on_wait()
+                    fcntl.flock(stream, fcntl.LOCK_EX)
+                if os.fstat(stream.fileno()).st_nlink:  # else the last holder deleted it
+                    yield
+                    return
+            file.parent.mkdir(parents=True, exist_ok=True)
 
 
 def data_folder(name: str) -> Path:

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from graphlib import TopologicalSorter
 from queue import SimpleQueue
 from threading import Thread
@@ -41,14 +42,15 @@ def run_jobs(
             failures.append(error)
         finished.put(number)
 
-    def has_room() -> bool:
-        return not running or (len(running) < parallel and has_memory_for_a_job())
+    @lru_cache(maxsize=1)  # most jobs are up to date, and change nothing
+    def has_room(beside: frozenset[int]) -> bool:
+        return not beside or (len(beside) < parallel and has_memory_for_a_job())
 
     try:
         while running or (graph.is_active() and not failures):
             for number in graph.get_ready():
                 heapq.heappush(ready, number)
-            if ready and not failures and has_room():
+            if ready and not failures and has_room(frozenset(running)):
                 number = heapq.heappop(ready)
                 if work := jobs[number].prepare():
                     thread = Thread(target=run, args=(number, work))

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from string import Template
 
 from msgspec import Struct
 
@@ -20,6 +21,7 @@ from cubuild.util.ledger import SUPPORT_FOLDER
 THREADS_HEADER = "omp.h"
 
 _TEMPLATES = Path(__file__).parent / "templates"
+_VERSION_CHECK = '#include <{}>\n#if {} > {}\n#error "this generated code needs {}"\n#endif\n'
 _DROPPED_FROM_CUFFT = {
     "CUFFT_INCOMPLETE_PARAMETER_LIST": "0xA",
     "CUFFT_PARSE_ERROR": "0xC",
@@ -88,32 +90,31 @@ def _headers(root: Path, folder: str, component: Component) -> dict[str, str]:
 
 def _rendered(artifact: str, component: Component, weights: Weights) -> dict[str, str]:
     versions = LibraryVersions(component)
-    limits = [
-        (table.header, table.macros[0], versions.majors(name)[-1], need)
+    checks = "".join(
+        _VERSION_CHECK.format(table.header, table.macros[0], versions.majors(name)[-1], need)
         for name, table in api_changes().items()
         if name in versions.libraries and (need := versions.need(name))
-    ]
+    )
     cufft = dropped_cufft_names(component)
-    contexts: dict[str, Mapping[str, object]] = {}
-    if limits:
-        contexts["versions.c"] = {"limits": limits}
+    fields: dict[str, Mapping[str, str]] = {}
+    if checks:
+        fields["versions.c"] = {"checks": checks}
     if cufft:
-        contexts["cufft_names.h"] = {"names": cufft}
+        lines = (f"#define {name} ((cufftResult){value})" for name, value in cufft.items())
+        fields["cufft_names.h"] = {"definitions": "\n".join(lines)}
     if weights.named:
-        contexts["weights.h"] = {}
-        contexts["weights.c"] = {
-            "folder": weights_folder(artifact),
-            "files": sorted(weights.named.values()),
+        folder = weights_folder(artifact)
+        fields["weights.h"] = {}
+        fields["weights.c"] = {
+            "folder": folder,
+            "folder_string": c_string(folder),
+            "folder_hex": folder.encode().hex(),
+            "files": "\n".join(f"    {c_string(each)}," for each in sorted(weights.named.values())),
         }
-    if not contexts:
-        return {}
-    from cubuild.util.templates import jinja_environment  # slow, and few components need it
-
-    environment = jinja_environment(_TEMPLATES, c=c_string)
-    return {
-        name: environment.get_template(f"{name}.j2").render(context, symbol=_symbol(artifact))
-        for name, context in contexts.items()
-    }
+    # Every build comes here, and Jinja takes long to load.
+    templates = {name: Template((_TEMPLATES / f"{name}.in").read_text("utf-8")) for name in fields}
+    symbol = _symbol(artifact)
+    return {name: each.substitute(fields[name], symbol=symbol) for name, each in templates.items()}
 
 
 def c_string(text: str) -> str:
