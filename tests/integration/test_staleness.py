@@ -9,6 +9,7 @@ import tarfile
 import pytest
 
 from tests.helpers import cubuild, run, write
+from tests.rigs.packages import packaged, unpacked
 
 SHOW = '\n#include <stdio.h>\nint main() { printf("%c", (int)(N)); }\n'
 EMBED = """
@@ -275,3 +276,12 @@ def test_an_include_folder_that_an_nvcc_wrapper_adds_is_tracked(tmp_path, host_t
     before = result(root, env=env)
     write(tmp_path, {"first/n.h": TWO})
     assert result(root, env=env) != before
+
+
+def test_a_source_whose_inputs_no_tool_lists_is_packaged(tmp_path):
+    project(tmp_path, EMBED, cxx="-flto", link="-flto")
+    for value in "12":
+        write(tmp_path, {"my data/w.bin": value})
+        files = packaged(tmp_path)
+        assert run(unpacked(tmp_path / value, files["tar"]) / "bin/app").stdout == value
+    assert "m.cpp" in json.loads(files["manifest"].read_text())["sources"]

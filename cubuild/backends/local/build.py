@@ -63,14 +63,18 @@ def run_plan(project: Project, workspace: Workspace, ledger: Ledger) -> Built:
             shutil.rmtree(workspace.root / folder, ignore_errors=True)
     toolchain, output = workspace.toolchain, project.root / render.build_dir
     built = Built(project, workspace.plan, toolchain.target, toolchain, output, tuple(runner.ran))
-    if runner.has_unknown_inputs:
+    if runner.has_unknown_inputs and workspace.tracker.saw_change:
         return built
-    records = workspace.state.records.values()
+    read = (
+        *(each.deps.own for each in workspace.state.records.values()),
+        workspace.tracker.unrecorded,
+    )
+    has_stamp = not (runner.has_unknown_inputs or toolchain.is_volatile)
     return replace(
         built,
-        fingerprints=workspace.snapshot.states,
+        fingerprints=workspace.snapshot.states if has_stamp else {},
         compiles=[*runner.speculation_candidates()],
-        input_digests={path: digest for each in records for path, digest in each.deps.own.items()},
+        input_digests={path: digest for each in read for path, digest in each.items()},
     )
 
 

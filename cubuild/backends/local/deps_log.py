@@ -67,6 +67,8 @@ class DepsTracker:
     def __init__(
         self, snapshot: FileSnapshot, system_sets: MutableMapping[str, Digests], build_dir: str
     ) -> None:
+        self.saw_change = False  # of a file, while a command that reads it ran
+        self.unrecorded: Digests = {}  # the known inputs of commands that have unknown ones too
         self._snapshot = snapshot
         self._system_sets = system_sets
         self._build_dir = f"{build_dir}/"
@@ -78,8 +80,6 @@ class DepsTracker:
 
     def record(self, reported: ReportedDeps, search: Sequence[str], started: int) -> Deps | None:
         """Return None if not all files are known, or if one changed while the command ran."""
-        if not reported.is_complete:
-            return None
         own: Digests = {}
         system: Digests = {}
         for path in sorted({path.removeprefix("./") for path in reported.read}):
@@ -91,6 +91,10 @@ class DepsTracker:
         self._system_sets.setdefault(name, system)
         candidates = self._candidates(own, name, search)
         if not self._snapshot.steady_since(started, {*own, *system, *candidates}):
+            self.saw_change = True
+            return None
+        if not reported.is_complete:
+            self.unrecorded |= own
             return None
         for path in reported.missing:
             self._snapshot.watch_place(path)
