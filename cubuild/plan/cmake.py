@@ -27,4 +27,7 @@ def plan_cmake(
         for key, value in options.items()
     )
     settings, targets = "".join(lines), artifact.cmake_targets
+    if any(each.copies for each in usage.prebuilt):
+        # An RPATH also serves a vendor's library that loads another, which a RUNPATH does not.
+        settings += 'set(ENV{LDFLAGS} "-Wl,--disable-new-dtags $ENV{LDFLAGS}")\n'
     return CMakeBuild(name, artifact.path, settings, targets, usage.libraries, data, usage.prebuilt)

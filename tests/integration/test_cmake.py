@@ -350,6 +350,24 @@ def test_a_prebuilt_library_is_found_and_followed(tmp_path, host_toolchain):
         run(top / "bin/app", status=cam + base)
 
 
+def test_a_prebuilt_library_loads_another_beside_it(tmp_path):
+    lists = "find_library(CAM cam)\nadd_executable(app main.c)\ntarget_link_libraries(app ${CAM})"
+    files = {
+        "cubuild.yaml": "name: p\nartifacts:\n  p: {kind: cmake, path: p, uses: cam}\n"
+        "requires: {cam: {path: sdk}}",
+        "p/CMakeLists.txt": f"cmake_minimum_required(VERSION 3.18)\nproject(p C)\n{lists}",
+        "p/main.c": "int cam(void);\nint main() { return cam(); }",
+        "sdk/cam.c": "int base(void);\nint cam(void) { return base(); }",
+        "sdk/base.c": "int base(void) { return 3; }",
+    }
+    sdk = write(tmp_path, files) / "sdk"
+    for name, needs in (("base", ()), ("cam", ("libbase.so",))):
+        library = f"lib{name}.so"
+        run("gcc", "-shared", f"{name}.c", *needs, f"-Wl,-soname,{library}", "-o", library, cwd=sdk)
+    build(tmp_path)
+    run(tmp_path / "build/host/bin/app", status=3)
+
+
 def test_the_compilers_variables_and_no_batch_count(tmp_path):
     files = {**CHANGING, "a/size.h": "#define SIZE 4", "b/size.h": "#define SIZE 5"}
     del files["p/second/size.h"]
