@@ -23,7 +23,7 @@ from cubuild.toolchain.library_search import (
 from cubuild.toolchain.library_selection import LibrarySelection, check_version, library_in_folder
 from cubuild.toolchain.model import FoundLibrary, Toolchain
 from cubuild.toolchain.pkg_config import query_pkg_config
-from cubuild.toolchain.python_headers import host_python_headers, is_python_on_path
+from cubuild.toolchain.python_headers import has_python_shim, host_python_headers, is_python_on_path
 from cubuild.toolchain.sysroot import Sysroot
 from cubuild.toolchain.toolkit import Nvcc, Toolkit
 from cubuild.util.errors import InputError, Problem
@@ -186,6 +186,7 @@ def compose_toolchain(
         runtime_dirs=tuple(runtime_dirs),
         is_gcc=any(program.name == "cc1plus" for program in compiler.programs),
         watched=tuple(dict.fromkeys([*programs, *folders, *parts.watched, *watched])),
+        is_volatile=has_python_shim(target, libraries, settings.environ),
     )
 
 

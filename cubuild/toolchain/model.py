@@ -46,6 +46,7 @@ class Toolchain:
     sysroot: Path | None = None  # the user's, the one made from apt packages, or the compiler's
     runtime_dirs: tuple[Path, ...] = ()  # the target's shared libraries, to run or emulate with
     watched: tuple[Path, ...] = ()  # if one changes, appears or vanishes, resolve again
+    is_volatile: bool = False  # it may change although nothing in `watched` does
     notes: tuple[str, ...] = ()  # choices made for the user, who is told of them on every build
     # Shared libraries that the target's loader would not find. Each belongs in the build's lib
     # folder, under the name that it has here.

@@ -1,7 +1,7 @@
 """Finds the headers of the Python that is first on PATH. configure.sh does it for bundles."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from cubuild.targets.model import PYTHON_HEADERS, Library, Target
@@ -18,6 +18,16 @@ def is_python_on_path(library: Library, target: Target) -> bool:
     return (
         library.name == PYTHON_HEADERS and target.native and not (wanted.apt or wanted.pkg_config)
     )
+
+
+def has_python_shim(target: Target, libraries: Collection[str], environ: Mapping[str, str]) -> bool:
+    """Whether the headers are of a python3 that is a script, like pyenv's, which chooses one."""
+    if not (target.native and PYTHON_HEADERS in libraries):
+        return False
+    if not (python := shutil.which("python3", path=environ.get("PATH"))):
+        return False
+    with open(python, "rb") as stream:
+        return stream.read(2) == b"#!"
 
 
 def host_python_headers(environ: Mapping[str, str]) -> tuple[FoundLibrary, list[Path]]:

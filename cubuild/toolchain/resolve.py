@@ -58,7 +58,8 @@ def resolve_toolchain(
         now = _cache_file(target, names, settings, root, write_lock)
         agrees = now == file or (root and _is_locked(cached.toolchain, root))
         # A sysroot that is still being copied may have changed after it was read.
-        if agrees and not any(each and each[0] > started for each in cached.sysroot_fingerprints):
+        is_settled = not any(each and each[0] > started for each in cached.sysroot_fingerprints)
+        if agrees and is_settled and not cached.toolchain.is_volatile:
             write_if_changed(now, msgspec.msgpack.encode(cached, enc_hook=os.fsencode))
     mark_used(cached.folders)
     toolchain = cached.toolchain

@@ -1,6 +1,7 @@
 """Hand-written extension modules."""
 
 import os
+import sys
 import zipfile
 
 import pytest
@@ -53,6 +54,15 @@ def test_it_is_built_for_the_python_on_path(root, tmp_path, old_first):
     assert wheel.name == "fast-1.0-cp36-cp36m-linux_x86_64.whl"
     site = installed(wheel, tmp_path / "site", python=old_python())
     assert output_of(SCRIPT, site, old_python()) == "42 6"
+
+
+def test_a_shim_may_choose_another_python(root, tmp_path):
+    shim = write(tmp_path, {"shims/python3": f'#!/bin/sh\nexec "$(cat {tmp_path}/choice)" "$@"'})
+    (shim / "shims/python3").chmod(0o755)
+    for python in (sys.executable, old_python()[0]):
+        write(tmp_path, {"choice": str(python)})
+        cubuild("build", cwd=root, env={"PATH": f"{shim}/shims{os.pathsep}{os.environ['PATH']}"})
+    assert output_of(SCRIPT, root / "build/host/lib", old_python()) == "42 6"
 
 
 def test_a_bundle_takes_the_receivers_python(root, tmp_path, old_first, host_toolchain):
