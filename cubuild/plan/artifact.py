@@ -76,6 +76,12 @@ class ArtifactPlan(Struct, frozen=True):
         return self.scratch("forwarders.a") if is_apart else None
 
     @property
+    def dynamic_list(self) -> File | None:
+        """The list of a shared component's weak functions, if it has any."""
+        has_any = self.interface and self.interface.overridable and self.traits.is_shared_library
+        return self.scratch("overridable.txt") if has_any else None
+
+    @property
     def absorbed(self) -> "list[ArtifactPlan]":
         by_name = {part.name: part for part in self.dependencies}
         return [by_name[name] for name in self.usage.absorbed if name in by_name]

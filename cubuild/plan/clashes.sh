@@ -1,8 +1,9 @@
-# clashes.sh STAMP NM [ROLE:ARTIFACT [SHARED_LIBRARY] OBJECT...]...
+# clashes.sh STAMP NM [ROLE:ARTIFACT [SHARED_LIBRARY] OBJECT...]... [prebuilt:NAME LIBRARY...]...
 #
 # Warns of a name that two libraries of a link define differently. It is an error if one of them is
 # a GPU Coder component, and the name is a variable or other code uses it. Weak names, which inline
 # functions and templates have, and names that the program defines itself, are meant to be replaced.
+# Prebuilt libraries are compared with components alone.
 set -ef
 export LC_ALL=C
 stamp=$1 nm=$2
@@ -21,7 +22,8 @@ list() {
 for word in $(for each; do case $each in @*) cat "${each#@}" ;; *) printf '%s\n' "$each" ;; esac; done); do
     case $word in
         *.o) objects=$objects$word$newline ;;
-        *:*) list && printf 'group %s\n' "$word" ;;
+        program:* | component:* | library:* | prebuilt:*) list && printf 'group %s\n' "$word" ;;
+        *.a) "$nm" -Pg --defined-only "$word" 2>/dev/null ;;
         *) echo shared && "$nm" -DP --defined-only "$word" ;;
     esac
 done >"$stamp.symbols"
@@ -105,6 +107,14 @@ nm=$nm awk '
     }
     $1 == "group" { split($2, pair, ":"); role[++group] = pair[1]; artifact[group] = pair[2]; next }
     $0 == "shared" { is_shared[group] = 1; next }
+    role[group] == "prebuilt" {
+        sub(/@.*/, "", $1)
+        if (split($1, pair, /\.code_|\.own_/) == 3) hash[group, pair[1]] = pair[2]
+        else if ($2 ~ /^[TDBRGS]$/ && $1 in first && role[first[$1]] == "component") {
+            later[++clashes] = group; clashing[clashes] = $1
+        }
+        next
+    }
     !(at = index($0, ".o: ")) { sub(/@.*/, "", $1); exported[group, $1]; next }
     {
         file = substr($0, 1, at + 1); split(substr($0, at + 4), field, " "); name = field[1]

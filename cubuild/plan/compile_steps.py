@@ -94,7 +94,7 @@ def _host_variables(language: Language, part: ArtifactPlan) -> list[Var]:
     """Return the variables whose options are for the host compiler, also behind nvcc."""
     known, libraries = known_libraries(), part.usage.libraries
     variables = [code_flags_of(n) for n in libraries if n not in known or known[n].is_from_system]
-    if part.interface and part.interface.shared_state:
+    if part.interface:
         # Outside its COMDAT group, a unique symbol clashes with its other copies.
         variables.append(Var("WEAK_STATICS"))
     return [] if is_assembly(language) else [Var(v.name, language == "cuda") for v in variables]

@@ -25,6 +25,9 @@ class ComponentInterface(Struct, frozen=True):
     shared_state: Sequence[str] = ()
     # Those of `functions` that get no forwarder: what the component is named for, and kernels.
     direct: Sequence[str] = ()
+    # A variable of inline code whose name has none of these words is from a library's header.
+    own_state: Sequence[str] = ()
+    overridable: Sequence[str] = ()  # declared weak
 
 
 def rules(
@@ -49,11 +52,20 @@ def rules(
         *(("function", name) for name in interface.functions),
         *(("class", name) for name in interface.classes),
         *(("state", name) for name in interface.shared_state),
+        *(("own", word) for word in interface.own_state),
+        *(("weak", name) for name in interface.overridable),
         *(("foreign", name) for name in sorted(foreign)),
         *(("code", *pair) for pair in sorted(forwarded.items())),
         *(("export", " ".join(glob.split()), _regex(glob)) for glob in exports),
     ]
     return "".join("\t".join(row) + "\n" for row in rows)
+
+
+def dynamic_list(interface: ComponentInterface) -> str:
+    """Return the linker's list of the functions that a program may replace in a shared library."""
+    names = (re.sub(r"^:+|~", "*", name) for name in interface.overridable)
+    patterns = "".join(f"{name}; {name}[!a-zA-Z0-9_]*; " for name in names)
+    return f'{{ extern "C++" {{ {patterns}}}; }};\n'
 
 
 def _regex(glob: str) -> str:

@@ -61,6 +61,7 @@ def _host_link(part: ArtifactPlan, objects: tuple[File, ...]) -> Iterator[Step]:
     inputs = (*objects, *(used.for_users for used in part.dependencies))
     libraries = tuple(name for name in part.usage.libraries if name != PYTHON_HEADERS)
     mex_sources = (part.mex_version_source,) if part.mex_host else ()
+    overridable = (part.dynamic_list,) if part.dynamic_list else ()
     file_name = posixpath.basename(part.product.path)
     options: list[Arg]
     if part.mex_host:
@@ -73,6 +74,7 @@ def _host_link(part: ArtifactPlan, objects: tuple[File, ...]) -> Iterator[Step]:
         options = ["-shared", *soname, "-Wl,-rpath,$ORIGIN"]
         # A component calls its own functions, also those that it exports.
         options += ["-Wl,-Bsymbolic-functions"] if part.interface else []
+        options += [replace(file, prefix="-Wl,--dynamic-list=") for file in overridable]
     else:
         options = ["-Wl,-rpath,$ORIGIN/../lib"]
     # A static library has no link of its own, so its link flags go to its users.
@@ -93,7 +95,7 @@ def _host_link(part: ArtifactPlan, objects: tuple[File, ...]) -> Iterator[Step]:
     checks = clash_checks(part)
     yield from checks
     prebuilt = (file.file for each in part.usage.prebuilt for file in each.files)
-    needs = (*(check.output for check in checks), *mex_sources, *inputs, *prebuilt)
+    needs = (*(check.output for check in checks), *mex_sources, *overridable, *inputs, *prebuilt)
     yield Step("link", part.name, CXX, flags, part.product, needs, ("-o", part.product))
     if link := part.symlink:
         yield Step("symlink", part.name, "ln", ("-s", file_name, link), link, (part.product,))

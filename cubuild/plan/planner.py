@@ -112,6 +112,8 @@ def _scripts(
             options = part.artifact.exports, others, part.traits.is_archive
             rules = isolation.rules(project.file.name, name, part.interface, *options)
             yield GeneratedFile(part.scratch("interface.txt"), rules)
+            if part.dynamic_list:
+                yield GeneratedFile(part.dynamic_list, isolation.dynamic_list(part.interface))
     if "check" in actions:
         yield CHECK_SCRIPT
 

@@ -83,7 +83,9 @@ def undefined_symbol_checks(
 def clash_checks(part: ArtifactPlan) -> list[Step]:
     """Return the step that compares the libraries of a link, unless a user's link covers them."""
     is_library = part.traits.is_shared_library
-    if part.is_used or len(part.dependencies) + is_library < 2:
+    has_component = any(used.interface for used in part.dependencies)
+    prebuilt = part.usage.prebuilt if has_component else ()
+    if part.is_used or len(part.dependencies) + len(prebuilt) + is_library < 2:
         return []
     shared = [used for used in part.dependencies if used.traits.is_shared_library]
     groups: list[Arg] = []
@@ -93,6 +95,8 @@ def clash_checks(part: ArtifactPlan) -> list[Step]:
         if definer.name not in part.usage.absorbed:
             groups += [s.product for s in shared if definer.name in (s.name, *s.usage.absorbed)][:1]
         groups += definer.members
+    for library in prebuilt:
+        groups += [f"prebuilt:{library.name}", *(each.file for each in library.files)]
     done = part.scratch("libraries.compared")
     inputs = (*dict.fromkeys(arg for arg in groups if isinstance(arg, File)), CLASH_SCRIPT)
     flags = (CLASH_SCRIPT, done, Var("NM"), *groups)

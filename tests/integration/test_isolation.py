@@ -145,6 +145,54 @@ def test_state_in_a_header_that_both_include_is_shared(tmp_path, host_toolchain,
     assert made_from_bundle(tmp_path, host_toolchain) == "5 50 500 432"
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_state_in_a_third_party_header_is_shared(tmp_path, kind):
+    files = project(kind, calls="(logs::level() = 7, logs::name = 'x', a_level() + b_level())")
+    files["system/logs.h"] = """
+    #include <string>
+    namespace logs { inline int &level() { static int value = 1; return value; }
+    inline std::string name(40, 'n'); }
+    """
+    for name in "ab":
+        files[f"{name}/helpers.cpp"] += "#include <logs.h>\n"
+        files[f"{name}/helpers.cpp"] += (
+            f"int {name}_level() {{ return logs::level() * logs::name.size(); }}\n"
+        )
+    files["app.cpp"] = "#include <logs.h>\nint a_level(), b_level();\n" + files["app.cpp"]
+    write(tmp_path, files)
+    cubuild("build", cwd=tmp_path, env={"CPLUS_INCLUDE_PATH": tmp_path / "system"})
+    assert run(tmp_path / "build/host/bin/app").stdout == "5 50 500 14"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("weak", ["[[gnu::weak]]", "#define WEAK __attribute__((weak))\nWEAK"])
+def test_a_program_overrides_a_weak_function_of_a_component(tmp_path, kind, weak):
+    files = project(kind, calls="hooked()", more=", sources: [hook.cpp]")
+    files["hook.cpp"] = weak + " int hook() { return 1; }\n"
+    files["hook.cpp"] += "int hooked() { return hook(); }\n"
+    files["app.cpp"] = "int hooked();\nint hook() { return 2; }\n" + files["app.cpp"]
+    assert built(tmp_path, files) == "5 50 500 2"
+
+
+@pytest.mark.parametrize("library", ["libv.a", "libv.so"])
+def test_a_helper_does_not_replace_a_function_of_a_prebuilt_library(tmp_path, library):
+    files = project(calls="only_in_a()")
+    files["a/helpers.cpp"] += "int only_in_a() { return 9; }\n"
+    files["app.cpp"] = "int only_in_a();\n" + files["app.cpp"]
+    files["cubuild.yaml"] = files["cubuild.yaml"].replace("uses: [a, b]", "uses: [a, b, v]")
+    files["cubuild.yaml"] += f"requires: {{v: {{path: vendor/{library}}}}}\n"
+    vendor = write(tmp_path / "vendor", {"v.cpp": "int only_in_a() { return 8; }\n"})
+    run("g++", "-fPIC", "-c", "v.cpp", cwd=vendor)
+    make = ("ar", "rcs") if library.endswith(".a") else ("g++", "-shared", "-o")
+    run(*make, library, "v.o", cwd=vendor)
+    write(tmp_path, files)
+    assert (
+        "only_in_a() is ambiguous: 'a' and 'v'" in cubuild("build", cwd=tmp_path, status=1).stderr
+    )
+    files["a/helpers.cpp"] = files["a/helpers.cpp"].replace("int only_in_a", "static int only_in_a")
+    assert built(tmp_path, files) == "5 50 500 8"
+
+
 def test_an_entry_point_may_have_the_name_of_a_helper_in_another_component(tmp_path):
     files = project()
     files["a/helpers.cpp"] += "int b() { return 0; }\n"

@@ -14,7 +14,9 @@ from cubuild.util import graph
 
 _WORD = re.compile(r"\b[A-Za-z_]\w*")
 _PUNCTUATION = re.compile(r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)'|([{};])""")
-_ATTRIBUTE = re.compile(r"\b(?:__attribute__|__launch_bounds__|__align__)\s*\((?:[^()]|\(.*?\))*\)")
+_ATTRIBUTE = re.compile(
+    r"\b(?:__attribute__|__launch_bounds__|__align__)\s*\((?:[^()]|\(.*?\))*\)|\[\[[^][]*\]\]"
+)
 _SCOPE = re.compile(r'\s*(?:(?:inline\s+)?namespace\b\s*([\w:]*)|extern\s*(?:"[^"]*")?)\s*')
 _TYPE = re.compile(r"\b(?:class|struct|union|enum)\s+(?:\w+\s+)*?(\w+)\s*(?::[^:][^()]*)?$")
 _LAST_NAME = re.compile(r"(?<![\w:~])([\w:~]+)\s*$")
@@ -34,6 +36,11 @@ class TopLevelDeclaration(Struct, frozen=True):
     @property
     def words(self) -> list[str]:
         return _WORD.findall(self.text)
+
+    @property
+    def attributes(self) -> list[str]:
+        """The words of the attributes before its body."""
+        return _WORD.findall(" ".join(_ATTRIBUTE.findall(self.text.partition("{")[0])))
 
 
 @lru_cache(maxsize=2048)

@@ -19,6 +19,7 @@ from cubuild.codegen.gpu_coder.source_fixups import (
     weights_folder,
     write_fixups,
 )
+from cubuild.codegen.gpu_coder.weak_symbols import WeakSymbolReader
 from cubuild.codegen.gpu_coder.weights import Weights, find_weights
 from cubuild.plan.isolation import ComponentInterface
 from cubuild.plan.model import Copy, File, Plan
@@ -207,13 +208,16 @@ def _interface(
     others = [user for user in artifacts if user != name]
     users = (user for user in others if name in _used_by(user, artifacts))
     functions, classes = reader.names()
+    weak = WeakSymbolReader(component, inputs_of(name, only_cuda=False), fs)
     return ComponentInterface(
         functions,
         classes,
         reader.fingerprints(artifacts[name].defines),
         any(reader.shares_device_code(*inputs_of(user, only_cuda=True)) for user in users),
-        reader.shared_state(inputs_of(user, only_cuda=False) for user in others),
+        weak.shared_state(inputs_of(user, only_cuda=False) for user in others),
         reader.direct_names(functions),
+        weak.own_state(),
+        weak.overridable(),
     )
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from cubuild.codegen.gpu_coder.component import Component
 from cubuild.codegen.gpu_coder.declarations import (
-    TopLevelDeclaration,
     by_plain_name,
     reachable,
     split_declarations,
@@ -113,21 +112,6 @@ class InterfaceReader:
         used = reachable((word for each in own for word in each.words), by_plain_name(everything))
         return not wanted.isdisjoint(used)
 
-    def shared_state(self, users: Iterable[tuple[Sequence[str], Sequence[str]]]) -> list[str]:
-        """Return the declarations that may hold variables, in headers that others include too.
-
-        `users` gives the sources and include folders of each other artifact.
-        """
-        stateful = {
-            path: names
-            for path in self._files.keys() - self._component.sources
-            if not is_matlab_support_file(path)
-            if (names := [d.name for d in self._files[path] if _may_hold_state(d)])
-        }
-        graphs = (follow_includes(self._fs, *user, {}) for user in users) if stateful else ()
-        common = {path for graph in graphs for path in graph.files} & stateful.keys()
-        return sorted({name for path in common for name in stateful[path]})
-
     def _called(self) -> set[str]:
         bodies = (d for path in self._sources for d in self._files[path] if d.is_function)
         return {word for each in bodies for word in each.words if word != each.plain}
@@ -139,10 +123,3 @@ class InterfaceReader:
         callers: Iterable[str] = (*filter(language_of, paths), *self._component.mains)
         scanned = (scan_file(self._fs.read(path)).pieces for path in callers)
         return {w for pieces in scanned for p in pieces if isinstance(p, frozenset) for w in p}
-
-
-def _may_hold_state(declaration: TopLevelDeclaration) -> bool:
-    if not declaration.is_definition or "static" in declaration.head:
-        return False
-    is_variable = not declaration.is_function and declaration.head & {"inline", "template"}
-    return bool(is_variable or {"static", "thread_local"} & {*declaration.words})
