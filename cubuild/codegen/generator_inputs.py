@@ -26,14 +26,6 @@ _SCRIPTS = tuple(".py .sh .bash .bat .cmd .ps1 .pl .rb .js .m .mk .cmake".split(
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _RUNS_MAKE = re.compile(r"(?:^|[;&|(])\s*@?(?:exec\s+)?make(?![^\s;&|)])")
 _MATLAB_NAME = re.compile(r"[A-Za-z]\w*(?:\.[A-Za-z]\w*)*")
-_VARIABLE = re.compile(
-    r"""\$(?:ENV)?[{(]?([A-Z][A-Z0-9_]*)\b|\b(?:environ(?:\.get)?|getenv|ENV)[\[(]\s*["'](\w+)"""
-)
-# These differ between terminals and editors, and do not choose what is generated.
-_OF_THE_SESSION = re.compile(
-    r"(OLD)?PWD|PATH|HOME|SHLVL|SHELL|USER|LOGNAME|HOSTNAME|DISPLAY|TERM|COLUMNS|LINES|TMPDIR"
-    r"|MAKE\w*|SSH_\w+|XDG_\w+|\w*_PASSWORD"
-)
 _STARTS_PROCESS = re.compile(r"(.*\.)?(system|run|call|check_call|check_output|[Pp]open)")
 
 
@@ -94,13 +86,6 @@ def files_read_by(
     sources = [path for path in found if language_of(path)]  # a generator may be compiled
     headers = walk_includes(sources, partial(_headers_of, root, sorted(folders)))
     return list(dict.fromkeys([*found, *headers]))
-
-
-def variables_read_by(root: Path, run: Sequence[str], files: Iterable[str]) -> list[str]:
-    """Return the environment variables that a command, or the scripts among `files`, name."""
-    scripts = (os.fsdecode((root / each).read_bytes()) for each in files if is_script(root, each))
-    names = {one or other for text in (*run, *scripts) for one, other in _VARIABLE.findall(text)}
-    return sorted(name for name in names if not _OF_THE_SESSION.fullmatch(name))
 
 
 def _files_at(tree: FileTree, path: str, watch: Watch) -> list[str]:

@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from itertools import filterfalse
 
 from msgspec.structs import replace
@@ -17,12 +18,7 @@ from cubuild.codegen.foreign_outputs import (
     may_be_from_git,
     reconcile,
 )
-from cubuild.codegen.generator_inputs import (
-    files_read_by,
-    is_script,
-    named_paths,
-    variables_read_by,
-)
+from cubuild.codegen.generator_inputs import files_read_by, is_script, named_paths
 from cubuild.codegen.generator_needs import GeneratorNeeds
 from cubuild.codegen.generator_order import GeneratorOrder
 from cubuild.codegen.generator_outputs import (
@@ -33,7 +29,15 @@ from cubuild.codegen.generator_outputs import (
     restore_file,
     restore_outputs,
 )
+from cubuild.codegen.generator_surroundings import (
+    Scripts,
+    folders_to_follow,
+    names_in,
+    not_installed,
+    skips_work,
+)
 from cubuild.codegen.patches import SAVE_OR_DISCARD_HELP, HandEdits
+from cubuild.codegen.python_observer import observe_python
 from cubuild.codegen.read_observer import Accesses, observe_reads
 from cubuild.codegen.regeneration import PatchChoice
 from cubuild.codegen.state import FOLDER, GeneratorRun, OutputBackup
@@ -55,14 +59,12 @@ def run_generators(
     recover_interrupted_run(edits)
     order = GeneratorOrder(project, edits.store.state.runs)
     is_needed = GeneratorNeeds(project, goals, order).is_needed
-    done: set[str] = set()
-    while True:
-        for name in filter(is_needed, order.in_order()):
+    tried: list[list[str]] = []
+    # A run may show that it reads another's output, or write a source that includes it.
+    while (names := list(filter(is_needed, order.in_order()))) not in tried:
+        tried.append(names)
+        for name in names:
             _GeneratorRunner(project, name, edits, settings).bring_up_to_date(watch)
-            done.add(name)
-        # A run may show that it reads another's output, or write a source that includes it.
-        if not any(map(is_needed, project.file.generate.keys() - done)):
-            break
     if problems := list(edits.conflicts(stray_patches(project, edits))):
         raise FailedError(*problems)
 
@@ -102,6 +104,7 @@ class _GeneratorRunner:
         self._store, self._reporter = edits.store, settings.reporter
         self._read: Collection[str] = ()  # its inputs, once they have been found
         self._folders: set[str] = set()  # those that its scripts name
+        self._observes_python = True  # unless a script would take our PYTHONPATH for the user's
 
     def find_edits(self, choice: PatchChoice) -> list[str]:
         edits, is_new = self._edits, self._name not in self._store.state.runs
@@ -146,12 +149,16 @@ class _GeneratorRunner:
             for path in states.keys() & (last.side_outputs if last else ())
             if path not in listed and state.left.get(path) == states[path]
         }
-        cause = self._inputs_digest(states, side_outputs, last.variables if last else (), watch)
-        program = self._program_digest(watch)
-        is_current = last and last.cause == cause and len({last.program, program} - {""}) < 2
-        if last and is_current and all(map(self._exists, (*last.files, *last.reads))):
+        known = last.programs if last else {}
+        programs = self._programs({self._spec.run[0], *known}, watch)
+        if (
+            last
+            and last.cause == self._cause(states, side_outputs, last, watch)
+            and all(known.get(name, digest) == digest for name, digest in programs.items())
+            and all(map(self._exists, (*last.files, *last.reads)))
+        ):
             self._read = states.keys() - side_outputs
-            state.runs[self._name] = replace(last, program=last.program or program)
+            state.runs[self._name] = replace(last, programs=known | programs)
             for path in filter(self._edits.is_from_git, self._tracked()):
                 follow_checkout(self._edits, path)
             return last
@@ -159,10 +166,14 @@ class _GeneratorRunner:
         checked_out = self._checked_out()
         outputs = ChangedOutputs(self._edits, self._unsaved(last, checked_out))
         own = [path for path in states if path in listed or path in named]
-        variables = tuple(variables_read_by(self._root, self._spec.run, own))
+        is_named = "PYTHONPATH" in Scripts(self._root, self._spec.run, own).variables()
+        self._observes_python = "PYTHONPATH" in self._settings.environ or not is_named
         run, accesses = self._run(list(states), last, outputs, checked_out, holding)
+        if last and skips_work(programs):  # it may use what it built from a file, and not read it
+            accesses.read.update(p for p in observed if last.read_states.get(p) == states[p])
         reads = self._as_inputs(accesses.read, watch, run).difference(listed)
-        after = (self._unlisted_inputs(watch, run) | reads).difference(listed)
+        named = self._unlisted_inputs(watch, run)
+        after = (named | reads).difference(listed)
         for path in observed.difference(after, own):
             del states[path]
         for path in reads - states.keys():
@@ -173,44 +184,55 @@ class _GeneratorRunner:
         changed = {path for path in after if states.get(path) != self._state(path)}
         side_outputs |= {p for p in changed if p not in states or (last and p in last.changed)}
         state.left.update((path, self._state(path)) for path in changed)
-        cause = self._inputs_digest(states, side_outputs, variables, watch)
-        run = state.runs[self._name] = replace(
+        computed = not_installed(self._root, reads - named - accesses.written - side_outputs)
+        scripts = Scripts(self._root, self._spec.run, filter(self._exists, [*own, *computed]))
+        run = replace(
             run,
-            cause="" if outputs.edited else cause,
             changed=tuple(sorted(changed)),
             side_outputs=tuple(sorted(side_outputs)),
-            program=program,
+            programs=self._programs(scripts.program_names(), watch) | programs,
             reads=tuple(sorted(reads)),
-            variables=variables,
+            read_states={path: states[path] for path in sorted(reads) if path in states},
+            variables=scripts.variables(),
+            git_queries=scripts.git_queries(),
+            listings=folders_to_follow(self._root, computed, accesses.listed),
         )
+        cause = self._cause(states, side_outputs, run, watch)
+        run = state.runs[self._name] = replace(run, cause="" if outputs.edited else cause)
         state.unfinished = None
         self._store.save()
         return run
 
-    def _program_digest(self, watch: Watch) -> str:
-        """Return "" for a program that is not installed here: its output still serves."""
-        program = self._program()
-        if not (os.path.isfile(program) and os.access(program, os.R_OK)):
-            return ""
-        watch(program)
-        return self._store.digest(os.path.abspath(program))
+    def _programs(self, names: Iterable[str], watch: Watch) -> dict[str, str]:
+        """Return their digests. One that is not installed here is left out: the output serves."""
+        digests = {}
+        for name in sorted(names):
+            if (program := self._find_program(name)) and os.access(program, os.R_OK):
+                watch(program)
+                digests[name] = self._store.digest(os.path.abspath(program))
+                if os.path.basename(program).startswith("python"):  # these choose its packages
+                    search = self._settings.environ.get("PYTHONPATH")
+                    folder = os.path.realpath(os.path.dirname(program))
+                    digests[name] = digest_of(digests[name], folder, search)
+        return digests
 
     def _state(self, path: str) -> str:
         is_executable = (self._root / path).stat().st_mode & 0o100
         return self._store.digest(path) + ("+x" if is_executable else "")
 
-    def _inputs_digest(
-        self,
-        states: dict[str, str],
-        side_outputs: Collection[str],
-        variables: Iterable[str],
-        watch: Watch,
+    def _cause(
+        self, states: dict[str, str], side_outputs: Collection[str], run: GeneratorRun, watch: Watch
     ) -> str:
         inputs = sorted(each for each in states.items() if each[0] not in side_outputs)
-        for name in variables:
+        for name in run.variables:
             watch(f"${name}")
             if name in self._settings.environ:
                 inputs.append((f"${name}", self._settings.environ[name]))
+        if run.git_queries:
+            with_changes = "changes" in run.git_queries
+            inputs.append((".git", self._edits.git.version(watch, with_changes=with_changes)))
+        names = names_in(self._root, run.listings, watch)
+        inputs += ((path, "") for path in names if not self._is_output(path.rstrip("/")))
         return digest_of(self._spec.run, self._spec.outputs, inputs)
 
     def _unlisted_inputs(self, watch: Watch, last: GeneratorRun | None) -> set[str]:
@@ -335,25 +357,29 @@ class _GeneratorRunner:
         self._reporter.status(f"generating {self._name}")
         self._reporter.detail(shlex.join(self._spec.run))
         outside = [folder for folder in self._folders if is_under(folder, "..")]
-        with observe_reads(self._root, outside) as accesses:
-            done = self._start()
+        environ, accesses = without_passwords(self._settings.environ), Accesses()
+        python = observe_python(self._root, environ, accesses)
+        with (
+            python if self._observes_python else nullcontext(environ) as env,
+            observe_reads(self._root, outside, accesses),
+        ):
+            done = process.run_bounded(self._command(), env=env, cwd=self._root)
         self._reporter.output(done.stdout)
         end = list_outputs(self._root, self._spec.outputs, frozenset(before.spared))
         self._check(done.status)
         folders = tuple(sorted(set(end.folders).difference(start.folders)))
         return GeneratorRun("", end.files, folders), accesses
 
-    def _start(self) -> process.ProcessResult:
-        command = [self._program(), *self._spec.run[1:]]
-        environ = without_passwords(self._settings.environ)
-        return process.run_bounded(command, env=environ, cwd=self._root)
+    def _command(self) -> list[str]:
+        name, *arguments = self._spec.run
+        return [self._find_program(name) or self._program_path(name), *arguments]
 
-    def _program(self) -> str:
-        program = self._spec.run[0]
-        if "/" in program or os.sep in program:
-            program = str(self._root / program)
+    def _find_program(self, name: str) -> str | None:
         path = self._settings.environ.get("PATH")
-        return shutil.which(program, path=path) or program  # finds .bat files
+        return shutil.which(self._program_path(name), path=path)  # finds .bat files
+
+    def _program_path(self, name: str) -> str:
+        return str(self._root / name) if "/" in name or os.sep in name else name
 
     def _check(self, status: int) -> None:
         where = self._project.locate("generate", self._name, "run")

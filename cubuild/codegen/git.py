@@ -8,6 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from cubuild.codegen.unified_diff import same_text
+from cubuild.project.globs import Watch
+
+_ANY_FILE = "cubuild.yaml"
 
 
 class Git:
@@ -47,6 +50,17 @@ class Git:
             digest = hashlib.sha256(moves).hexdigest() if moves else ""
             self._positions[repository] = digest, stash.decode().strip()
         return self._positions[repository]
+
+    def version(self, watch: Watch, *, with_changes: bool) -> str:
+        """Return what a script could make the project's version from."""
+        places = ("HEAD", "logs/HEAD", "packed-refs", "refs/tags")
+        found = self._run(_ANY_FILE, "rev-parse", *(w for p in places for w in ("--git-path", p)))
+        for path in os.fsdecode(found or b"").splitlines():
+            watch(str((self._repository(_ANY_FILE) or self._root) / path))
+        queries = ["rev-parse HEAD --abbrev-ref HEAD", "describe --tags --long"]
+        answers = [self._run(_ANY_FILE, *query.split()) for query in queries]
+        status = ("--no-optional-locks", "status", "--porcelain", "--untracked-files=no")
+        return ascii((answers, with_changes and bool(self._run(_ANY_FILE, *status))))
 
     def _name(self, path: str) -> str:
         file = Path(os.path.realpath(self._root / path))

@@ -25,6 +25,7 @@ class Accesses:
         self.read: set[str] = set()
         self.written: set[str] = set()
         self.written_later: set[str] = set()  # after it was read in its earlier state
+        self.listed: set[str] = set()
 
     def add(self, path: str, is_read: bool) -> None:
         if is_read:
@@ -35,11 +36,10 @@ class Accesses:
 
 
 @contextmanager
-def observe_reads(root: Path, others: Iterable[str]) -> Iterator[Accesses]:
+def observe_reads(root: Path, others: Iterable[str], accesses: Accesses) -> Iterator[None]:
     """Observe the project's folders and `others`. Without inotify, nothing is found."""
-    accesses = Accesses()
     if not (inotify := _open_inotify()):
-        yield accesses
+        yield
         return
     events, add_watch = inotify
     places: dict[int, list[str]] = {}
@@ -51,7 +51,7 @@ def observe_reads(root: Path, others: Iterable[str]) -> Iterator[Accesses]:
             places.setdefault(add_watch(root / path), []).append(path)
         places.pop(-1, None)
         reader.start()
-        yield accesses
+        yield
     finally:
         os.write(stop, b".")
         if reader.ident:
@@ -99,8 +99,11 @@ def _collect(events: int, stopped: int, places: dict[int, list[str]], accesses: 
     while not is_last:
         is_last = stopped in dict(poll.poll())
         for watch, mask, name in _queued(events):
-            for place in () if mask & _IS_FOLDER else places.get(watch, ()):
-                accesses.add("/".join(filter(None, (place, name))), bool(mask & _CLOSE_NOWRITE))
+            for place in places.get(watch, ()):
+                if not mask & _IS_FOLDER:
+                    accesses.add("/".join(filter(None, (place, name))), bool(mask & _CLOSE_NOWRITE))
+                elif not name:
+                    accesses.listed.add(place)
 
 
 def _queued(events: int) -> Iterator[tuple[int, int, str]]:

@@ -44,9 +44,12 @@ class GeneratorRun(Struct, frozen=True):
     folders: tuple[str, ...]  # those that it made
     changed: tuple[str, ...] = ()  # unlisted inputs that changed while it ran
     side_outputs: tuple[str, ...] = ()  # files that its scripts name but write, such as a log
-    program: str = ""  # the digest of the program that ran
+    programs: dict[str, str] = field(default_factory=dict)  # a digest for each name
     reads: tuple[str, ...] = ()  # files that it was seen to read
     variables: tuple[str, ...] = ()  # of the environment, which its command or scripts name
+    read_states: dict[str, str] = field(default_factory=dict)  # of `reads`, when it started
+    git_queries: tuple[str, ...] = ()  # what its scripts ask Git
+    listings: dict[str, tuple[str, ...]] = field(default_factory=dict)  # kinds of name, by folder
 
 
 class OutputBackup(Struct, frozen=True):

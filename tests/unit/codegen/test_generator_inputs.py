@@ -2,6 +2,7 @@
 
 import os
 import py_compile
+import subprocess
 import sys
 
 import pytest
@@ -185,3 +186,97 @@ def test_deleted_settings_are_written_again(tmp_path):
     Planned(project(tmp_path, {"gen.sh": "[ -f my ] || cp /dev/null my; cat my"}, SHELL))
     (tmp_path / "my").unlink()
     assert "generating" in Planned(tmp_path).said
+
+
+def generated(root, files=()):
+    """Return the first generator's output after a change, which must take only one run."""
+    Planned(write(root, dict(files)))
+    assert "generating" not in Planned(root).said
+    return (root / "gen/0.cu").read_text().strip()
+
+
+def test_a_new_file_that_a_computed_pattern_matches_is_an_input(tmp_path):
+    script = "import glob\nprint(len(glob.glob(open('list').read(), recursive=True)))"
+    project(tmp_path, {"gen.py": script, "list": "m/**/*.txt", "m/.gitkeep": ""}, PYTHON)
+    assert generated(tmp_path) == "0"
+    assert generated(tmp_path, {"m/a.txt": ""}) == "1"
+    script = script.replace("len(", "sum(len(open(f).read()) for f in ")
+    assert generated(tmp_path, {"gen.py": script, "m/a.txt": "x"}) == "1"
+    assert generated(tmp_path, {"m/b.txt": "x"}) == "2"
+    assert generated(tmp_path, {"m/new/c.txt": "x"}) == "3"
+    assert not Planned(write(tmp_path, {"m/notes.md": "", "src/a.txt": ""})).said
+
+
+@pytest.mark.parametrize(
+    "script", ["print(4 * ('SIZE' in os.environ))", "get = os.environ.get\nprint(get('SIZE'))"]
+)
+def test_a_variable_that_is_looked_up_in_any_way_is_an_input(tmp_path, monkeypatch, script):
+    monkeypatch.delenv("SIZE", raising=False)
+    Planned(project(tmp_path, {"gen.py": f"import os\n{script}"}, PYTHON))
+    monkeypatch.setenv("SIZE", "4")
+    assert generated(tmp_path) == "4"
+
+
+def test_what_a_build_tool_did_not_read_again_stays_an_input(tmp_path):
+    rules = "n = a\ntool: t/$(n).in\n\tcp $< $@\n"
+    files = {"gen.sh": "make -s; cat tool model", "Makefile": rules, "t/a.in": "a", "model": "1"}
+    assert generated(project(tmp_path, files, SHELL)) == "a1"
+    assert generated(tmp_path, {"model": "2"}) == "a2"
+    os.utime(tmp_path / "tool", (0, 0))
+    assert generated(tmp_path, {"t/a.in": "b"}) == "b2"
+
+
+def test_python_packages_and_data_outside_the_project_are_inputs(tmp_path, monkeypatch):
+    module = "value = open(__path__[0] + '/text').read()"
+    files = {"lib/__init__.py": module, "lib/text": "a", "sitecustomize.py": "print(end='>')"}
+    for folder in ("one", "two"):
+        write(tmp_path / folder, files)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "one"))
+    monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}")
+    run = "[sh, -c, 'python3 gen.py >gen/0.cu']"
+    root = project(tmp_path / "p", {"gen.py": "import lib\nprint(lib.value)"}, run)
+    assert generated(root) == ">a"
+    assert generated(root, {"../one/lib/text": "b"}) == ">b"
+    assert generated(root, {"../one/lib/__init__.py": "value = 'c'"}) == ">c"
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "two"))
+    assert generated(root) == ">a"
+
+
+def test_a_script_keeps_its_default_for_the_python_path(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    assert generated(project(tmp_path, {"gen.sh": "echo ${PYTHONPATH:-lib}"}, SHELL)) == "lib"
+
+
+@pytest.mark.parametrize("run", [SHELL, PYTHON])
+def test_a_program_that_a_script_starts_is_an_input(tmp_path, monkeypatch, run):
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    files = {"gen.sh": "tool -v", "gen.py": "import subprocess\nsubprocess.run(['tool', '-v'])"}
+    for text in ("old", "new"):
+        write(tmp_path, {"bin/tool": f"#!/bin/sh\necho {text}\n"})
+        (tmp_path / "bin/tool").chmod(0o755)
+        assert generated(project(tmp_path / "p", files, run)) == text
+
+
+@pytest.mark.parametrize(
+    ("script", "is_input"), [("git describe --tags", True), ("git rev-parse --show-cdup", False)]
+)
+def test_the_commit_is_an_input_of_a_script_that_asks_for_it(tmp_path, script, is_input):
+    def git(*words):
+        identity = ("-c", "user.name=a", "-c", "user.email=a@b")
+        subprocess.run(["git", *identity, *words], cwd=tmp_path, check=True, capture_output=True)
+
+    project(tmp_path, {"gen.sh": script}, SHELL)
+    git("init")
+    for tag in ("v1", "v2"):
+        git("commit", "--allow-empty", "-m", tag)
+        git("tag", tag)
+        planned = Planned(tmp_path)
+    assert ("generating" in planned.said) == is_input
+    assert (str(tmp_path / ".git/logs/HEAD") in planned.watched) == is_input
+    assert generated(tmp_path) == "v2" * is_input
+
+
+def test_an_order_that_only_a_run_shows_is_followed_in_the_same_build(tmp_path):
+    project(tmp_path, {"gen.sh": "true", "model": "old"}, SHELL, "[cp, model, gen/1.cu]")
+    assert generated(tmp_path) == ""
+    assert generated(tmp_path, {"gen.sh": "n=1; cat gen/$n.cu", "model": "newer"}) == "newer"

@@ -1,0 +1,127 @@
+"""What a generator depends on besides files: variables, programs, the commit and file names."""
+
+import os
+import posixpath
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path, PurePosixPath
+
+from cubuild.codegen.generator_inputs import is_script
+from cubuild.project.globs import Watch
+from cubuild.project.sources import language_of
+
+_VARIABLE = re.compile(r"(?:\$(?:ENV|env:)?[{(]?|\bprocess\.env\.)([A-Za-z]\w*)")
+_LOOKUP = re.compile(r"""\b(?:environ(?:\.get)?|getenv|ENV)[\[(]\s*["'](\w+)""")
+_READS_ENVIRONMENT = re.compile(r"\b(?:environ|getenv|ENV)\b")
+_QUOTED_CAPITALS = re.compile(r"""["']([A-Z][A-Z0-9_]*)["']""")
+# These differ between terminals and editors, and do not choose what is generated.
+_OF_THE_SESSION = re.compile(
+    r"(OLD)?PWD|PATH|HOME|SHLVL|SHELL|USER|LOGNAME|HOSTNAME|DISPLAY|TERM|COLUMNS|LINES|TMPDIR"
+    r"|MAKE\w*|SSH_\w+|XDG_\w+|\w*_PASSWORD"
+)
+_COMMENT = re.compile(r"(?:^|\s)#(?!!).*")
+_BARE_NAME = re.compile(r"(?<![\w./$-])[A-Za-z][\w.+-]+(?![\w./=-])")
+_PYTHON_COMMAND = re.compile(r"""\A#!.*|["'][A-Za-z][\w.+-]+(?=["' ])""")
+_STARTS_PROCESS = re.compile(r"\b(?:subprocess|system|popen)\b")
+_ASKS_FOR_COMMIT = re.compile(
+    r"\bgit\b.*?\b(?:describe|log|show(?!-)|rev-list|branch|tag|status|diff|HEAD)\b"
+)
+_ASKS_FOR_CHANGES = re.compile(r"\bgit\b.*?\b(?:dirty|status|diff)\b")
+_BUILD_TOOL = re.compile(
+    r"[gnc]?make|ninja|meson|scons|bazel\w*|cargo|go|gradlew?|mvnw?|dotnet|dune|cabal|stack|zig"
+    r"|snakemake|doit|dvc|task|rake|tsc"
+)
+_SUBFOLDERS, _ANY_NAME = "/", "*"
+
+
+class Scripts:
+    """A generator's command, and the code among `files` that it runs."""
+
+    def __init__(self, root: Path, run: Sequence[str], files: Iterable[str]) -> None:
+        code = (each for each in files if is_script(root, each) or language_of(each))
+        self._texts = {each: os.fsdecode((root / each).read_bytes()) for each in code}
+        self._commands = [" ".join(run), *(t for p, t in self._texts.items() if not language_of(p))]
+        self._run = run
+
+    def variables(self) -> tuple[str, ...]:
+        names = {name for text in self._commands for name in _VARIABLE.findall(text)}
+        for text in filter(_READS_ENVIRONMENT.search, (*self._run, *self._texts.values())):
+            names.update(_LOOKUP.findall(text), _QUOTED_CAPITALS.findall(text))
+        return tuple(sorted(name for name in names if not _OF_THE_SESSION.fullmatch(name)))
+
+    def program_names(self) -> set[str]:
+        """Return the words that may name a program on PATH."""
+        texts = list(self._run)
+        for path, text in self._texts.items():
+            if path.endswith(".py") or "python" in text.partition("\n")[0]:
+                is_used = _STARTS_PROCESS.search(text)
+                texts += _PYTHON_COMMAND.findall(text if is_used else text.partition("\n")[0])
+            elif not (language_of(path) or path.endswith(".m")):
+                texts.append(_COMMENT.sub("", text))
+        return {name for text in texts for name in _BARE_NAME.findall(text)}
+
+    def git_queries(self) -> tuple[str, ...]:
+        texts = [_COMMENT.sub("", text) for text in self._commands]
+        queries = {"commit": _ASKS_FOR_COMMIT, "changes": _ASKS_FOR_CHANGES}
+        return tuple(name for name, query in queries.items() if any(map(query.search, texts)))
+
+
+def skips_work(programs: Iterable[str]) -> bool:
+    """Return whether one of them reads only the files that changed since its last run."""
+    return any(_BUILD_TOOL.fullmatch(Path(name).stem) for name in programs)
+
+
+def not_installed(root: Path, paths: Iterable[str]) -> list[str]:
+    """Return the paths in or beside the project that are no part of an installed package."""
+
+    @cache
+    def is_installed(folder: PurePosixPath) -> bool:
+        return folder.name == "node_modules" or (root / folder / "pyvenv.cfg").exists()
+
+    paths = (path for path in paths if not os.path.isabs(path) and "-packages/" not in path)
+    return [path for path in paths if not any(map(is_installed, PurePosixPath(path).parents))]
+
+
+def folders_to_follow(
+    root: Path, computed: Collection[str], listed: Collection[str]
+) -> dict[str, tuple[str, ...]]:
+    """Return the kinds of name that count in each folder.
+
+    No script names the `computed` files, so the run would also find a new one of their kind.
+    """
+    kinds: dict[str, set[str]] = {}
+    by_top: dict[str, set[str]] = {}
+    for path in computed:
+        folder = posixpath.dirname(path)
+        kinds.setdefault(folder, set()).add(_kind(path))
+        by_top.setdefault(_top(folder), set()).add(_kind(path))
+    for folder in filter(None, listed):  # the project's own is listed for many reasons
+        if not any(_names(root, folder)):
+            kinds[folder] = {_ANY_NAME}
+        elif _top(folder) in by_top:
+            kinds[folder] = {*by_top[_top(folder)], _SUBFOLDERS}
+    return {folder: tuple(sorted(kinds[folder])) for folder in sorted(kinds)}
+
+
+def names_in(root: Path, folders: Mapping[str, Collection[str]], watch: Watch) -> Iterator[str]:
+    for folder, kinds in folders.items():
+        watch(os.path.normpath(root / folder))
+        found = (n for n in _names(root, folder) if _ANY_NAME in kinds or _kind(n) in kinds)
+        yield from sorted(posixpath.join(folder, name) for name in found)
+
+
+def _names(root: Path, folder: str) -> Iterator[str]:
+    with suppress(OSError), os.scandir(root / folder) as entries:
+        for entry in entries:
+            if not entry.name.startswith((".", "__pycache__")):
+                yield entry.name + _SUBFOLDERS * entry.is_dir()
+
+
+def _kind(name: str) -> str:
+    return _SUBFOLDERS if name.endswith(_SUBFOLDERS) else posixpath.splitext(name)[1]
+
+
+def _top(folder: str) -> str:
+    return re.sub(r"^((?:\.\./)*[^/]*).*", r"\1", folder)
