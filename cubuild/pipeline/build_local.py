@@ -43,18 +43,21 @@ def build_locally(
         top = f"{STATE_FOLDER}/packages" if settings.reproducible else "build"
         build_dir = f"{top}/{settings.variant(prepared.target.name)}"
         workspace = Workspace(plan, toolchain, build_dir, snapshot, settings)
+
+        def write_config(built: Built) -> None:
+            if built.plan.config_files and not settings.reproducible:
+                from cubuild.packaging.build_tree import write_build_config
+
+                write_build_config(built)
+                for file in built.plan.config_files:
+                    snapshot.record_output(f"{build_dir}/{file.path}")
+
         if plan.cmake:
             from cubuild.backends.local.cmake import run_plan_with_cmake
 
-            built = run_plan_with_cmake(project, workspace, prepared.ledger)
+            write_config(built := run_plan_with_cmake(project, workspace, prepared.ledger))
         else:
-            built = run_plan(project, workspace, prepared.ledger)
-        if built.plan.config_files and not settings.reproducible:
-            from cubuild.packaging.build_tree import write_build_config
-
-            write_build_config(built)
-            for file in built.plan.config_files:
-                snapshot.record_output(f"{build_dir}/{file.path}")
+            built = run_plan(project, workspace, prepared.ledger, write_config)
     _watch_cubuild_itself(snapshot)
     # A speculative compile would get the caller's environment, not the compiler's.
     return built if environ == given else replace(built, compiles=[])

@@ -143,6 +143,20 @@ class Edited:
         return device_code(self.root / "build/host/obj/app/a.cu.o")
 
 
+def test_a_first_build_compiles_a_kernel_once_and_not_at_all_from_the_cache(
+    tmp_path, host_toolchain
+):
+    env = logging_toolkit(tmp_path / "tools", host_toolchain)
+    project = "name: p\nartifacts: {app: {kind: executable, sources: a.cu}}"
+    for checkout, runs in (("first", 1), ("second", 0)):
+        root = write(tmp_path / checkout, {"cubuild.yaml": project, "a.cu": PROGRAM})
+        write(tmp_path, {"tools/log": ""})
+        cubuild("build", "-j2", cwd=root, env=env)
+        assert (tmp_path / "tools/log").read_text().split().count("cicc") == runs
+        assert run(root / "build/host/bin/app").stdout == "100"
+        assert not (root / "build/.cubuild/ahead").exists()
+
+
 def test_an_edit_repeats_only_the_steps_that_read_it(tmp_path, host_toolchain):
     project = Edited(tmp_path, host_toolchain)
     before = project.device

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from cubuild.backends.local.command import StepFailedError
 from cubuild.backends.local.compile_commands import COMPILE_COMMANDS, write_compile_commands
+from cubuild.backends.local.head_start import likely_longest_compiles
 from cubuild.backends.local.reproducible import HOME_LINK
 from cubuild.backends.local.runner import StepRunner
 from cubuild.backends.local.scheduler import ScheduledJob, run_jobs
@@ -29,7 +31,13 @@ from cubuild.util.slow import naming_slow_steps
 _AUDIT_MODULE = "cubuild.audit.checks"
 
 
-def run_plan(project: Project, workspace: Workspace, ledger: Ledger) -> Built:
+def run_plan(
+    project: Project,
+    workspace: Workspace,
+    ledger: Ledger,
+    describe: Callable[[Built], None] = lambda _: None,
+) -> Built:
+    """`describe` runs on an idle core. It may use the result's plan, but none of its files."""
     _check_real_paths(workspace)
     _claim_outputs(workspace, ledger)
     remove(workspace.root / workspace.scratch)
@@ -42,27 +50,31 @@ def run_plan(project: Project, workspace: Workspace, ledger: Ledger) -> Built:
     # A relative name, because nvcc would hand the project's own path to a shell unquoted.
     environ = {**workspace.settings.environ, "TMPDIR": workspace.scratch}
     unity, render = UnityBuild(workspace), workspace.renderer
-    plan = unity.plan()
-    processes = ProcessGroup(str(workspace.root), environ)
-    runner = StepRunner(workspace, unity, processes)
+    toolchain, output = workspace.toolchain, project.root / render.build_dir
+    built = Built(project, workspace.plan, toolchain.target, toolchain, output, ())
+    runner = StepRunner(workspace, unity, ProcessGroup(str(workspace.root), environ))
+    plan = None
     try:
+        if early := likely_longest_compiles(workspace):
+            _write_generated(workspace, workspace.plan)
+            runner.start_early(early)
+        plan = unity.plan()
         runner.claim_speculations(needed_steps(plan))
         # The audit of a link reads the prebuilt libraries in lib/.
         for copy in dict.fromkeys(copy for each in plan.wanted_products for copy in each.data):
             workspace.snapshot.copy_if_changed(render.path(copy.source), render.path(copy.output))
-        while failures := _run_steps(workspace, plan, unity, runner):
+        while failures := _run_steps(workspace, plan, unity, runner, partial(describe, built)):
             _dissolve_or_fail(workspace, unity, failures)
             plan = unity.plan()
         runner.compiler.cache.store.trim()
     finally:
-        processes.close()
-        runner.compiler.cancel_speculations()
-        workspace.save(plan, filter(None, map(runner.precompiled.file_for, plan.steps)))
+        runner.close()
+        if plan:
+            workspace.save(plan, filter(None, map(runner.precompiled.file_for, plan.steps)))
         remove(workspace.root / HOME_LINK)
         for folder in (workspace.scratch, SPECULATIVE_FOLDER):
             shutil.rmtree(workspace.root / folder, ignore_errors=True)
-    toolchain, output = workspace.toolchain, project.root / render.build_dir
-    built = Built(project, workspace.plan, toolchain.target, toolchain, output, tuple(runner.ran))
+    built = replace(built, ran=tuple(runner.ran))
     if runner.has_unknown_inputs and workspace.tracker.saw_change:
         return built
     read = (
@@ -79,12 +91,14 @@ def run_plan(project: Project, workspace: Workspace, ledger: Ledger) -> Built:
 
 
 def _run_steps(
-    workspace: Workspace, plan: Plan, unity: UnityBuild, runner: StepRunner
+    workspace: Workspace,
+    plan: Plan,
+    unity: UnityBuild,
+    runner: StepRunner,
+    describe: Callable[[], None],
 ) -> list[BaseException]:
     path, prepare = workspace.renderer.path, runner.prepare
-    for file in plan.generated:
-        write_if_changed(workspace.root / path(file.output), file.content.encode())
-        workspace.snapshot.record_output(path(file.output))
+    _write_generated(workspace, plan)
     steps = unity.unity_plan.longest_first(needed_steps(plan))
     runner.share_cores(steps)
     with workspace.reporter.progress("building", len(steps)) as progress:
@@ -92,11 +106,19 @@ def _run_steps(
         for step in steps:
             needs = tuple(map(path, (*step.inputs, *step.order_only)))
             jobs.append(ScheduledJob(path(step.output), needs, partial(prepare, step, progress)))
-        # These two run on a core that would be idle.
+        # These run on a core that would be idle.
         jobs.append(ScheduledJob("precompile", (), lambda: runner.precompiled.make_wanted))
         jobs.append(ScheduledJob("audit", (), lambda: partial(import_module, _AUDIT_MODULE)))
+        jobs.append(ScheduledJob("describe", (), lambda: describe))
         with naming_slow_steps(runner.running_steps, workspace.reporter):
             return run_jobs(jobs, workspace.settings.jobs, runner.processes.stop)
+
+
+def _write_generated(workspace: Workspace, plan: Plan) -> None:
+    for file in plan.generated:
+        path = workspace.renderer.path(file.output)
+        write_if_changed(workspace.root / path, file.content.encode())
+        workspace.snapshot.record_output(path)
 
 
 def _dissolve_or_fail(

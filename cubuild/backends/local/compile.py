@@ -58,6 +58,10 @@ class ObjectCompiler:
                 return entry.deps
         return None
 
+    def may_restore(self, command: BoundStep) -> bool:
+        key = self._key(command)
+        return bool(key and any(self.cache.entries(key, self._workspace.state.system_sets)))
+
     def compile(self, command: BoundStep) -> Deps | None:
         """Return None if a file changed meanwhile, or if not all of its files are known."""
         workspace = self._workspace

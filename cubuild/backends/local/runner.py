@@ -15,7 +15,7 @@ from cubuild.backends.local.deps_log import Deps, Digests, ReportedDeps
 from cubuild.backends.local.flag_inputs import DEPFILE_FLAGS, machine_of
 from cubuild.backends.local.precompiled_header import PrecompiledHeaders
 from cubuild.backends.local.spawn import ProcessGroup
-from cubuild.backends.local.speculative import take_speculative_compiles
+from cubuild.backends.local.speculative import SpeculativeCompile, take_speculative_compiles
 from cubuild.backends.local.stamp import RecordedCompile
 from cubuild.backends.local.state import StepRecord
 from cubuild.backends.local.unity import UnityBuild
@@ -41,12 +41,22 @@ class StepRunner:
         home = workspace.settings.home
         self._cross_check = cross_input_check(workspace.toolchain, workspace.root, home)
         self._running: dict[str, tuple[str, float]] = {}  # by output: the label, and the start
+        self._unclaimed = take_speculative_compiles()
         self.ran: list[str] = []
         self.has_unknown_inputs = False  # a file changed under a command, or could not be tracked
 
+    def start_early(self, steps: Sequence[Step]) -> None:
+        """Start these compiles speculatively, unless the cache may have them."""
+        root, environ = os.fspath(self._workspace.root), dict(self._workspace.settings.environ)
+        for command in map(self._command, () if self._unclaimed else steps):
+            if self.compiler.can_speculate(command) and not self.compiler.may_restore(command):
+                argv = self.compiler.speculative_argv(command)
+                self._unclaimed.append(SpeculativeCompile(root, argv, command.output, environ))
+
     def claim_speculations(self, steps: Sequence[Step]) -> None:
         """Keep the speculative compiles that are in the plan, and kill the others."""
-        for speculation in take_speculative_compiles():
+        while self._unclaimed:
+            speculation = self._unclaimed.pop()
             path = self._workspace.renderer.path
             same = (step for step in steps if path(step.output) == speculation.planned_output)
             command = next(map(self._command, same), None)
@@ -54,6 +64,12 @@ class StepRunner:
                 self.precompiled.want(command)
             else:
                 speculation.drop()
+
+    def close(self) -> None:
+        """End every process that the build started."""
+        self.processes.close()
+        self.claim_speculations(())
+        self.compiler.cancel_speculations()
 
     def share_cores(self, steps: Sequence[Step]) -> None:
         """Divide the cores among the dirty nvcc compiles, which run their passes in parallel."""

@@ -21,12 +21,14 @@ def depfile_options(depfile: str, option: str = "-MD") -> list[str]:
 
 
 class SpeculativeCompile:
-    def __init__(self, root: str, argv: list[str], planned_output: str, number: int) -> None:
+    def __init__(
+        self, root: str, argv: list[str], planned_output: str, environ: dict[str, str]
+    ) -> None:
         self.argv, self.planned_output = argv, planned_output
-        self.folder = f"{SPECULATIVE_FOLDER}/{os.getpid()}-{number}"
+        self.folder = f"{SPECULATIVE_FOLDER}/{os.urandom(6).hex()}"
         self.output, self.depfile = f"{self.folder}/object.o", f"{self.folder}/object.d"
         os.makedirs(os.path.join(root, self.folder), exist_ok=True)
-        self.group = ProcessGroup(root, {**os.environ, "TMPDIR": self.folder})
+        self.group = ProcessGroup(root, {**environ, "TMPDIR": self.folder})
         redirected = [self.output if word == planned_output else word for word in argv]
         self.child: Child = self.group.start([*redirected, *depfile_options(self.depfile)])
 
@@ -48,8 +50,8 @@ def start_speculative_compiles(stamp: Stamp) -> None:
         edited = {p for p in edited & digests.keys() if _code_digest(stamp.root, p) != digests[p]}
         likely = [(argv, output) for argv, output, deps in compiles if not edited.isdisjoint(deps)]
         if len(likely) <= _MOST:
-            for number, (argv, output) in enumerate(likely):
-                _running.append(SpeculativeCompile(stamp.root, argv, output, number))
+            for argv, output in likely:
+                _running.append(SpeculativeCompile(stamp.root, argv, output, dict(os.environ)))
     except (OSError, EOFError, ValueError, TypeError):
         return  # the build itself runs the compiles
 
