@@ -1,11 +1,20 @@
 """Compares everything in a text file but its numbers: heading, comments, words and rows."""
 
 import re
+from collections import Counter
 from itertools import zip_longest
 
 import numpy as np
 
-from cubuild.testing.csv_table import EMPTY, PLAIN_NUMBERS_HELP, ROW_START, WORD, CsvTable
+from cubuild.testing.csv_table import (
+    EMPTY,
+    JOINED,
+    PLAIN_NUMBERS_HELP,
+    ROW_START,
+    WORD,
+    CsvTable,
+    TextLine,
+)
 from cubuild.util.errors import Problem
 
 # A line with one of these words is a result, and never counts as a title or a remark.
@@ -14,6 +23,8 @@ _FAILURE = re.compile(
     r"\b(ERRORS?\b|Error\b|error:|(?i:fail|abort|mismatch|wrong|invalid|incorrect|diverge|fatal"
     r"|warning|exception|timeout|timed out|cannot|unable|(not|bad|nok)\b))|^errors?$"
 )
+# A date or a version, such as 2024-01-31, 1.26.4 or R2024b, is no number.
+_NUMBER = re.compile(r"(?:^|[\s=]|\D:)[-+]?\d+(\.\d+)?([eE][-+]?\d+)?(?![-/:.]?\w)")
 _ONE_TITLE = re.compile(r"\S+( [(\[].*[)\]])?")  # with its unit, if any
 
 
@@ -24,7 +35,7 @@ def compare_text(output: CsvTable | None, reference: CsvTable | None) -> Problem
     if output and (problem := _check_heading(output, reference)):
         return problem
     if output and reference:
-        if problem := _check_places(output, reference):
+        if problem := _check_places(output, reference) or _check_drawing(output, reference):
             return problem
         return None if output.is_matrix and reference.is_matrix else _check_cells(output, reference)
     table = output or reference
@@ -49,24 +60,43 @@ def check_is_matrix(table: CsvTable) -> Problem | None:
     return Problem(message, "give every row the same length")
 
 
+def _check_drawing(output: CsvTable, reference: CsvTable) -> Problem | None:
+    """Beside a plain table, lines of signs are decoration. Elsewhere each blank in them counts."""
+    if output.is_matrix and reference.is_matrix:
+        return None
+    for one, other in zip_longest(output.drawing, reference.drawing):
+        if one != other:
+            ours, theirs = (_described(each) if each else "nothing" for each in (one, other))
+            return Problem(f"{output.name} draws {ours} where {reference.name} has {theirs}")
+    return None
+
+
 def _check_comments(output: CsvTable, reference: CsvTable | None) -> Problem | None:
-    """Check the output's comments. If the reference has none, only those with digits count."""
+    """Comments must be the same and in the same places, except for remarks that hold no value."""
     expected = reference.comments if reference else []
     remaining = iter(expected)
-    for index, comment in enumerate(output.comments):
-        is_value = re.search(r"\d", comment) or _FAILURE.search(comment)
-        is_remark = not expected and index < output.leading_comments and not is_value
-        if comment and not is_remark and comment not in remaining:
-            message = (
-                f"{output.name} has the comment {comment[:80]!r}, which its reference lacks there"
+    written = [
+        each
+        for each in output.comments
+        if expected or each.rows_above or re.search(r"\d", each.text) or _FAILURE.search(each.text)
+    ]
+    for comment in written:
+        if comment not in remaining:
+            return Problem(
+                f"{output.name} has the comment {_described(comment)}, "
+                "which its reference lacks there",
+                "add it to the reference, or print it to stdout",
             )
-            return Problem(message, "add it to the reference, or print it to stdout")
-    written = set(output.comments)
-    for comment in expected:
-        if comment not in written and _SUCCESS.search(comment):
-            message = f"{output.name} lacks the comment {comment[:80]!r}, which states a result"
+    for comment in Counter(expected) - Counter(written):
+        is_result = _SUCCESS.search(comment.text) or _NUMBER.search(comment.text)
+        if is_result or (written and comment.rows_above):
+            message = f"{output.name} lacks the comment {_described(comment)}"
             return Problem(message, "if it is only a remark, remove it from the reference")
     return None
+
+
+def _described(line: TextLine) -> str:
+    return repr(line.text[:80]) + (f" after row {line.rows_above}" if line.rows_above else "")
 
 
 def _check_heading(output: CsvTable, reference: CsvTable | None) -> Problem | None:
@@ -147,13 +177,19 @@ def _check_places(output: CsvTable, reference: CsvTable) -> Problem | None:
 
 def _check_cells(output: CsvTable, reference: CsvTable) -> Problem | None:
     ours, theirs = output.kinds.ravel(), reference.kinds.ravel()
+    joins = (ours & JOINED).tobytes(), (theirs & JOINED).tobytes()
+    ours, theirs = ours % JOINED, theirs % JOINED
     at = _first_difference(ours.tobytes(), theirs.tobytes())
     if (byte := _first_difference(output.words, reference.words)) is not None:
         words = np.flatnonzero(ours & WORD)[output.words.count(b"\n", 0, byte) :]
         if words.size and (at is None or words[0] < at):
             at = int(words[0])
     if at is None:
-        return None
+        moved = _first_difference(*joins) if output.separator == reference.separator else None
+        if moved is None:
+            return None
+        word = f"{output.cell(moved)} in {output.place(moved)}"
+        return Problem(f"{output.name} has {word} in another cell than {reference.name}")
     # Name the place in the file whose row goes on.
     ends = [at >= kinds.size or bool(kinds[at] & ROW_START) for kinds in (ours, theirs)]
     position = (reference if at >= ours.size or ends[0] > ends[1] else output).place(at)

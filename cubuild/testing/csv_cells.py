@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import NamedTuple, TextIO
 
 Number = int | float | complex
@@ -16,6 +17,8 @@ _NOT_FINITE = re.compile(r"nan|inf(inity)?", re.IGNORECASE)
 _LETTER = re.compile(r"[^\W\d_eEij]")
 _MAY_BE_NUMBER = re.compile(r"[(+-]*(?:[.,]?\d|nan|inf)[^_\s]*(?<!,)", re.IGNORECASE)
 _WHOLE = re.compile(r"[+-]?\d{1,400}")
+_MAX_DIGITS = 40  # more than any floating-point type has
+_DIGITS_TO_ZEROS = bytes.maketrans(b"123456789.", b"0" * 10)
 
 
 class TextBlock(NamedTuple):
@@ -92,9 +95,22 @@ def parse_number(text: str) -> Number | None:
         if text.endswith(("i", "j", "j)")):  # MATLAB writes 1+2i, and numpy (1+2j)
             return complex(re.sub(r"i$", "j", text))
         value = float(text)
-    except (ValueError, OverflowError):
+        if len(text) > _MAX_DIGITS and _loses_digits(text, value):
+            return None
+    except (ValueError, ArithmeticError):
         return None
     return None if abs(value) == float("inf") and not _NOT_FINITE.search(text) else value
+
+
+def has_long_number(text: str) -> bool:
+    return b"0" * _MAX_DIGITS in text.encode(errors="replace").translate(_DIGITS_TO_ZEROS)
+
+
+def _loses_digits(text: str, value: float) -> bool:
+    """Tell a result of arbitrary precision from a double that was printed with many digits."""
+    exact = Decimal(text)
+    digits = len("".join(map(str, exact.as_tuple().digits)).rstrip("0"))
+    return digits > _MAX_DIGITS and Decimal(f"{value:.{digits - 1}e}") != exact
 
 
 def _has_word(text: str) -> bool:

@@ -2,9 +2,11 @@
 
 import csv
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +15,9 @@ from cubuild.testing import csv_cells
 from cubuild.testing.csv_cells import Number, TextBlock
 from cubuild.util.errors import InputError, Position, Problem
 
-# A cell's kind, with ROW_START added for the first of each row.
-NUMBER, WORD, EMPTY, ROW_START = 0, 1, 2, 4
+# A cell's kind, with ROW_START added for the first of each row, and JOINED if only blanks
+# precede it in a file that has another separator.
+NUMBER, WORD, EMPTY, ROW_START, JOINED = 0, 1, 2, 4, 8
 # A double cannot hold every 64-bit integer, but it holds any multiple of this.
 LOW_RANGE = 2048
 PLAIN_NUMBERS_HELP = "write plain numbers, such as 1234.5"
@@ -26,14 +29,21 @@ _MEANT_AS_VALUE = re.compile(
 _DECIMAL_COMMA = re.compile(r"\d{4},|(?<!\d)0,|(?<!\d),\d|,(?!\d{3}(?![\deE]))")
 # As two integers, 0,05 would equal 0,5 and -0,5.
 _DECIMAL_OR_PAIR = re.compile(r"^ *(-0,\d+|[+-]?\d+,0\d+)([eE][+-]?\d+)? *$", re.MULTILINE)
+# Signs alone, or single letters between two walls.
+_DRAWING = re.compile(r'(?![\s,;"]*$|\s*(#|%|//)\s*$)[\W_]+|\s*#(\W|\b\w\b)*#\s*')
+
+
+class TextLine(NamedTuple):
+    text: str
+    rows_above: int
 
 
 @dataclass(frozen=True)
 class CsvTable:
     name: str
     heading: list[list[str]]  # the cells of the leading lines that hold no value
-    comments: list[str]
-    leading_comments: int  # how many of them come before the first row
+    comments: list[TextLine]
+    drawing: list[TextLine]  # as they were written; they are comments, heading or rows too
     separator: str
     empty_columns: tuple[int, ...]  # those that were left out, by their place in the file
     has_empty_ends: bool  # whether a row ended with an empty cell
@@ -82,12 +92,19 @@ def read_csv_table(path: Path, name: str) -> CsvTable:
     return reader.finish()
 
 
+def _split_words(row: list[str]) -> Iterator[tuple[str, int]]:
+    for cell in row:
+        for index, word in enumerate(csv_cells.split_words(cell)):
+            yield word, JOINED if index else 0
+
+
 class _CsvReader:
     def __init__(self, name: str, separator: str) -> None:
         self._name, self.separator = name, separator
         self._heading: list[list[str]] = []
-        self._comments: list[str] = []
-        self._leading_comments = 0
+        self._comments: list[TextLine] = []
+        self._drawing: list[TextLine] = []
+        self._rows = 0
         self._kinds, self._low, self._words = bytearray(), bytearray(), bytearray()
         self._values: list[NDArray[Any]] = [np.empty(0)]
         self._first_comma: tuple[int, str] | None = None
@@ -134,7 +151,7 @@ class _CsvReader:
             self._name,
             self._heading,
             self._comments,
-            self._leading_comments,
+            self._drawing,
             self.separator,
             empty_columns,
             self._has_empty_ends,
@@ -152,11 +169,12 @@ class _CsvReader:
             values = np.loadtxt(text.split("\n"), delimiter=delimiter, comments=None, ndmin=2)
         except ValueError:
             return False
-        if (np.abs(values) >= 2.0**53).any():
+        if (np.abs(values) >= 2.0**53).any() or csv_cells.has_long_number(text):
             return False
         self._track_decimal_marks(block.line, block.text.replace(self.separator, " "))
         kinds = np.zeros(values.shape, np.uint8)
         kinds[:, 0] = ROW_START if block.starts_line else NUMBER
+        self._rows += len(values) * block.starts_line
         self._kinds += kinds.tobytes()
         self._low += bytes(2 * values.size)
         self._values.append(values.ravel())
@@ -167,7 +185,9 @@ class _CsvReader:
         low: list[int] = []
         for line, text in enumerate(block.text.split("\n"), block.line):
             start = ROW_START if block.starts_line else 0
-            for cell in self._row(text, block):
+            row = self._row(text, block)
+            self._rows += bool(row and start)
+            for cell, joined in _split_words(row) if " " in text else zip(row, repeat(0)):
                 kind, value, rest = NUMBER, csv_cells.parse_number(cell), 0
                 if value is None:
                     kind, value = WORD if cell else EMPTY, 0
@@ -176,7 +196,7 @@ class _CsvReader:
                     self._track_decimal_marks(line, cell)
                 elif abs(value) >= 2**53:
                     rest = value % LOW_RANGE
-                self._kinds.append(kind | start)
+                self._kinds.append(kind | start | joined)
                 values.append(value - rest + 0.0)
                 low.append(rest)
                 start = 0
@@ -186,9 +206,11 @@ class _CsvReader:
     def _row(self, text: str, block: TextBlock) -> list[str]:
         """Return a line's cells, or none if it is a comment or belongs to the heading."""
         is_whole = block.starts_line and block.ends_line
+        if is_whole and _DRAWING.fullmatch(text):
+            self._drawing.append(TextLine(text.rstrip(), self._rows))
         if is_whole and (comment := csv_cells.COMMENT.match(text)):
-            self._comments.append(" ".join(text[comment.end() :].split()))
-            self._leading_comments += not self._kinds
+            if words := text[comment.end() :].split():
+                self._comments.append(TextLine(" ".join(words), self._rows))
             return []
         row = csv_cells.split_cells(text, self.separator)
         while block.ends_line and row and not row[-1]:
@@ -202,9 +224,7 @@ class _CsvReader:
             ):
                 self._heading.append(row)
                 return []
-        return (
-            [word for cell in row for word in csv_cells.split_words(cell)] if " " in text else row
-        )
+        return row
 
     def _track_decimal_marks(self, line: int, numbers: str) -> None:
         """Track decimal marks. A comma is one only if a number proves it and none has a point."""

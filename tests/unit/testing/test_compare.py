@@ -344,3 +344,39 @@ def test_a_word_above_one_column_is_compared(compare, word, above):
 def test_words_that_only_blanks_split_are_compared(compare):
     assert "'class dog'" in compare("csv", b"class dog\n1 2", "csv", b"1 2")
     assert "'error'" in compare("csv", b"error\n1\n2", "npy", np.array([1, 2]))
+
+
+PI = "3.14159265358979323846264338327950288419716939937510"
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "words"),
+    [
+        ("# A\n1\n# B\n2\n3", "# A\n1\n2\n# B\n3", "comment 'B' after row 1"),
+        ("# A\n1\n2", "# A\n1\n# B\n2", "lacks the comment 'B' after row 1"),
+        ("1,2", "1,2\n# residual 1e-9", "lacks the comment 'residual 1e-9'"),
+        ("1,2", "# iterations=17\n1,2", "lacks the comment"),
+        ("....\n.##.", "....\n#..#\n.##.", "draws '.##.' where ref.txt has '#..#'"),
+        ("#..#\n#..#\n.##.", "#..#\n.##.\n#..#", "draws"),
+        ("..::\n#%##", "..::\n%%##", "draws"),
+        ("  *\n***", " *\n***", "draws"),
+        ("# S  #\ndone", "#  S #\ndone", "draws"),
+        ("1,Mary,Ann Lee", "1,Mary Ann,Lee", "'Ann' in row 1, column 3 in another cell"),
+        (PI[:-1] + "1", PI, "3.14159"),
+    ],
+)
+def test_places_and_digits_that_differ_never_pass(compare, actual, expected, words):
+    assert words in compare("txt", actual.encode(), "txt", expected.encode())
+    assert compare("txt", expected.encode(), "txt", expected.encode()) == ""
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected"),
+    [
+        ("1\n2", "######\n# saved 2024-01-31 12:30 by numpy 1.26.4\n1\n# the last\n2"),
+        ("class cat 1", "class cat,1"),
+        (f"{0.1:.50f} {0.5:.50f}", "0.1 0.5"),
+    ],
+)
+def test_remarks_and_layout_may_differ(compare, actual, expected):
+    assert compare("txt", actual.encode(), "txt", expected.encode()) == ""
