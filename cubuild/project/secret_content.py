@@ -34,7 +34,7 @@ _BREAK = rb"(?:[\r\n]|\\{1,2}[rn]|&#(?:1[03]|x0?[ADad]);)"  # also as JSON, C an
 _PEM_FIELD = rb"(?:Proc-Type|Version|Comment): [^\0]{0,300}?%b[ \t]*" % _BREAK
 _PEM_BODY = b"|".join(
     (
-        rb"(?:[\s\"',+#*/]|\\[rn]?){1,200}?[A-Za-z0-9+]%b{39}" % _BASE64,
+        rb"(?:[\s\"',+#*/%%>;|]|-- |\\[rn]?){1,200}?[A-Za-z0-9+]%b{39}" % _BASE64,
         rb"(?:M[A-I]|b3Bl)%b{38}" % _BASE64,
         rb"(?:[ \t]*%b){1,4}[ \t]*(?:%b)?%b+=*%b" % (_BREAK, _PEM_FIELD, _BASE64, _BREAK),
         rb"(?:[\s\"',+#*/]|\\[rn]?){1,200}?Proc-Type: [^\0]{0,300}?%b{64}" % _BASE64,
@@ -72,6 +72,7 @@ _MARKED = {
     },
 }
 _ANYWHERE = {marker: re.compile(pattern, re.DOTALL) for marker, pattern in _MARKED.items()}
+_BYTE_ARRAY = re.compile(rb"(?:\A|\{)\s*(0x30,(?:\s*0x[0-9A-Fa-f]{2},){31})")  # DER in source code
 
 _LOGIN_URL = rb"\w{1,20}://[^\s/:@]*:[^\s/@]+@"
 _LOGINS = re.compile(rb"\s*(?:machine\s+\S+\s+login\s+\S+\s+password\s|%b)" % _LOGIN_URL)
@@ -81,8 +82,9 @@ _SETTER = re.compile(
     rb"|.*?(?<!\S)(?:-e|--env|--build-arg)[\s=]|(?=[A-Z_\d]+=\S*[^\s,;]$))"
     rb"(?=\s*[\"']?\w+(?:\s*=|\s+\S+$))"
 )
+_COMMENT_OR_SECTION = re.compile(rb"[#;]|\[[\w. -]+\]$")
 _SETTING = re.compile(rb"([A-Za-z_]\w*)(\s*=\s*|\s+(?=\S+$))(\"[^\"]*\"|'[^']*'|[^\s\"']*)")
-_SECRET_WORD = re.compile(rb"pass|pwd|token|secret|key|credential|://")
+_SECRET_WORD = re.compile(rb"pass|pw|psk|token|secret|key|credential|://")
 # An enumerator, a call, or a statement that copies a variable is code.
 _ASSIGNMENT = re.compile(
     rb"[A-Za-z_][\w.]*[ \t]*=(?!\s(?:.*,|[^\"']*;)(?:\s*/[*/].*)?$|\s+[\w.:]+[(\[])"
@@ -95,18 +97,28 @@ _EXAMPLE = re.compile(
     rb"(?i)=\s*[\"']?(?:your|my[-_]|(?:\w+[-_])?x{3}|[.*{\[%(!&|>~]|(?:password|str|string|int|bytes)\b\W*$)"
 )
 _SWITCH = rb"(?:[01]|(?i:true|false|yes|no|on|off|none|null))[\"']?;?(?:\s+[#%;].*)?$"
+# With a number, the short names are pulse widths and modulations.
+_PASSWORD_NAME = (
+    rb"(?:[\w.]*(?i:password|passwd|passphrase)"
+    rb"|(?:\w+_(?:PWD|PSK|PW)|PW|psk)(?=\s*=\s*(?![-+.\d]+[a-z]{0,2}\b)\S.{5})"
+    rb"|(?i:(?:\w+_)?(?:db|pg|sql|mysql|redis|smtp|mail|mqtt|ftp|ssh|wifi|admin|root)_?(?:pass|pwd?)))"
+)
+# As in DB_PASSWORD_PROD. Other endings, such as _FILE or _LENGTH, name settings.
+_STAGE = rb"(?:_(?i:prod(?:uction)?|dev|test|staging|local|live|old|new|\d+))?"
 _SECRET_ASSIGNMENT = re.compile(
-    rb"[\w.]*(?i:password|passwd)\s*=\s*[\"']?(?!%b)[^\s\"'$<]"
+    rb"%b%b\s*=\s*(?:'\$\w+'|[\"']?(?!%b)[^\s\"'$<])"
     # Programs issue these, so a short value is a setting, and one with brackets is code.
     rb"|[\w.]*(?i:(?:api|access|secret)_key|client_secret)\s*=\s*"
     rb"(?:[\"'][^\s\"'$<{][^\s\"']{7}|[\w+/=.~:-]{8,}(?![^\s;]))"
-    rb"|(?:\w*_)?(?:SECRET|TOKEN|PASS|APIKEY|CREDENTIALS?|(?:API|ACCESS|SECRET|PRIVATE)_KEY)"
+    rb"|(?:\w*_)?(?:SECRET|TOKEN|PASS|APIKEY|CREDENTIALS?|(?:API|ACCESS|SECRET|PRIVATE)_KEY)%b"
     rb"(?:=[\"']?(?!\d{1,6}$)[^\s\"'$<]|\s*=\s*[\"']?(?=\S*[a-z])[\w-]{20,}[\"']?$)"
-    rb"|[\w.]+\s*=\s*[\"']?%b" % (_SWITCH, _LOGIN_URL)
+    rb"|[\w.]+\s*=\s*[\"']?(?:%b|.*;\s*(?i:password|pwd)=[^\s\"'$<{;])"
+    % (_PASSWORD_NAME, _STAGE, _SWITCH, _STAGE, _LOGIN_URL)
 )
 # Under a vaguer name, the value must be long and look random.
 _RANDOM_ASSIGNMENT = re.compile(
-    rb"[\w.]*(?i:secret|token|key|pwd)\w*\s*=\s*[\"']?(?=\S*\d)[A-Za-z0-9][\w+=-]{19,}[\"']?$"
+    rb"[\w.]*(?i:secret|token|key|pwd)\w*\s*=\s*[\"']?(?=\S*\d)"
+    rb"(?:[A-Za-z0-9][\w+=-]{19,}|%b{22,}=+)[\"']?(?:\s+#.*)?$" % _BASE64
 )
 # Such a value under a plain name is a secret in any text: a script, a notebook or source code.
 _ISSUED_MARKERS = (b"token", b"secret", b"_key", b"apikey", b"api-key", b"bearer")
@@ -116,6 +128,34 @@ _ISSUED = re.compile(
     rb"(?=[\w+/-]{0,60}\d[\w+/-]{0,60}?\d[\w+/-]{0,60}?[A-Za-z]\d)(?![\w+/-]{0,60}[a-z]{4}[_/-][a-z]{4})"
     rb"[\w+/-]{20,200}(?![(\w])"
 )
+# These services mark what they issue, so it is a secret under any name or none.
+_BY_ISSUER = {
+    b"hf_": rb"hf_(?=[a-z]*[A-Z])(?=[A-Z]*[a-z])[A-Za-z]{34}\b",
+    **{start: rb"%b(?![xX0]{8})[A-Za-z0-9]{36}\b" % start for start in (b"ghp_", b"gho_", b"ghs_")},
+    **{
+        start: rb"%b(?=[\w-]{0,40}\d)(?=[\w-]{0,40}[A-Z])[\w-]{%d}" % (start, length)
+        for start, length in {
+            b"github_pat_": 60,
+            b"glpat-": 20,
+            b"nvapi-": 60,
+            b"sk-proj-": 40,
+            b"sk-ant-": 40,
+            b"xoxb-": 40,
+            b"xoxp-": 40,
+            b"pypi-AgE": 60,
+            b"tskey-": 30,
+            b"sk_live_": 24,
+        }.items()
+    },
+    b"SG.": rb"SG\.[\w-]{22}\.[\w-]{43}\b",
+    b"hooks.slack.com": rb"hooks\.slack\.com/services/\w+/\w+/(?!X{8})\w{24}",
+    b"AccountKey=": rb"AccountKey=%b{86}==" % _BASE64,
+    b"Secret access key": rb"AKIA[A-Z0-9]{16},%b{40}" % _BASE64,  # as the AWS console saves it
+    b'"auths"': rb'"auth"\s*:\s*"%b{12}' % _BASE64,  # docker login
+    b'"username"': rb'\A\s*\{\s*"username"\s*:\s*"[^"]+",\s*"key"\s*:\s*"[0-9a-f]{32}"',  # Kaggle
+}
+_ISSUERS = {marker: re.compile(pattern) for marker, pattern in _BY_ISSUER.items()}
+_JSON_BREAK = re.compile(rb'[{,]\s*(?="[\w.-]+"\s*:)|\}')
 
 
 def content_reason(stream: IO[bytes]) -> str | None:
@@ -145,17 +185,26 @@ def as_ascii(content: bytes) -> bytes:
 
 
 def _holds_key(data: bytes) -> bool:
-    return any(marker in data and pattern.search(data) for marker, pattern in _ANYWHERE.items())
+    arrays = _BYTE_ARRAY.findall(data) if b"0x30," in data else ()
+    starts = (bytes.fromhex(each.decode().replace("0x", "").replace(",", "")) for each in arrays)
+    return _holds_any(data, _ANYWHERE) or any(map(_BINARY_KEY.match, starts))
+
+
+def _holds_any(data: bytes, patterns: dict[bytes, re.Pattern[bytes]]) -> bool:
+    return any(marker in data and pattern.search(data) for marker, pattern in patterns.items())
 
 
 def _holds_token(text: bytes) -> bool:
-    return any(map(text.lower().__contains__, _ISSUED_MARKERS)) and bool(_ISSUED.search(text))
+    is_named = any(map(text.lower().__contains__, _ISSUED_MARKERS)) and _ISSUED.search(text)
+    return bool(is_named) or _holds_any(text, _ISSUERS)
 
 
 def _sets_a_secret(text: bytes) -> bool:
     """Look at the variables that the text sets and, if it is mostly settings, at all of those."""
+    if text.startswith(b'{"'):  # on one line, as programs write it
+        text = _JSON_BREAK.sub(b"\n", text)
     stripped = map(bytes.strip, text.splitlines() if _SECRET_WORD.search(text.lower()) else ())
-    lines = [line for line in stripped if line and not line.startswith(b"#")]
+    lines = [line for line in stripped if line and not _COMMENT_OR_SECTION.match(line)]
     variables: list[bytes] = []
     assignments, members = [], []
     for line in lines:

@@ -18,7 +18,8 @@ from cubuild.util.ledger import STATE_FOLDER
 
 _BACKUP_ENDING = r"(\.(bak|backup|old|orig|save|local|txt|sw[a-p]|\d+)|[~#]| (- )?copy| \(?\d+\)?)*"
 _NAME = re.compile(
-    r"(\.env([._-].*)?|private[_-]?key|(.*\.)?env\.(local|dev(elopment)?|prod(uction)?|staging)"
+    r"(\.env([._-].*)?|(_|dot\.?)env|\.secrets|private[_-]?key"
+    r"|(.*\.)?env\.(local|dev(elopment)?|prod(uction)?|staging|test|list)"
     r"|.*\.env|\.envrc|\.flaskenv|[._]netrc|\.git-credentials|\.pgpass|\.pypirc"
     r"|\.npmrc|\.htpasswd|\.my\.cnf|\.s3cfg|\.dockercfg|\.vault-token|secring\.gpg"
     rf"|.*\.(p8|p12|pfx|ppk|jks|keystore|kdbx)|{re.escape(PROJECT_FILE)}){_BACKUP_ENDING}",

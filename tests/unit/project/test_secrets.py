@@ -391,3 +391,49 @@ def test_a_secret_is_found_whichever_tool_sets_it(tmp_path, text):
 )
 def test_a_mention_of_a_secret_is_none(tmp_path, text):
     assert not reason(tmp_path, text)
+
+
+LETTERS = "qZkLmxTb" * 4 + "Aa"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(f"HOST=a\n{name}=sesame\n" for name in ("MQTT_PWD", "DB_PW", "DBPASS", "db_pass")),
+        *(f"HOST=a\n{name}=sesame\n" for name in ("KEY_PASSPHRASE", "DB_PASSWORD_PROD")),
+        "JWT_SECRET_PROD=sesame",
+        "[wifi]\nssid=lab\n[wifi-security]\nkey-mgmt=wpa-psk\npsk=sesame\n",
+        "DB_PASSWORD='$esame'",
+        f"MAPS_KEY={TOKEN} # live",
+        f"ENCRYPTION_KEY={TOKEN}/{TOKEN}=",
+        'DB="Server=a;User Id=sa;Password=sesame;"',
+        'network={\n\tssid="lab"\n\tpsk="open sesame"\n}\n',
+        json.dumps({"db": {"user": "me", "password": "sesame"}}),
+        json.dumps({"username": "me", "key": "0f" * 16}),
+        json.dumps({"auths": {"registry": {"auth": TOKEN}}}),
+        f"hf_{LETTERS}",
+        f'import hub\nhub.login("hf_{LETTERS}")\n',
+        SCRIPT.format(f"git clone https://ghp_{LETTERS}12@host/repository"),
+        f"sk-proj-{TOKEN * 2}",
+        f"Access key ID,Secret access key\nAKIA{'Q' * 16},{TOKEN * 2}",
+    ],
+    ids=lambda text: "",
+)
+def test_a_login_is_found_under_a_short_name_or_none(tmp_path, text):
+    assert reason(tmp_path, text) == "holds a password or a token"
+
+
+def test_settings_that_resemble_those_are_none(tmp_path):
+    settings = "PWD=/opt\nPASSWORD_FILE=/run/pw\nPASSWORD_LENGTH=12\nlow_pass=40\nPULSE_PW=12.5\n"
+    for text in (settings, "psk=8\nqam=16", f"ghp_{'x' * 36}", json.dumps({"a": 1, "password": 7})):
+        assert not reason(tmp_path, text), text
+
+
+def test_a_key_is_found_as_an_array_of_bytes_and_in_any_comment(tmp_path):
+    for key in KEYS:
+        der = key.private_bytes(Encoding.DER, PrivateFormat.PKCS8, PLAIN)
+        public = key.public_key().public_bytes(Encoding.DER, PUBLIC_FORMAT)
+        arrays = (", ".join(map("0x{:02X}".format, each)) for each in (der, public))
+        assert [bool(reason(tmp_path, f"char k[] = {{\n{a}}};")) for a in arrays] == [True, False]
+    for mark in ("% ", "> ", "-- "):
+        assert reason(tmp_path, "".join(f"{mark}{line}\n" for line in PEM.splitlines()))
