@@ -73,8 +73,14 @@ names() {
         do if (name in classes) return name; while (sub(/::[^:]*$/, "", name))
         return ""
     }
-    function has_own_word(text,    words, n) {
-        for (n = split(text, words, /[^A-Za-z0-9_]+/); n; n--) if (words[n] in own) return 1
+    function is_from_library(variable,    words, n) {
+        sub(/^(guard variable|reference temporary #[0-9]+) for /, "", variable)
+        gsub(/\[abi:[^]]*\]/, "", variable)
+        # The C++ library has only constants in its headers.
+        if (variable ~ /^std::/) return 0
+        for (n = split(variable, words, /[^A-Za-z0-9_:]+/); n; n--) if (class_of(words[n], types) != "") return 0
+        sub(/[(<].*/, "", variable)
+        for (n = split(variable, words, /[^A-Za-z0-9_]+/); n; n--) if (words[n] != "" && !(words[n] in own)) return 1
         return 0
     }
     function is_exported(mangled, full, name,    plain, glob, found) {
@@ -89,6 +95,7 @@ names() {
     $1 == "function" { functions[$2]; next }
     $1 == "class" { classes[$2]; next }
     $1 == "state" { state[$2]; next }
+    $1 == "type" { types[$2]; next }
     $1 == "own" { own[$2]; next }
     $1 == "weak" { weak[$2]; next }
     $1 == "foreign" { foreign[$2]; next }
@@ -109,8 +116,8 @@ names() {
             # A variable of an inline function or class stays one with its copies in other artifacts.
             owner = name; sub(/<.*/, "", owner)
             if (type ~ /^[uVW]$/ && !is_inline_code && class_of(owner, state) != "") is_shown = 1
-            # So does one from the header of a library. The C++ library has only constants there.
-            if (type ~ /^[uV]$/ && mangled !~ /^(_ZT|DW\.ref\.)/ && full !~ /^std::/ && !has_own_word(full)) is_shown = 1
+            # So does one from the header of a library.
+            if (type ~ /^[uV]$/ && mangled !~ /^(_ZT|DW\.ref\.)/ && is_from_library(full)) is_shown = 1
             if (name in weak && type ~ /^[VW]$/) is_shown = 1
             owner = name in functions ? name : class_of(name, classes)
             if (owner != "" && !is_inline_code && mangled !~ /^_ZG?V?Z/) is_shown = 1

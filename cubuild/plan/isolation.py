@@ -25,8 +25,10 @@ class ComponentInterface(Struct, frozen=True):
     shared_state: Sequence[str] = ()
     # Those of `functions` that get no forwarder: what the component is named for, and kernels.
     direct: Sequence[str] = ()
-    # A variable of inline code whose name has none of these words is from a library's header.
-    own_state: Sequence[str] = ()
+    # A variable of inline code is from a library's header, unless its name has one of these types
+    # or consists of these words.
+    own_types: Sequence[str] = ()
+    own_words: Sequence[str] = ()
     overridable: Sequence[str] = ()  # declared weak
 
 
@@ -52,7 +54,8 @@ def rules(
         *(("function", name) for name in interface.functions),
         *(("class", name) for name in interface.classes),
         *(("state", name) for name in interface.shared_state),
-        *(("own", word) for word in interface.own_state),
+        *(("type", name) for name in interface.own_types),
+        *(("own", word) for word in interface.own_words),
         *(("weak", name) for name in interface.overridable),
         *(("foreign", name) for name in sorted(foreign)),
         *(("code", *pair) for pair in sorted(forwarded.items())),

@@ -145,6 +145,40 @@ def test_state_in_a_header_that_both_include_is_shared(tmp_path, host_toolchain,
     assert made_from_bundle(tmp_path, host_toolchain) == "5 50 500 432"
 
 
+STATE_FORMS = """
+#include <functional>
+#define PERSIST static
+#define COUNTER(name) inline int &name() { static int n = VALUE; return n; }
+struct Final final { static int &get() { static int n = VALUE; return n; } };
+struct alignas(16) Aligned { static int &get() { static int n = VALUE; return n; } };
+template <class T = int> T &defaulted() { static T n = VALUE; return n; }
+template <class T, int = 2> struct Pool { static T n; };
+template <class T, int N> T Pool<T, N>::n = VALUE;
+inline std::function<int(int)> &hook() {
+  static std::function<int(int)> f = [n = VALUE](int) mutable { return n++; };
+  return f;
+}
+inline int &persistent() { PERSIST int n = VALUE; return n; }
+inline int first = 0, second = VALUE;
+inline int bracketed(VALUE);
+#define ALL (Final::get()++ + Aligned::get()++ + defaulted()++ + Pool<int>::n++ + hook()(0) + \\
+  persistent()++ + second++ + bracketed++ + space::made()++)
+namespace space { COUNTER(made) }
+"""
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("is_common", [False, True])
+def test_state_is_shared_or_private_however_it_is_declared(tmp_path, kind, is_common):
+    files = project(kind, calls="(n = a_all(), 100 * n + b_all())")
+    files["app.cpp"] = "int n, a_all(), b_all();\n" + files["app.cpp"]
+    for name, value in (("a", "1"), ("b", "1" if is_common else "3")):
+        header = "../forms.h" if is_common else "forms.h"
+        files["forms.h" if is_common else f"{name}/forms.h"] = STATE_FORMS.replace("VALUE", value)
+        files[f"{name}/helpers.cpp"] += f'#include "{header}"\nint {name}_all() {{ return ALL; }}\n'
+    assert built(tmp_path, files) == f"5 50 500 {918 if is_common else 927}"
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_state_in_a_third_party_header_is_shared(tmp_path, kind):
     files = project(kind, calls="(logs::level() = 7, logs::name = 'x', a_level() + b_level())")
@@ -155,6 +189,8 @@ def test_state_in_a_third_party_header_is_shared(tmp_path, kind):
     """
     for name in "ab":
         files[f"{name}/helpers.cpp"] += "#include <logs.h>\n"
+        # A function of its own may have the same plain name.
+        files[f"{name}/helpers.h"] += "inline int &level() { static int own; return own; }\n"
         files[f"{name}/helpers.cpp"] += (
             f"int {name}_level() {{ return logs::level() * logs::name.size(); }}\n"
         )

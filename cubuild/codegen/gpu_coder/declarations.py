@@ -15,15 +15,19 @@ from cubuild.util import graph
 _WORD = re.compile(r"\b[A-Za-z_]\w*")
 _PUNCTUATION = re.compile(r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)'|([{};])""")
 _ATTRIBUTE = re.compile(
-    r"\b(?:__attribute__|__launch_bounds__|__align__)\s*\((?:[^()]|\(.*?\))*\)|\[\[[^][]*\]\]"
+    r"\b(?:__attribute__|__launch_bounds__|__align__|alignas|decltype)\s*\((?:[^()]|\(.*?\))*\)"
+    r"|\[\[[^][]*\]\]"
 )
 _SCOPE = re.compile(r'\s*(?:(?:inline\s+)?namespace\b\s*([\w:]*)|extern\s*(?:"[^"]*")?)\s*')
-_TYPE = re.compile(r"\b(?:class|struct|union|enum)\s+(?:\w+\s+)*?(\w+)\s*(?::[^:][^()]*)?$")
+_TYPE = re.compile(
+    r"\b(?:class|struct|union|enum)\s+(?:\w+\s+)*?(\w+)(?:\s+final)?\s*(?::[^:][^()]*)?$"
+)
+_INNER_ARGUMENTS = re.compile(r"(?<!operator)(?<!<)<(?!<)[^<>;]*>(::)?")
 _LAST_NAME = re.compile(r"(?<![\w:~])([\w:~]+)\s*$")
 
 
 class TopLevelDeclaration(Struct, frozen=True):
-    name: str  # with its namespaces and class
+    name: str  # with its namespaces and class; `plain` is empty if it was not understood
     head: frozenset[str]  # the words before its name
     text: str  # without comments
     is_function: bool
@@ -83,8 +87,9 @@ def _split(code: str) -> Iterator[TopLevelDeclaration]:
             depth += 1
         elif sign == "}" and depth:
             depth -= 1
-            ends = not depth and "(" in _ATTRIBUTE.sub("", head)
+            ends = not depth and "(" in _bare(head)
         elif sign == "}":
+            yield from _unnamed(scopes, code[start : match.start()])
             del scopes[-1:]
             start = match.end()
         elif sign == ";":
@@ -92,11 +97,25 @@ def _split(code: str) -> Iterator[TopLevelDeclaration]:
         if ends:
             yield from _declared(scopes, head, code[start : match.end()])
             start, head = match.end(), ""
+    yield from _unnamed(scopes, code[start:])  # a macro's call needs no semicolon
+
+
+def _bare(text: str) -> str:
+    """Remove attributes and template arguments, whose brackets and `=` would end a name."""
+    text, count = _ATTRIBUTE.sub("", text), 1
+    while count and "<" in text:
+        text, count = _INNER_ARGUMENTS.subn(lambda found: found[1] or " ", text)
+    return text
+
+
+def _unnamed(scopes: list[str], text: str) -> Iterator[TopLevelDeclaration]:
+    if _WORD.search(text):
+        yield TopLevelDeclaration("::".join((*scopes, "")), frozenset(), text, False, False)
 
 
 def _declared(scopes: list[str], head: str, text: str) -> Iterator[TopLevelDeclaration]:
     """`head` is the text before the body, or empty if there is no body."""
-    whole = _ATTRIBUTE.sub("", head or text)
+    whole = _bare(head or text)
     before = re.split(r"[(\[=;]", whole, maxsplit=1)[0]
     is_function = whole[len(before) :].startswith("(")
     words = frozenset(_WORD.findall(before))
@@ -108,3 +127,5 @@ def _declared(scopes: list[str], head: str, text: str) -> Iterator[TopLevelDecla
         name = "::".join(filter(None, (*scopes, found[1])))
         is_variable = not is_function and ("extern" not in words or "=" in whole)
         yield TopLevelDeclaration(name, words, text, is_function, bool(head) or is_variable)
+    else:
+        yield from _unnamed(scopes, text)

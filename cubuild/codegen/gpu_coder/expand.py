@@ -208,15 +208,17 @@ def _interface(
     others = [user for user in artifacts if user != name]
     users = (user for user in others if name in _used_by(user, artifacts))
     functions, classes = reader.names()
-    weak = WeakSymbolReader(component, inputs_of(name, only_cuda=False), fs)
+    beside = (inputs_of(user, only_cuda=False) for user in others)
+    weak = WeakSymbolReader(component, inputs_of(name, only_cuda=False), beside, fs)
     return ComponentInterface(
         functions,
         classes,
         reader.fingerprints(artifacts[name].defines),
         any(reader.shares_device_code(*inputs_of(user, only_cuda=True)) for user in users),
-        weak.shared_state(inputs_of(user, only_cuda=False) for user in others),
+        weak.shared_state(),
         reader.direct_names(functions),
-        weak.own_state(),
+        weak.own_types(),
+        weak.own_words(),
         weak.overridable(),
     )
 

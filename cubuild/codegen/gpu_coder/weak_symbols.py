@@ -4,52 +4,91 @@ import re
 from collections.abc import Iterable, Sequence
 
 from cubuild.codegen.gpu_coder.component import Component
-from cubuild.codegen.gpu_coder.declarations import TopLevelDeclaration, split_declarations
+from cubuild.codegen.gpu_coder.declarations import (
+    TopLevelDeclaration,
+    by_plain_name,
+    reachable,
+    split_declarations,
+)
 from cubuild.codegen.gpu_coder.includes import follow_includes
 from cubuild.codegen.gpu_coder.paths import CachedFileSystem
-from cubuild.codegen.gpu_coder.recognition import is_matlab_support_file
+from cubuild.codegen.gpu_coder.recognition import is_generated, is_matlab_support_file
 
 Inputs = tuple[Sequence[str], Sequence[str]]  # an artifact's sources and include folders
 
 _TYPE_KEYWORDS = frozenset(("class", "struct", "union", "enum"))
 _STATIC = re.compile(r"static\b|thread_local\b")
 _WEAK = frozenset(("weak", "__weak__"))
+_BRACE = re.compile(r"(\)\s*(?:(?:const|noexcept|override|final)\s*)*)?\{|\}")
+_UNQUALIFIED = re.compile(r"(?<![\w.])(?<!::)(?<!->)[A-Za-z_]\w*(?!\w|::)")
 
 
 class WeakSymbolReader:
-    def __init__(self, component: Component, inputs: Inputs, fs: CachedFileSystem) -> None:
-        self._fs, (sources, include) = fs, inputs
+    def __init__(
+        self, component: Component, inputs: Inputs, others: Iterable[Inputs], fs: CachedFileSystem
+    ) -> None:
+        sources, include = inputs
         added = [path for path in sources if path not in component.graph.files]
         paths = {*component.graph.files, *follow_includes(fs, added, include, {}).files}
-        self._files = {path: split_declarations(fs.read(path)) for path in paths}
-        self._headers = paths - {*sources, *component.sources}
-        self._declared = [each for found in self._files.values() for each in found]
-
-    def shared_state(self, others: Iterable[Inputs]) -> list[str]:
-        """Return the declarations that may hold variables, in headers that others include too."""
-        stateful = {
-            path: names
-            for path in self._headers
-            if not is_matlab_support_file(path)
-            if (names := [d.name for d in self._files[path] if _may_hold_state(d)])
+        files = {path: split_declarations(fs.read(path)) for path in paths}
+        self._declared = [each for found in files.values() for each in found]
+        self._macros = by_plain_name(d for d in self._declared if d.plain and not d.head)
+        self._static_macros = {
+            name
+            for name in self._macros
+            if reachable([name], self._macros) & {"static", "thread_local", "inline"}
         }
-        graphs = (follow_includes(self._fs, *each, {}) for each in others) if stateful else ()
-        common = {path for graph in graphs for path in graph.files} & stateful.keys()
-        return sorted({name for path in common for name in stateful[path]})
+        self._stateful = {path: list(filter(self._may_hold_state, files[path])) for path in paths}
+        headers = {
+            p for p in paths - {*sources, *component.sources} if not is_matlab_support_file(p)
+        }
+        by_hand = {path for path in headers if not is_generated(fs, path)}
+        relevant = by_hand | {path for path in headers if self._stateful[path]}
+        graphs = (follow_includes(fs, *each, {}) for each in others) if relevant else ()
+        self._common = {path for graph in graphs for path in graph.files} & relevant
+        self._own = {path: files[path] for path in paths - (self._common & by_hand)}
 
-    def own_state(self) -> list[str]:
-        """Return the plain names of its types, and of its declarations that may hold variables."""
-        own = (d for d in self._declared if d.head & _TYPE_KEYWORDS or _may_hold_state(d))
-        return sorted({each.plain for each in own})
+    def shared_state(self) -> list[str]:
+        """Return the declarations that may hold variables, in headers that others include too."""
+        return sorted({d.name for path in self._common for d in self._stateful[path] if d.plain})
+
+    def own_types(self) -> list[str]:
+        types = (d for found in self._own.values() for d in found if d.head & _TYPE_KEYWORDS)
+        return sorted({d.name for d in types if not d.is_function and "{" in d.text})
+
+    def own_words(self) -> list[str]:
+        """Return each word that could name a variable of its inline code, or that one's scope.
+
+        They are not parsed, since a declaration that is misread would be taken for a library's.
+        """
+        words: set[str] = set()
+        for each in (each for path in self._own for each in self._stateful[path]):
+            outside = _UNQUALIFIED.findall(_without_function_bodies(each.text))
+            words.update(each.name.split("::"), reachable(outside, self._macros))
+        return sorted(words - {""})
 
     def overridable(self) -> list[str]:
         """Return the names that are declared weak, directly or through a macro."""
         weak = {d.name for d in self._declared if "weak" in d.text and _WEAK & {*d.attributes}}
         return sorted({d.name for d in self._declared if d.head and weak & {d.name, *d.head}})
 
+    def _may_hold_state(self, declaration: TopLevelDeclaration) -> bool:
+        head, text = declaration.head, declaration.text
+        if "static" in head or (declaration.plain and not head):  # local, or a macro
+            return False
+        has_body = declaration.is_function and declaration.is_definition
+        if (not has_body and head & {"inline", "template"}) or _STATIC.search(text):
+            return True
+        return any(name in text for name in self._static_macros)
 
-def _may_hold_state(declaration: TopLevelDeclaration) -> bool:
-    if not declaration.is_definition or "static" in declaration.head:
-        return False
-    is_variable = not declaration.is_function and declaration.head & {"inline", "template"}
-    return bool(is_variable or _STATIC.search(declaration.text))
+
+def _without_function_bodies(text: str) -> str:
+    kept, start, depth = [], 0, 0
+    for brace in _BRACE.finditer(text):
+        if depth:
+            depth += -1 if brace[0] == "}" else 1
+            start = brace.end()
+        elif brace[1]:
+            kept.append(text[start : brace.start()])
+            depth = 1
+    return " ".join((*kept, text[start:]))
