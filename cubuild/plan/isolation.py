@@ -30,6 +30,7 @@ class ComponentInterface(Struct, frozen=True):
     own_types: Sequence[str] = ()
     own_words: Sequence[str] = ()
     overridable: Sequence[str] = ()  # declared weak
+    undeclared: Sequence[str] = ()  # C functions that other artifacts cannot mean
 
 
 def rules(
@@ -43,6 +44,7 @@ def rules(
     """Return the table that tells the script which names stay visible."""
     suffix = hashlib.sha256(ascii((project, artifact)).encode()).hexdigest()[:12]
     foreign = {name for other in linked_with for name in other.functions}
+    foreign.update(interface.undeclared)
     # An archive's one object would clash with another's over a name that nobody calls.
     offered = {*interface.functions, *interface.classes} - {*interface.direct}
     forwarded = {

@@ -229,6 +229,23 @@ def test_a_helper_does_not_replace_a_function_of_a_prebuilt_library(tmp_path, li
     assert built(tmp_path, files) == "5 50 500 8"
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_c_helper_does_not_replace_a_function_of_a_system_library(tmp_path, kind):
+    files = project(kind, calls='100 * a64l("1") + 10 * offered() + local()')
+    files["a/c_helpers.c"] = banner() + (
+        "long a64l(const char *text) { return 7; }\n"
+        "int offered(void) { return 1; }\nint inner(void) { return 2; }\n"
+    )
+    files["a/c_helpers.h"] = 'extern "C" long a64l(const char *);\n'
+    files["a/helpers.cpp"] += '#include "c_helpers.h"\nlong encoded() { return a64l(""); }\n'
+    files["local.c"] = "int local(void) { extern int inner(void); return inner(); }\n"
+    files["cubuild.yaml"] = files["cubuild.yaml"].replace("app.cpp", "[app.cpp, local.c]")
+    files["app.cpp"] = (
+        '#include <stdlib.h>\nextern "C" int offered(), local();\n' + files["app.cpp"]
+    )
+    assert built(tmp_path, files) == "5 50 500 312"
+
+
 def test_an_entry_point_may_have_the_name_of_a_helper_in_another_component(tmp_path):
     files = project()
     files["a/helpers.cpp"] += "int b() { return 0; }\n"

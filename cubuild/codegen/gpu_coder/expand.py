@@ -220,6 +220,7 @@ def _interface(
         weak.own_types(),
         weak.own_words(),
         weak.overridable(),
+        reader.undeclared(inputs_of(user, only_cuda=False) for user in others),
     )
 
 

@@ -19,6 +19,7 @@ _ARRAY_API = ("emxCreate", "emxDestroy", "emxInitArray")
 # These keep no state, so any copy of the same code will do.
 _MERGEABLE = ("emx", "rtIs", "rtGet")
 _ON_DEVICE = frozenset(("__device__", "__constant__", "__managed__"))
+_LOCAL_DECLARATION = re.compile(r"\b(?!return\b|else\b)[A-Za-z_]\w*[\s*]+(?=(\w+)\s*\()")
 _TOKEN = re.compile(r"\w+|\S")
 
 
@@ -111,6 +112,20 @@ class InterfaceReader:
         own = (each for path in seen.keys() - self._files.keys() for each in seen[path])
         used = reachable((word for each in own for word in each.words), by_plain_name(everything))
         return not wanted.isdisjoint(used)
+
+    def undeclared(self, others: Iterable[tuple[Sequence[str], Sequence[str]]]) -> list[str]:
+        """Return its C functions that no file of these sources and include folders declares.
+
+        A C name has no parameters, so a call to one of these means a system library's function.
+        """
+        names = {d.name for path, d in self._defined if d.is_function and path.endswith(".c")}
+        graphs = (follow_includes(self._fs, *each, {}) for each in others) if names else ()
+        for path in {path for graph in graphs for path in graph.files}:
+            for each in split_declarations(self._fs.read(path)):
+                is_call = each.is_function and each.is_definition
+                local = _LOCAL_DECLARATION.findall(each.text) if is_call else each.words
+                names.difference_update(local)
+        return sorted(names)
 
     def _called(self) -> set[str]:
         bodies = (d for path in self._sources for d in self._files[path] if d.is_function)
