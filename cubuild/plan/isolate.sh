@@ -116,8 +116,8 @@ names() {
             # A variable of an inline function or class stays one with its copies in other artifacts.
             owner = name; sub(/<.*/, "", owner)
             if (type ~ /^[uVW]$/ && !is_inline_code && class_of(owner, state) != "") is_shown = 1
-            # So does one from the header of a library.
-            if (type ~ /^[uV]$/ && mangled !~ /^(_ZT|DW\.ref\.)/ && is_from_library(full)) is_shown = 1
+            # So does one from the header of a library, but no table that a compiler makes.
+            if (type ~ /^[uV]$/ && mangled !~ /^(_ZT|DW\.ref\.|hostRef)/ && is_from_library(full)) is_shown = 1
             if (name in weak && type ~ /^[VW]$/) is_shown = 1
             owner = name in functions ? name : class_of(name, classes)
             if (owner != "" && !is_inline_code && mangled !~ /^_ZG?V?Z/) is_shown = 1

@@ -364,3 +364,11 @@ def test_kernels_of_one_name_are_compared_by_their_device_code(tmp_path):
     write(tmp_path, files)
     lines = cubuild("build", cwd=tmp_path).stderr.splitlines()
     assert [line.split()[5] for line in lines if line.startswith("warning:")] == ["fill(int*)"]
+
+
+def test_the_tables_that_nvcc_makes_stay_private(tmp_path):
+    files = project(cuda=True, more=", rdc: true")
+    write(tmp_path, files)
+    cubuild("build", "a", cwd=tmp_path)
+    assert "hostRef" in run("nm", tmp_path / "build/host/lib/liba.a").stdout
+    assert "hostRef" not in visible(tmp_path / "build/host/lib/liba.a")
