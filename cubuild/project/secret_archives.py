@@ -4,7 +4,9 @@ import importlib
 import io
 import os
 import shutil
+import struct
 import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import PurePath
@@ -18,6 +20,7 @@ _ZSTD, _ZIP = b"\x28\xb5\x2f\xfd", b"PK\3\4"
 _ZIP_ENCRYPTED = 1
 _NO_READER = (b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07")
 _DEBIAN, _AR_MAGIC_BYTES, _AR_HEADER_BYTES = b"!<arch>\ndebian-binary", 8, 60
+_MAT, _MAT_HEADER_BYTES, _MAT_COMPRESSED = b"MATLAB 5.0 MAT-file", 128, 15
 _READ_BYTES = 1 << 16  # small, since a read that meets damage returns nothing
 _MAX_DEPTH = 16  # a .tar.gz takes two levels
 _MAX_GROWTH, _ALWAYS_ALLOWED_BYTES = 1000, 4 << 30
@@ -63,6 +66,24 @@ class _Member(io.RawIOBase):
         return len(data)
 
 
+class _Inflated(io.RawIOBase):
+    """A zlib stream, which the standard library cannot open as a file."""
+
+    def __init__(self, source: IO[bytes]) -> None:
+        self._source, self._zlib = source, zlib.decompressobj()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data, more = b"", b"start"
+        while more and not data and not self._zlib.eof:
+            more = self._zlib.unconsumed_tail or self._source.read(_READ_BYTES)
+            data = self._zlib.decompress(more, len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
 def _walk(stream: io.BufferedReader, name: str, budget: _Budget, depth: int) -> Iterator[Entry]:
     if depth > _MAX_DEPTH:
         raise UnsearchableError("its archives are nested too deeply")
@@ -89,6 +110,8 @@ def _entries(stream: io.BufferedReader, name: str) -> Iterator[Entry]:
             yield from _zip_entries(stream)
         elif head.startswith(_DEBIAN):
             yield from _debian_entries(stream)
+        elif head.startswith(_MAT):
+            yield from _mat_entries(stream)
         elif head.startswith((_ZSTD, *_COMPRESSIONS)):
             yield PurePath(name).stem, _decompressed(stream, head)
     except (NotImplementedError, OSError) as error:  # an unknown compression, or a full disk
@@ -141,3 +164,17 @@ def _debian_entries(stream: IO[bytes]) -> Iterator[Entry]:
         while member.read(_READ_BYTES):
             pass
         stream.read(size % 2)
+
+
+def _mat_entries(stream: IO[bytes]) -> Iterator[Entry]:
+    """Yield the variables, which MATLAB compresses by default."""
+    order = "<" if stream.read(_MAT_HEADER_BYTES).endswith(b"IM") else ">"
+    while tag := stream.read(8):
+        kind, size = struct.unpack(f"{order}II", tag)
+        member = io.BufferedReader(_Member(stream, _Budget(size), size))
+        yield (
+            "variable",
+            io.BufferedReader(_Inflated(member)) if kind == _MAT_COMPRESSED else member,
+        )
+        while member.read(_READ_BYTES):
+            pass

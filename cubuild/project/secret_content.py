@@ -84,7 +84,7 @@ _SETTER = re.compile(
 )
 _COMMENT_OR_SECTION = re.compile(rb"[#;]|\[[\w. -]+\]$")
 _SETTING = re.compile(rb"([A-Za-z_]\w*)(\s*=\s*|\s+(?=\S+$))(\"[^\"]*\"|'[^']*'|[^\s\"']*)")
-_SECRET_WORD = re.compile(rb"pass|pw|psk|token|secret|key|credential|://")
+_SECRET_WORD = re.compile(rb"pass|pw|psk|token|secret|key|credential|eyj|://")
 # An enumerator, a call, or a statement that copies a variable is code.
 _ASSIGNMENT = re.compile(
     rb"[A-Za-z_][\w.]*[ \t]*=(?!\s(?:.*,|[^\"']*;)(?:\s*/[*/].*)?$|\s+[\w.:]+[(\[])"
@@ -112,7 +112,7 @@ _SECRET_ASSIGNMENT = re.compile(
     rb"(?:[\"'][^\s\"'$<{][^\s\"']{7}|[\w+/=.~:-]{8,}(?![^\s;]))"
     rb"|(?:\w*_)?(?:SECRET|TOKEN|PASS|APIKEY|CREDENTIALS?|(?:API|ACCESS|SECRET|PRIVATE)_KEY)%b"
     rb"(?:=[\"']?(?!\d{1,6}$)[^\s\"'$<]|\s*=\s*[\"']?(?=\S*[a-z])[\w-]{20,}[\"']?$)"
-    rb"|[\w.]+\s*=\s*[\"']?(?:%b|.*;\s*(?i:password|pwd)=[^\s\"'$<{;])"
+    rb"|[\w.]+\s*=\s*[\"']?(?:%b|eyJ[\w-]+\.eyJ|.*;\s*(?i:password|pwd)=[^\s\"'$<{;])"
     % (_PASSWORD_NAME, _STAGE, _SWITCH, _STAGE, _LOGIN_URL)
 )
 # Under a vaguer name, the value must be long and look random.

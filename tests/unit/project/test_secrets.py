@@ -16,6 +16,7 @@ import zstandard
 from cryptography.hazmat.primitives import serialization as forms
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, pkcs12
+from scipy.io import savemat
 
 from cubuild.backends.make.secret_filter import SecretFilter
 from cubuild.commands.bundle import bundle
@@ -402,6 +403,7 @@ LETTERS = "qZkLmxTb" * 4 + "Aa"
         *(f"HOST=a\n{name}=sesame\n" for name in ("MQTT_PWD", "DB_PW", "DBPASS", "db_pass")),
         *(f"HOST=a\n{name}=sesame\n" for name in ("KEY_PASSPHRASE", "DB_PASSWORD_PROD")),
         "JWT_SECRET_PROD=sesame",
+        f"AUTH=eyJ{TOKEN}.eyJ{TOKEN}.{TOKEN}",
         "[wifi]\nssid=lab\n[wifi-security]\nkey-mgmt=wpa-psk\npsk=sesame\n",
         "DB_PASSWORD='$esame'",
         f"MAPS_KEY={TOKEN} # live",
@@ -437,3 +439,11 @@ def test_a_key_is_found_as_an_array_of_bytes_and_in_any_comment(tmp_path):
         assert [bool(reason(tmp_path, f"char k[] = {{\n{a}}};")) for a in arrays] == [True, False]
     for mark in ("% ", "> ", "-- "):
         assert reason(tmp_path, "".join(f"{mark}{line}\n" for line in PEM.splitlines()))
+
+
+@pytest.mark.parametrize("is_compressed", [False, True])
+def test_the_variables_of_a_mat_file_are_searched(tmp_path, is_compressed):
+    weights = list(random.Random(1).randbytes(200_000))
+    for text in (PEM, PUBLIC):
+        savemat(tmp_path / "saved.mat", {"w": weights, "s": text}, do_compression=is_compressed)
+        assert bool(SecretDetector(tmp_path).reason("saved.mat")) == (text == PEM)
