@@ -74,7 +74,7 @@ def _host_link(part: ArtifactPlan, objects: tuple[File, ...]) -> Iterator[Step]:
         options = ["-shared", *soname, "-Wl,-rpath,$ORIGIN"]
         # A component calls its own functions, also those that it exports.
         options += ["-Wl,-Bsymbolic-functions"] if part.interface else []
-        options += [replace(file, prefix="-Wl,--dynamic-list=") for file in overridable]
+        options += ["-Wl,--dynamic-list", "-Xlinker", *overridable] if overridable else []
     else:
         options = ["-Wl,-rpath,$ORIGIN/../lib"]
     # A static library has no link of its own, so its link flags go to its users.

@@ -202,12 +202,13 @@ def test_state_in_a_third_party_header_is_shared(tmp_path, kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("weak", ["[[gnu::weak]]", "#define WEAK __attribute__((weak))\nWEAK"])
-def test_a_program_overrides_a_weak_function_of_a_component(tmp_path, kind, weak):
+def test_a_program_overrides_a_weak_function_of_a_component(tmp_path, host_toolchain, kind, weak):
     files = project(kind, calls="hooked()", more=", sources: [hook.cpp]")
     files["hook.cpp"] = weak + " int hook() { return 1; }\n"
     files["hook.cpp"] += "int hooked() { return hook(); }\n"
     files["app.cpp"] = "int hooked();\nint hook() { return 2; }\n" + files["app.cpp"]
     assert built(tmp_path, files) == "5 50 500 2"
+    assert made_from_bundle(tmp_path, host_toolchain) == "5 50 500 2"
 
 
 @pytest.mark.parametrize("library", ["libv.a", "libv.so"])

@@ -68,9 +68,10 @@ class WeakSymbolReader:
         return sorted(words - {""})
 
     def overridable(self) -> list[str]:
-        """Return the names that are declared weak, directly or through a macro."""
+        """Return the names that it defines and declares weak, directly or through a macro."""
         weak = {d.name for d in self._declared if "weak" in d.text and _WEAK & {*d.attributes}}
-        return sorted({d.name for d in self._declared if d.head and weak & {d.name, *d.head}})
+        marked = {d.name for d in self._declared if d.head and weak & {d.name, *d.head}}
+        return sorted(marked.intersection(d.name for d in self._declared if d.is_definition))
 
     def _may_hold_state(self, declaration: TopLevelDeclaration) -> bool:
         head, text = declaration.head, declaration.text
