@@ -38,7 +38,6 @@ from cubuild.codegen.generator_surroundings import (
 )
 from cubuild.codegen.patches import SAVE_OR_DISCARD_HELP, HandEdits
 from cubuild.codegen.python_observer import observe_python
-from cubuild.codegen.read_observer import Accesses, observe_reads
 from cubuild.codegen.regeneration import PatchChoice
 from cubuild.codegen.state import FOLDER, GeneratorRun, OutputBackup
 from cubuild.machines.access import without_passwords
@@ -49,6 +48,7 @@ from cubuild.util import process
 from cubuild.util.errors import CubuildError, FailedError, InputError, Problem
 from cubuild.util.files import remove
 from cubuild.util.hashing import digest_of
+from cubuild.util.read_observer import Accesses, observe_reads, places_in
 from cubuild.util.settings import OUTPUT_FOLDERS, Settings
 
 
@@ -361,7 +361,7 @@ class _GeneratorRunner:
         python = observe_python(self._root, environ, accesses)
         with (
             python if self._observes_python else nullcontext(environ) as env,
-            observe_reads(self._root, outside, accesses),
+            observe_reads(self._root, [*places_in(self._root), *outside], accesses),
         ):
             done = process.run_bounded(self._command(), env=env, cwd=self._root)
         self._reporter.output(done.stdout)

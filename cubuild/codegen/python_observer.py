@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from cubuild.codegen.read_observer import Accesses
 from cubuild.codegen.state import FOLDER
 from cubuild.util.files import write_if_changed
+from cubuild.util.read_observer import Accesses
 from cubuild.util.settings import OUTPUT_FOLDERS
 
 # Any version of Python may load this. It then hands over to the module that it hides.

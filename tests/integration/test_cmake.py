@@ -318,6 +318,97 @@ def test_inputs_that_a_project_does_not_declare_are_followed(tmp_path, host_tool
     assert output(BUILD_NUMBER="4")[-1] == "4"
 
 
+UNSEEN_LISTS = """
+    cmake_minimum_required(VERSION 3.18)
+    project(p C)
+    add_custom_command(OUTPUT made.h COMMAND sh make.sh >${PROJECT_BINARY_DIR}/made.h
+      WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tools)
+    execute_process(COMMAND sh ask.sh WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE ASKED)
+    include(CheckSymbolExists)
+    set(CMAKE_REQUIRED_INCLUDES ${PROJECT_SOURCE_DIR})
+    check_symbol_exists(API2 sdk.h IS_NEW)
+    include(FetchContent)
+    FetchContent_Declare(packed URL ${PROJECT_SOURCE_DIR}/packed.tar)
+    FetchContent_MakeAvailable(packed)
+    find_package(PkgConfig)
+    pkg_check_modules(MODULE REQUIRED module)
+    find_package(found REQUIRED)
+    add_executable(app main.c made.h)
+    target_include_directories(app PRIVATE ${PROJECT_BINARY_DIR} ${packed_SOURCE_DIR})
+    target_include_directories(app SYSTEM PRIVATE $ENV{LINKED})
+    target_compile_definitions(app PRIVATE ASKED=${ASKED} CHECKED=1+0${IS_NEW} FOUND=${VALUE})
+    target_compile_options(app PRIVATE ${MODULE_CFLAGS} @${PROJECT_SOURCE_DIR}/flags.rsp)
+"""
+UNSEEN_MAIN = """
+    #include <stdio.h>
+    #include <linked.h>
+    #include "made.h"
+    #include "packed.h"
+    #include "sdk.h"
+    int values[] = {MADE, ASKED, CHECKED, PACKED, FLAG, MODULE, FOUND, LINKED};
+    int main() { for (int i = 0; i < 8; ++i) printf("%d", values[i]); }
+"""
+
+
+@pytest.mark.skipif(not shutil.which("pkg-config"), reason="needs pkg-config")
+@pytest.mark.parametrize("in_bundle", [False, True])
+def test_what_scripts_checks_and_searches_read_is_followed(tmp_path, host_toolchain, in_bundle):
+    files = {
+        "cubuild.yaml": "name: p\nartifacts: {p: {kind: cmake, path: .}}",
+        "CMakeLists.txt": UNSEEN_LISTS,
+        "main.c": UNSEEN_MAIN,
+        "tools/make.sh": "echo \\#define MADE $(cat size)",
+        "ask.sh": "cat answer",
+    }
+    root, outside = write(tmp_path / "project", files), tmp_path / "outside"
+    top = tmp_path / "there/p" if in_bundle else root / "build/host"
+    env = {"PKG_CONFIG_PATH": str(outside), "LINKED": str(outside / "link")}
+
+    def pack(n):
+        write(outside, {"packed.h": f"#define PACKED {n}"})
+        run("tar", "cf", root / "packed.tar", "packed.h", cwd=outside)
+
+    def choose_package(n):
+        write(outside, {f"{n}/foundConfig.cmake": f"set(VALUE {n})"})
+        env["found_ROOT"] = str(outside / str(n))
+
+    def point_link(n):
+        write(outside, {f"{n}/linked.h": f"#define LINKED {n}"})
+        run("ln", "-sfn", str(n), "link", cwd=outside)
+
+    module = "Name: m\nDescription: m\nVersion: 1\nCflags: -DMODULE="
+    changes = [
+        lambda n: write(root, {"tools/size": str(n)}),
+        lambda n: write(root, {"answer": str(n)}),
+        lambda n: write(root, {"sdk.h": f"#define API{n} 1"}),
+        pack,
+        lambda n: write(root, {"flags.rsp": f"-DFLAG={n}"}),
+        lambda n: write(outside, {"module.pc": f"{module}{n}\n"}),
+        choose_package,
+        point_link,
+    ]
+
+    def output():
+        if in_bundle:
+            cubuild("bundle", "-o", tmp_path / "b.tar.gz", cwd=root)
+            unpacked(tmp_path / "b.tar.gz", tmp_path / "there")
+            run("make", "SM=90", cwd=top, env={"NVCC": host_toolchain.nvcc[0], **env})
+        else:
+            cubuild("build", cwd=root, env=env)
+        return run(top / "bin/app").stdout
+
+    for change in changes:
+        change(1)
+    assert output() == "1" * len(changes)
+    for count, change in enumerate(changes, 1):
+        change(2)
+        assert output() == ("2" * count).ljust(len(changes), "1")
+    if not in_bundle:
+        write(root, {"main.c": UNSEEN_MAIN + "int unused;"})
+        said = cubuild("build", cwd=root, env=env).stderr
+        assert "[2/2]" in said and "configuring" not in said
+
+
 def test_a_prebuilt_library_is_found_and_followed(tmp_path, host_toolchain):
     lists = """
         cmake_minimum_required(VERSION 3.18)

@@ -14,6 +14,7 @@ from cubuild.backends.cmake.sources import source_files
 from cubuild.backends.local.build import claim_paths, run_plan
 from cubuild.backends.local.cmake_inputs import NinjaInputs
 from cubuild.backends.local.cmake_launcher import launcher_variables
+from cubuild.backends.local.cmake_reads import UndeclaredReads
 from cubuild.backends.local.cmake_reproducible import filtered_tools
 from cubuild.backends.local.tool_filter import RPATH_FILLER
 from cubuild.backends.local.workspace import Workspace
@@ -98,8 +99,12 @@ def _build(
     source = os.path.realpath(root / build.path)
     sources = [f"{source}/{name}" for name in source_files(root, build.path)]
     inputs = NinjaInputs(tools.ninja, work / "build", settings.home, workspace.tools, sources)
-    inputs.remove_outdated()
     environ = environment.environ(settings.environ, root) | launcher_variables(settings)
+    reads = UndeclaredReads(tools.ninja, work, source, sources, environ)
+    reads.remove_outdated()
+    inputs.remove_outdated()
+    if inputs.is_upgraded:  # a check of its headers may now have another result
+        reads.configure_again()
     environ["NINJA_STATUS"] = "[%f/%t] "
     argv = [
         str(tools.cmake),
@@ -117,10 +122,11 @@ def _build(
         settings.reporter.status(f"configuring {build.artifact}")
     streams = LineSink(log.add), LineSink(log.add)
     try:
-        with LocalMachine(replace(settings, environ=environ)) as machine:
+        with reads.observe(), LocalMachine(replace(settings, environ=environ)) as machine:
             status = machine.run(argv, cwd=str(root), stdout=streams[0], stderr=streams[1]).status
     finally:
         inputs.record(has_run=bool(log.ran))
+        reads.record(inputs.declared, has_run=bool(log.ran))
     for stream in streams:
         stream.flush()
     if status or not (work / "manifest").exists():

@@ -29,6 +29,8 @@ class NinjaInputs:
         self._file = build / "cubuild-inputs"
         self._started = time.time_ns()
         self._is_recorded = False
+        self._declared: set[str] | None = None
+        self.is_upgraded = False  # a file outside the project was replaced, as by an installer
 
     def remove_outdated(self) -> None:
         if not (recorded := fingerprint_of(self._file)):
@@ -48,6 +50,7 @@ class NinjaInputs:
             or (has_new_data and path in self._sources and _is_code(path) and _embeds(path))
             or (each and each != inputs[path] and each[1] <= recorded[1])
         }
+        self.is_upgraded = any(now[path] != inputs[path] for path in missed - self._sources)
         for output in self._outputs_of(missed) if missed else ():
             if (self._build / output).is_file():
                 (self._build / output).unlink()
@@ -59,13 +62,21 @@ class NinjaInputs:
             return
         started = max(self._started, configured[1])  # configuring may write sources
         inputs: _Inputs = {}
-        reported = (path for path, _ in self._reported())
-        for path in {*self._sources, *self._tool("targets", "rule"), *reported}:
+        for path in self._sources | self._declared_names():
             if not f"{os.path.normpath(self._build / path)}/".startswith(f"{self._build}/"):
                 each = self._fingerprint(path)
                 inputs[path] = each if each and each[0] <= started else None
         with atomic_path(self._file) as draft:
             draft.write_bytes(marshal.dumps((self._tools, self._sources, inputs)))
+
+    def declared(self) -> set[str]:
+        """Return the absolute paths of the inputs that Ninja knows after its run."""
+        return {os.path.normpath(self._build / path) for path in self._declared_names()}
+
+    def _declared_names(self) -> set[str]:
+        if self._declared is None:
+            self._declared = {*self._tool("targets", "rule"), *(p for p, _ in self._reported())}
+        return self._declared
 
     def _outputs_of(self, inputs: set[str]) -> set[str]:
         outputs = {output for path, output in self._reported() if path in inputs}

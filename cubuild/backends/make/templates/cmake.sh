@@ -52,6 +52,13 @@ export CUDAARCHS="${1##*sm_}"
 names() { cut -c 67- "$1" | LC_ALL=C sort | cksum; }
 describe() { tr '\n' '\0' | xargs -0 -r stat -L -c '%s %Y %n' 2>/dev/null || :; }
 
+# Describes what guides find_package and pkg-config.
+searches() {
+    env | grep -E '^(PKG_CONFIG[A-Z_]*|[A-Za-z0-9_]+_(ROOT|DIR))=' | grep -v '^XDG_' | LC_ALL=C sort
+    echo "$PKG_CONFIG_PATH:$PKG_CONFIG_LIBDIR" | tr ':' '\n' | grep . |
+        xargs -r -d '\n' -I @ find -L @ -maxdepth 1 -name '*.pc' -exec cksum {} + 2>/dev/null || :
+}
+
 # Lists the files outside the bundle that the build has read.
 outside() {
     { (cd "$work/build" && [ -f build.ninja ] && ninja -t deps && ninja -t targets rule) ||
@@ -59,16 +66,55 @@ outside() {
     } 2>/dev/null | sed -n 's|^ */|/|p' | LC_ALL=C sort -u | grep -vF "$top/"
 }
 
+# gcc lists a system header by its real path, which hides a link that is repointed.
+system_folders() {
+    find "$work/build" \( -name build.ninja -o -name flags.make \) \
+        -exec grep -ohE -e '-isystem[ =]("[^"]+"|[^ ]+)' {} + 2>/dev/null |
+        cut -c 10- | tr -d '"' | LC_ALL=C sort -u | tr '\n' '\0' | xargs -0 -r readlink -f || :
+}
+
+# Lists the files that differ from the last build's, and that a script or a check may have read.
+undeclared() {
+    grep -vxFf "$work/sums" "$work/sums.new" | cut -c 67- | grep '^src/' |
+        grep -viE '(\.(c|cc|cpp|cxx|cu|s|cmake|md|rst)|/CMakeLists\.txt)$' || :
+}
+
+# Has the build repeat its custom commands, other than the steps of an ExternalProject.
+run_custom_commands() (
+    cd "$work/build" 2>/dev/null || exit 0
+    external='-(mkdir|download|update|patch|configure|build|install|complete)$'
+    if [ -f .ninja_log ]; then
+        ninja -t targets rule CUSTOM_COMMAND | grep -vE -e "$external" >../custom || :
+        awk -F "$tab" 'pass == 1 { custom[$0] } pass == 2 && !($4 in custom)' \
+            pass=1 ../custom pass=2 .ninja_log >../ninja_log
+        mv -f ../ninja_log .ninja_log
+    elif [ -f CMakeFiles/CMakeRuleHashes.txt ]; then
+        sed -n 's/^[0-9a-f]* \([^/.]\)/\1/p' CMakeFiles/CMakeRuleHashes.txt |
+            grep -vE -e "$external" | tr '\n' '\0' | xargs -0 -r rm -f -- 2>/dev/null || :
+    fi
+)
+
 # CMake's builds compare dates, and a bundle's files all have the same one. So a file whose content
 # has changed gets today's. A clock that has gone back means starting again, and so does a changed
 # file of the system, which keeps the date of its package.
 mkdir -p "$work"
-touch "$work/outside"
+touch "$work/outside" "$work/system"
 find src generated -type f -exec sha256sum {} + | LC_ALL=C sort >"$work/sums.new"
 if [ ! -f "$work/sums" ] || [ -n "$(find "$work/sums" -newer "$work/sums.new")" ] ||
-    ! cut -d ' ' -f 3- "$work/outside" | describe | cmp -s - "$work/outside"; then
+    ! cut -d ' ' -f 3- "$work/outside" | describe | cmp -s - "$work/outside" ||
+    ! system_folders | cmp -s - "$work/system" ||
+    undeclared | grep -qE '\.(zip|7z|tar(\.[a-z0-9]+)?|t[gx]z|tbz2|rsp)$'; then
     rm -rf "$work/build"
 else
+    # CMake keeps the results of its checks, and does not know what a script reads.
+    if undeclared | grep -qviE '\.(h|hh|hpp|hxx|cuh|inl|inc|ipp|tpp)$'; then
+        rm -f "$work/configured"
+        run_custom_commands
+    elif undeclared | sed 's|.*/||' >"$work/headers" && [ -s "$work/headers" ] &&
+        find "$source" \( -name CMakeLists.txt -o -name '*.cmake' \) \
+            -exec grep -hiE -A 3 '(check_[a-z_]+|try_(compile|run)) *\(' {} + | grep -qFf "$work/headers"; then
+        rm -f "$work/configured"
+    fi
     # A new file may shadow any other of its name, or be what __has_include looks for.
     [ "$(names "$work/sums")" = "$(names "$work/sums.new")" ] ||
         grep -rlZ __has_include "$source" | xargs -0 -r touch -c --
@@ -83,6 +129,8 @@ else
 fi
 find src generated -type f -newer "$work/sums.new" -exec touch {} +
 mv -f "$work/sums.new" "$work/sums"
+searches | cmp -s - "$work/searches" || rm -f "$work/configured"
+searches >"$work/searches"
 
 case " $MAKEFLAGS" in
     *" -j"[0-9]*) jobs=${MAKEFLAGS##* -j} jobs=${jobs#-j} jobs=${jobs%% *} ;;
@@ -98,6 +146,7 @@ cmake "-DLISTING=$(names "$work/sums")" "-DSOURCE=$top/$source" "-DWORK=$top/$wo
     "-G$generator" "-DCMAKE_CUDA_COMPILER:FILEPATH=$CUDACXX"
 touch "$work/sums"
 outside | describe >"$work/outside"
+system_folders >"$work/system"
 if [ ! -f "$work/manifest" ]; then
     printf 'The CMake project %s\n' "$(head -n 1 "$work/problem")"
     sed '1d; s/^/  it has: /' "$work/problem"

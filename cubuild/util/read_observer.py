@@ -1,4 +1,4 @@
-"""Asks Linux which files are read while a generator runs, whatever language it is in.
+"""Asks Linux which files are read while a program runs, whatever language it is in.
 
 inotify does not tell who read a file, so another program's reads count too, until the next run.
 """
@@ -36,8 +36,8 @@ class Accesses:
 
 
 @contextmanager
-def observe_reads(root: Path, others: Iterable[str], accesses: Accesses) -> Iterator[None]:
-    """Observe the project's folders and `others`. Without inotify, nothing is found."""
+def observe_reads(root: Path, paths: Iterable[str], accesses: Accesses) -> Iterator[None]:
+    """Observe these files, and those in these folders. Without inotify, nothing is found."""
     if not (inotify := _open_inotify()):
         yield
         return
@@ -47,7 +47,7 @@ def observe_reads(root: Path, others: Iterable[str], accesses: Accesses) -> Iter
     # The kernel's queue is short, so it is emptied during the run.
     reader = threading.Thread(target=_collect, args=(events, stopped, places, accesses))
     try:
-        for path in [*_places(root), *others]:  # listed first, since listing makes events
+        for path in list(paths):  # listed first, since listing makes events
             places.setdefault(add_watch(root / path), []).append(path)
         places.pop(-1, None)
         reader.start()
@@ -71,7 +71,7 @@ def _open_inotify() -> tuple[int, Callable[[Path], int]] | None:
     return events, lambda path: libc.inotify_add_watch(events, os.fsencode(path), mask)
 
 
-def _places(root: Path) -> Iterator[str]:
+def places_in(root: Path) -> Iterator[str]:
     """Yield the folders, the upper ones first, and the links, whose files lie elsewhere."""
     folders, seen = [""], {os.path.realpath(root / each) for each in OUTPUT_FOLDERS}
     for folder in folders:

@@ -1,0 +1,171 @@
+"""Follows what a CMake project reads without declaring it, and has that work done again.
+
+CMake keeps the results of its checks and searches, and knows nothing of what a script opens.
+"""
+
+import json
+import marshal
+import os
+import re
+import shutil
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from glob import glob
+from pathlib import Path
+
+from msgspec import Struct, field
+from msgspec.structs import astuple
+
+from cubuild.project.sources import language_of
+from cubuild.util import process
+from cubuild.util.files import atomic_path
+from cubuild.util.fingerprint import Fingerprint, fingerprint_of
+from cubuild.util.hashing import digest_of
+from cubuild.util.read_observer import Accesses, observe_reads
+
+_CMAKE_FILES = ("/CMakeLists.txt", ".cmake")
+_ARCHIVE = re.compile(r"\.(zip|7z|tar(\.\w+)?|t[gx]z|tbz2)\Z")
+_EXTERNAL_STEP = re.compile(r"-(mkdir|download|update|patch|configure|build|install|complete)\Z")
+_SEARCH_VARIABLE = re.compile(r"CMAKE_\w+_(PATH|TYPE|FILE)|VIRTUAL_ENV|CONDA_PREFIX")
+_PACKAGE_VARIABLE = re.compile(r"(\w+?)_(?:ROOT|DIR|ROOT_DIR)")
+_PKG_CONFIG_FOLDERS = "/usr/lib/*/ /usr/lib*/ /usr/share/ /usr/local/*/ /usr/local/lib/*/".split()
+_SYSTEM_FOLDER = re.compile(r'-isystem[ =]("[^"]+"|\S+)')
+
+
+class _Record(Struct):
+    configuring: dict[str, Fingerprint] = field(default_factory=dict)  # files read in each phase
+    building: dict[str, Fingerprint] = field(default_factory=dict)
+    searches: str = ""
+    # gcc lists a system header by its real path, which hides a link that is repointed.
+    system_folders: dict[str, str] = field(default_factory=dict)
+
+
+class _Phases(Accesses):
+    """Tells the reads of a configuration, which ends by writing `marker`, from the build's."""
+
+    def __init__(self, marker: str) -> None:
+        super().__init__()
+        self._marker = marker
+        self.configuring: set[str] | None = None
+
+    def add(self, path: str, is_read: bool) -> None:
+        if path == self._marker and not is_read:
+            self.configuring, self.read = self.read, set()
+        else:
+            super().add(path, is_read)
+
+
+class UndeclaredReads:
+    """`work` is the folder of build.cmake, and `sources` are the project's files below `source`."""
+
+    def __init__(
+        self,
+        ninja: Path,
+        work: Path,
+        source: str,
+        sources: Collection[str],
+        environ: Mapping[str, str],
+    ) -> None:
+        self._ninja, self._work, self._build, self._environ = ninja, work, work / "build", environ
+        # Editors and Git work in hidden folders.
+        self._sources = {p for p in sources if "/." not in os.path.dirname(p)[len(source) :]}
+        self._file, self._marker = self._build / "cubuild-reads", work / "configured"
+        self._last, self._phases = _Record(), _Phases(str(self._marker))
+        self._changed: set[str] = set()
+
+    def remove_outdated(self) -> None:
+        if not self._file.exists():
+            return
+        last = self._last = _Record(*marshal.loads(self._file.read_bytes()))
+        configuring, building = (
+            {path for path, state in each.items() if not state or fingerprint_of(path) != state}
+            for each in (last.configuring, last.building)
+        )
+        self._changed = configuring | building
+        is_relinked = any(os.path.realpath(p) != real for p, real in last.system_folders.items())
+        if is_relinked or any(map(_ARCHIVE.search, self._changed)):  # it is unpacked only once
+            shutil.rmtree(self._build)
+            self.configure_again()
+            return
+        if configuring or last.searches != self._searches():
+            self.configure_again()
+        if building:
+            self._run_again(building)
+
+    def configure_again(self) -> None:
+        """Have build.cmake start from an empty cache."""
+        self._marker.unlink(missing_ok=True)
+        last = self._last  # the next configuration shows what it reads, except what is unpacked
+        last.configuring = {p: state for p, state in last.configuring.items() if _ARCHIVE.search(p)}
+
+    @contextmanager
+    def observe(self) -> Iterator[None]:
+        folders = {str(self._work), *map(os.path.dirname, self._sources)}
+        with observe_reads(self._work, folders, self._phases):
+            yield
+
+    def record(self, declared: Callable[[], Collection[str]], *, has_run: bool) -> None:
+        last, phases = self._last, self._phases
+        is_configured = phases.configuring is not None
+        if not (self._marker.exists() and (has_run or is_configured or self._changed)):
+            return
+        known = declared()
+        # build.cmake follows the CMake files. Of the built code, a check reads only headers.
+        configuring = {
+            path
+            for path in phases.configuring or ()
+            if not (path in known and (language_of(path) or path.endswith(_CMAKE_FILES)))
+        }
+        folders = _SYSTEM_FOLDER.findall(os.fsdecode((self._build / "build.ninja").read_bytes()))
+        record = _Record(
+            self._states(last.configuring, configuring),
+            {p: s for p, s in self._states(last.building, phases.read).items() if p not in known},
+            self._searches(),
+            {f: os.path.realpath(f) for f in {each.strip('"') for each in folders} if f[0] == "/"},
+        )
+        with atomic_path(self._file) as draft:
+            draft.write_bytes(marshal.dumps(astuple(record)))
+
+    def _states(self, last: Mapping[str, Fingerprint], read: set[str]) -> dict[str, Fingerprint]:
+        """Keep the earlier reads, whose work was not repeated. One saved since has no state."""
+        states = {}
+        for path in self._sources & (read | (last.keys() - self._changed)):
+            # If that happens twice in a row, the build itself writes the file.
+            is_saved = path in self._phases.written_later and last.get(path, True)
+            is_kept = path not in read and path not in self._phases.written
+            states[path] = None if is_saved else last[path] if is_kept else fingerprint_of(path)
+        return states
+
+    def _searches(self) -> str:
+        """Return a digest of what guides find_package and pkg-config."""
+        cache, environ = self._build / "CMakeCache.txt", self._environ
+        text = os.fsdecode(cache.read_bytes()).upper() if cache.exists() else ""
+        names = [name for name in environ if _SEARCH_VARIABLE.fullmatch(name)]
+        for match in filter(None, map(_PACKAGE_VARIABLE.fullmatch, environ)):
+            names += [match[0]] if f"\n{match[1].upper()}_" in text else []
+        modules: list[str] = []
+        if "\n__PKG_CONFIG_" in text:
+            names += (name for name in environ if name.startswith("PKG_CONFIG"))
+            paths = (environ.get(f"PKG_CONFIG_{each}", "") for each in ("PATH", "LIBDIR"))
+            folders = [f"{each}pkgconfig" for each in _PKG_CONFIG_FOLDERS]
+            for folder in filter(None, (*":".join(paths).split(":"), *folders)):
+                modules += sorted(glob(f"{folder}/*.pc"))
+        variables = [(name, environ[name]) for name in sorted(names)]
+        return digest_of(variables, [(path, fingerprint_of(path)) for path in modules])
+
+    def _run_again(self, changed: Collection[str]) -> None:
+        """Have Ninja repeat the custom commands, and any other that names a changed file."""
+        custom = self._tool("targets", "rule", "CUSTOM_COMMAND").splitlines()
+        outputs = {path for path in custom if not _EXTERNAL_STEP.search(path)}
+        names = "|".join(re.escape(os.path.basename(path)) for path in changed)
+        named = re.compile(rf"""[/@= ](?:{names})(?![^\s"',])""")
+        steps = json.loads(self._tool("compdb") or "[]", strict=False)
+        outputs.update(step["output"] for step in steps if named.search(step["command"]))
+        if (log := self._build / ".ninja_log").exists():
+            lines = os.fsdecode(log.read_bytes()).splitlines(keepends=True)
+            kept = (line for line in lines if outputs.isdisjoint(line.split("\t")[3:4]))
+            with atomic_path(log) as draft:
+                draft.write_bytes(os.fsencode("".join(kept)))
+
+    def _tool(self, *words: str) -> str:
+        return process.run([self._ninja, "-t", *words], cwd=self._build).stdout
