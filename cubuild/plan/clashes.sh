@@ -3,6 +3,7 @@
 # Warns of a name that two libraries of a link define differently. It is an error if one of them is
 # a GPU Coder component, and the name is a variable or other code uses it. Weak names, which inline
 # functions and templates have, and names that the program defines itself, are meant to be replaced.
+# But one component must not replace another's weak function with a different one.
 # Prebuilt libraries are compared with components alone.
 set -ef
 export LC_ALL=C
@@ -127,7 +128,11 @@ nm=$nm awk '
             next
         }
         if (role[group] == "program") overridden[name]
-        else if (field[2] ~ /^[TDBRGS]$/ && name !~ /^__(cuda|fatbinwrap)|differs_between/ &&
+        else if (field[2] == "W" && role[group] == "component") {
+            weak_object[group, name] = file
+            if (!(name in first_weak)) first_weak[name] = group
+            else { later[++clashes] = group; clashing[clashes] = name; is_weak[clashes] }
+        } else if (field[2] ~ /^[TDBRGS]$/ && name !~ /^__(cuda|fatbinwrap)|differs_between/ &&
             (!is_shared[group] || (group, name) in exported) && !((group, name) in object)) {
             if (field[2] ~ /[DBGS]/) is_variable[name]
             object[group, name] = file
@@ -137,11 +142,15 @@ nm=$nm awk '
     END {
         for (key in wanted) if (!(key in defined)) { split(key, pair, SUBSEP); used[pair[2]] }
         for (i = 1; i <= clashes; i++) {
-            name = clashing[i]; a = first[name]; b = later[i]
+            name = clashing[i]; a = i in is_weak ? first_weak[name] : first[name]; b = later[i]
             if (name in overridden) continue
             both = "\047" artifact[a] "\047 and \047" artifact[b] "\047"
             if (role[a] == "component" || role[b] == "component") {
-                if (!(name in used) && !(name in is_variable)) continue
+                if (i in is_weak) {
+                    if (hash[a, name] hash[b, name] != "") continue
+                    object[a, name] = weak_object[a, name]; object[b, name] = weak_object[b, name]
+                    if (definition(a, name) == definition(b, name)) continue
+                } else if (!(name in used) && !(name in is_variable)) continue
                 if (hash[a, name] != "" && hash[a, name] "" == hash[b, name] "") continue
                 print "error: " readable(name) " is ambiguous: " both " each have their own"
                 print "  help: generate both entry points into one component, or give one a C++ namespace"

@@ -211,6 +211,24 @@ def test_a_program_overrides_a_weak_function_of_a_component(tmp_path, host_toolc
     assert made_from_bundle(tmp_path, host_toolchain) == "5 50 500 2"
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_component_never_gets_the_weak_default_of_another(tmp_path, kind):
+    def files(default_of_b, in_program=""):
+        made = project(kind, calls="a_hooked() + b_hooked()")
+        for name, default in (("a", 1), ("b", default_of_b)):
+            made[f"{name}/hook.cpp"] = banner() + (
+                f'extern "C" int hook();\n#pragma weak hook\nint hook() {{ return {default}; }}\n'
+                f"int {name}_hooked() {{ return hook(); }}\n"
+            )
+        made["app.cpp"] = f"int a_hooked(), b_hooked();\n{in_program}\n" + made["app.cpp"]
+        return made
+
+    assert built(tmp_path, files(1)) == "5 50 500 2"
+    assert built(tmp_path, files(2, 'extern "C" int hook() { return 4; }')) == "5 50 500 8"
+    write(tmp_path, files(2))
+    assert "hook is ambiguous" in cubuild("build", cwd=tmp_path, status=1).stderr
+
+
 @pytest.mark.parametrize("library", ["libv.a", "libv.so"])
 def test_a_helper_does_not_replace_a_function_of_a_prebuilt_library(tmp_path, library):
     files = project(calls="only_in_a()")

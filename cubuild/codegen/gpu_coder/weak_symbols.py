@@ -19,6 +19,7 @@ Inputs = tuple[Sequence[str], Sequence[str]]  # an artifact's sources and includ
 _TYPE_KEYWORDS = frozenset(("class", "struct", "union", "enum"))
 _STATIC = re.compile(r"static\b|thread_local\b")
 _WEAK = frozenset(("weak", "__weak__"))
+_WEAK_PRAGMA = re.compile(rb"#[ \t]*pragma[ \t]+weak[ \t]+(\w+)")
 _BRACE = re.compile(r"(\)\s*(?:(?:const|noexcept|override|final)\s*)*)?\{|\}")
 _UNQUALIFIED = re.compile(r"(?<![\w.])(?<!::)(?<!->)[A-Za-z_]\w*(?!\w|::)")
 
@@ -32,6 +33,7 @@ class WeakSymbolReader:
         paths = {*component.graph.files, *follow_includes(fs, added, include, {}).files}
         files = {path: split_declarations(fs.read(path)) for path in paths}
         self._declared = [each for found in files.values() for each in found]
+        self._by_pragma = {n.decode() for p in paths for n in _WEAK_PRAGMA.findall(fs.read(p))}
         self._macros = by_plain_name(d for d in self._declared if d.plain and not d.head)
         self._static_macros = {
             name
@@ -71,6 +73,7 @@ class WeakSymbolReader:
         """Return the names that it defines and declares weak, directly or through a macro."""
         weak = {d.name for d in self._declared if "weak" in d.text and _WEAK & {*d.attributes}}
         marked = {d.name for d in self._declared if d.head and weak & {d.name, *d.head}}
+        marked |= self._by_pragma
         return sorted(marked.intersection(d.name for d in self._declared if d.is_definition))
 
     def _may_hold_state(self, declaration: TopLevelDeclaration) -> bool:
