@@ -75,7 +75,7 @@ system_folders() {
 
 # Lists the files that differ from the last build's, and that a script or a check may have read.
 undeclared() {
-    grep -vxFf "$work/sums" "$work/sums.new" | cut -c 67- | grep '^src/' |
+    grep -vxF -f "$work/sums" -f "$work/written" "$work/sums.new" | cut -c 67- | grep '^src/' |
         grep -viE '(\.(c|cc|cpp|cxx|cu|s|cmake|md|rst)|/CMakeLists\.txt)$' || :
 }
 
@@ -98,7 +98,7 @@ run_custom_commands() (
 # has changed gets today's. A clock that has gone back means starting again, and so does a changed
 # file of the system, which keeps the date of its package.
 mkdir -p "$work"
-touch "$work/outside" "$work/system"
+touch "$work/outside" "$work/system" "$work/written"
 find src generated -type f -exec sha256sum {} + | LC_ALL=C sort >"$work/sums.new"
 if [ ! -f "$work/sums" ] || [ -n "$(find "$work/sums" -newer "$work/sums.new")" ] ||
     ! cut -d ' ' -f 3- "$work/outside" | describe | cmp -s - "$work/outside" ||
@@ -144,6 +144,7 @@ generator='Unix Makefiles'
 cmake "-DLISTING=$(names "$work/sums")" "-DSOURCE=$top/$source" "-DWORK=$top/$work" "-DSETTINGS=$top/$settings" \
     "-DTARGETS=$targets" "-DJOBS=$jobs" "-DLOCAL=$top" -P scripts/build.cmake -- \
     "-G$generator" "-DCMAKE_CUDA_COMPILER:FILEPATH=$CUDACXX"
+find src -type f -newer "$work/searches" -exec sha256sum {} + >"$work/written"
 touch "$work/sums"
 outside | describe >"$work/outside"
 system_folders >"$work/system"
