@@ -1,4 +1,4 @@
-"""Finds the function, type or table that each line of C or C++ text is in."""
+"""Finds the function, macro, type or table that each line of generated code is in."""
 
 import re
 from collections import Counter
@@ -19,6 +19,25 @@ _ATTRIBUTE = re.compile(
 _CALL = re.compile(r"(?<![\w:~])(operator\b[^(]*|[\w:~]+(?:<[^()]*>)?)\s*\(")
 _CONTAINER = re.compile(r"\b(?:namespace|struct|class|union|extern)\b([^=()]*)$")
 _NEXT_WORD = re.compile(r"\s*(\w*)")
+_LONG_MACRO = re.compile(r"\s*#\s*define\s+(\w+).*\\\n")
+_MACRO_CALL = re.compile(r"[A-Z][A-Z0-9_]+")
+# The first line of a definition in Python, MATLAB and assembly, with a sign of that language.
+_WITHOUT_BRACES = [
+    (re.compile(sign, re.MULTILINE), re.compile(heading, re.MULTILINE))
+    for sign, heading in (
+        (
+            r"^[ \t]*(?:async )?c?p?def [\w ]+\(",
+            r"^([ \t]*)(?:(?:async )?c?p?def|class)(?: \w+)*? (\w+)[(:]",
+        ),
+        (
+            r"^[ \t]*function (?:[^=\n]*= *)?[\w.]+(?:\([^;{\n]*\))?$",
+            r"^()[ \t]*function (?:[^=\n]*=)? *([\w.]+)",
+        ),
+        (r"^[ \t]*\.(?:globa?l|type)[ \t]+\w+(?:,.*)?$", r"^()([A-Za-z_]\w*):"),
+    )
+]
+# C++ may hold a script in these.
+_PROSE = re.compile(r'R"(\w*)\(.*?\)\1"|/\*.*?\*/', re.DOTALL)
 
 
 class _Block(Struct):
@@ -32,7 +51,7 @@ class _Block(Struct):
 def scopes_of(content: bytes) -> list[str]:
     """Return a label for each line. An overloaded function's label has its parameters."""
     text = content.decode("ascii", errors="replace").replace("\ufffd", "_")
-    blocks = _blocks(text)
+    blocks = _blocks_without_braces(text) or sorted(_blocks(text), key=lambda each: each.start)
     names, heads = Counter(block.name for block in blocks), Counter[str]()
     labels = [FILE_SCOPE] * (text.count("\n") + 1)
     line = at = 0
@@ -48,6 +67,21 @@ def scopes_of(content: bytes) -> list[str]:
     return labels
 
 
+def _blocks_without_braces(text: str) -> list[_Block]:
+    """Each definition lasts until the next one that is indented no further."""
+    code = _PROSE.sub("", text)
+    headings = next((each for sign, each in _WITHOUT_BRACES if sign.search(code)), None)
+    blocks: list[_Block] = []
+    stack: list[tuple[int, _Block]] = []
+    for match in headings.finditer(text) if headings else ():
+        while stack and stack[-1][0] >= len(match[1]):
+            stack.pop()[1].end = match.start() - 1
+        name = f"{stack[-1][1].name}::{match[2]}" if stack else match[2]
+        blocks.append(_Block(name, "", match.start(), len(text), False))
+        stack.append((len(match[1]), blocks[-1]))
+    return blocks
+
+
 def _blocks(text: str) -> list[_Block]:
     """Return the blocks that lie outside function bodies, outer ones first."""
     blocks: list[_Block] = []
@@ -60,6 +94,7 @@ def _blocks(text: str) -> list[_Block]:
             start = start if head else token.start() - len(code)
             head += f"{code} "
         at, directive = token.end(), token["directive"] or ""
+        blocks += _long_macro(token) if is_outside and directive == "define" else ()
         if directive.startswith("if"):
             conditions.append(stack.copy())
         elif directive.startswith("el") and conditions:
@@ -82,10 +117,19 @@ def _blocks(text: str) -> list[_Block]:
     return blocks
 
 
+def _long_macro(token: re.Match[str]) -> list[_Block]:
+    macro = _LONG_MACRO.match(token[0])
+    return [_Block(f"#define {macro[1]}", "", *token.span(), False)] if macro else []
+
+
 def _block(head: str, stack: list[_Block | None], start: int, end: int) -> _Block:
     plain = _ATTRIBUTE.sub(" ", head)
     if container := _CONTAINER.search(plain):
         words = re.findall(r"\w+", re.split(r"(?<!:):(?!:)", container[1])[0])
+    elif (call := _CALL.search(plain)) and _MACRO_CALL.fullmatch(call[1]):
+        # As in KERNEL(blur), the name is the argument.
+        rest = _CALL.findall(plain, call.end())[:1]
+        words = [plain[call.start() : plain.find(")", call.end()) + 1], *rest]
     else:
         words = _CALL.findall(plain)[:1] or re.findall(r"\w+", plain.partition("=")[0])[-1:]
     outer = [stack[-1].name] if stack and stack[-1] and stack[-1].name else []

@@ -176,3 +176,32 @@ def test_a_hunk_with_no_id_needs_its_whole_context():
     hunks = unified_diff.parse(head + rest[rest.index(b"\n") :])
     assert unified_diff.apply(hunks, old).content == old.replace(b"d;", b"mine;", 1)
     assert unified_diff.apply(hunks, old.replace(b"g;", b"other;")).failed == hunks
+
+
+@pytest.mark.parametrize(
+    ("first", "line"),
+    [
+        ("def NAME(x):\n", "    LINE\n"),
+        ("class NAME:\n  def run(self):\n", "    LINE\n"),
+        ("function y = NAME(x)\n", "    LINE;\n"),
+        (".globl NAME\nNAME:\n", "    LINE\n"),
+        ("#define NAME(x) \\\n", "    LINE; \\\n"),
+        ("KERNEL(NAME) {\n", "    LINE;\n"),
+    ],
+)
+def test_a_hunk_stays_in_a_definition_that_is_no_plain_function(first, line):
+    def code(**sizes):
+        parts = []
+        for name, size in sizes.items():
+            steps = ("a()", "b()", "c()", f"n = {size}", "d()", "e()", "f()")
+            body = "".join(line.replace("LINE", each) for each in steps)
+            parts += [first.replace("NAME", name), body, "}\n" if "{" in first else "\n"]
+        return "".join(parts).encode()
+
+    hunks = unified_diff.parse(
+        unified_diff.render(unified_diff.compare(code(blur=32), code(blur=16)))
+    )
+    assert unified_diff.apply(hunks, code(sharpen=32)).failed
+    assert unified_diff.apply(hunks, code(blur=8, sharpen=32)).failed
+    assert unified_diff.apply(hunks, code(sharpen=16, blur=8)).failed
+    assert unified_diff.apply(hunks, code(sharpen=32, blur=32)).content == code(sharpen=32, blur=16)
