@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from cubuild.codegen.generator_inputs import is_script
 from cubuild.project.globs import Watch
 from cubuild.project.sources import language_of
+from cubuild.util.read_observer import Accesses
 
 _VARIABLE = re.compile(r"(?:\$(?:ENV|env:)?[{(]?|\bprocess\.env\.)([A-Za-z]\w*)")
 _LOOKUP = re.compile(r"""\b(?:environ(?:\.get)?|getenv|ENV)[\[(]\s*["'](\w+)""")
@@ -29,6 +30,9 @@ _ASKS_FOR_COMMIT = re.compile(
     r"\bgit\b.*?\b(?:describe|log|show(?!-)|rev-list|branch|tag|status|diff|HEAD)\b"
 )
 _ASKS_FOR_CHANGES = re.compile(r"\bgit\b.*?\b(?:dirty|status|diff)\b")
+_DEFAULT_PYTHON_PATH = re.compile(
+    r"""\$\{PYTHONPATH:?[-=][^}]|-[zn] "?\$\{?PYTHONPATH|PYTHONPATH\s*\?=|["']PYTHONPATH["']"""
+)
 _BUILD_TOOL = re.compile(
     r"[gnc]?make|ninja|meson|scons|bazel\w*|cargo|go|gradlew?|mvnw?|dotnet|dune|cabal|stack|zig"
     r"|snakemake|doit|dvc|task|rake|tsc"
@@ -62,6 +66,9 @@ class Scripts:
                 texts.append(_COMMENT.sub("", text))
         return {name for text in texts for name in _BARE_NAME.findall(text)}
 
+    def may_default_python_path(self) -> bool:
+        return any(map(_DEFAULT_PYTHON_PATH.search, self._commands))
+
     def git_queries(self) -> tuple[str, ...]:
         texts = [_COMMENT.sub("", text) for text in self._commands]
         queries = {"commit": _ASKS_FOR_COMMIT, "changes": _ASKS_FOR_CHANGES}
@@ -80,28 +87,29 @@ def not_installed(root: Path, paths: Iterable[str]) -> list[str]:
     def is_installed(folder: PurePosixPath) -> bool:
         return folder.name == "node_modules" or (root / folder / "pyvenv.cfg").exists()
 
-    paths = (path for path in paths if not os.path.isabs(path) and "-packages/" not in path)
-    return [path for path in paths if not any(map(is_installed, PurePosixPath(path).parents))]
+    near = (PurePosixPath(p) for p in paths if not os.path.isabs(p) and "-packages/" not in p)
+    return [str(path) for path in near if not any(map(is_installed, (path, *path.parents)))]
 
 
 def folders_to_follow(
-    root: Path, computed: Collection[str], listed: Collection[str]
+    root: Path, computed: Collection[str], accesses: Accesses
 ) -> dict[str, tuple[str, ...]]:
     """Return the kinds of name that count in each folder.
 
-    No script names the `computed` files, so the run would also find a new one of their kind.
+    A run that read files under `computed` names, or after a listing, would find more of their kind.
     """
+    # The project's own folder is listed for many reasons, and Python lists those of its modules.
+    listed = set(not_installed(root, filter(None, accesses.listed)))
+    found = (p for p in accesses.read - accesses.written if posixpath.dirname(p) in listed)
     kinds: dict[str, set[str]] = {}
-    by_top: dict[str, set[str]] = {}
-    for path in computed:
-        folder = posixpath.dirname(path)
-        kinds.setdefault(folder, set()).add(_kind(path))
-        by_top.setdefault(_top(folder), set()).add(_kind(path))
-    for folder in filter(None, listed):  # the project's own is listed for many reasons
+    for path in (*computed, *(path for path in found if not path.endswith(".py"))):
+        kinds.setdefault(posixpath.dirname(path), set()).add(_kind(path))
+    every = set().union(*kinds.values())
+    for folder in listed:
         if not any(_names(root, folder)):
             kinds[folder] = {_ANY_NAME}
-        elif _top(folder) in by_top:
-            kinds[folder] = {*by_top[_top(folder)], _SUBFOLDERS}
+        elif every:
+            kinds[folder] = {*every, _SUBFOLDERS}
     return {folder: tuple(sorted(kinds[folder])) for folder in sorted(kinds)}
 
 
@@ -121,7 +129,3 @@ def _names(root: Path, folder: str) -> Iterator[str]:
 
 def _kind(name: str) -> str:
     return _SUBFOLDERS if name.endswith(_SUBFOLDERS) else posixpath.splitext(name)[1]
-
-
-def _top(folder: str) -> str:
-    return re.sub(r"^((?:\.\./)*[^/]*).*", r"\1", folder)

@@ -166,8 +166,8 @@ class _GeneratorRunner:
         checked_out = self._checked_out()
         outputs = ChangedOutputs(self._edits, self._unsaved(last, checked_out))
         own = [path for path in states if path in listed or path in named]
-        is_named = "PYTHONPATH" in Scripts(self._root, self._spec.run, own).variables()
-        self._observes_python = "PYTHONPATH" in self._settings.environ or not is_named
+        has_default = Scripts(self._root, self._spec.run, own).may_default_python_path()
+        self._observes_python = "PYTHONPATH" in self._settings.environ or not has_default
         run, accesses = self._run(list(states), last, outputs, checked_out, holding)
         if last and skips_work(programs):  # it may use what it built from a file, and not read it
             accesses.read.update(p for p in observed if last.read_states.get(p) == states[p])
@@ -195,7 +195,7 @@ class _GeneratorRunner:
             read_states={path: states[path] for path in sorted(reads) if path in states},
             variables=scripts.variables(),
             git_queries=scripts.git_queries(),
-            listings=folders_to_follow(self._root, computed, accesses.listed),
+            listings=folders_to_follow(self._root, computed, accesses),
         )
         cause = self._cause(states, side_outputs, run, watch)
         run = state.runs[self._name] = replace(run, cause="" if outputs.edited else cause)

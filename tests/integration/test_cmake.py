@@ -357,7 +357,8 @@ def test_what_scripts_checks_and_searches_read_is_followed(tmp_path, host_toolch
         "cubuild.yaml": "name: p\nartifacts: {p: {kind: cmake, path: .}}",
         "CMakeLists.txt": UNSEEN_LISTS,
         "main.c": UNSEEN_MAIN,
-        "tools/make.sh": "echo run >>log; echo \\#define MADE $(cat size)",
+        "tools/make.sh": "echo run >>log; echo \\#define MADE $(cat size)$(cat more/*)",
+        "tools/more/a": "",
         "ask.sh": "cat answer",
     }
     root, outside = write(tmp_path / "project", files), tmp_path / "outside"
@@ -403,6 +404,8 @@ def test_what_scripts_checks_and_searches_read_is_followed(tmp_path, host_toolch
     for count, change in enumerate(changes, 1):
         change(2)
         assert output() == ("2" * count).ljust(len(changes), "1")
+    write(root, {"tools/more/b": "3"})
+    assert output().startswith("23")
     log = (top / "src" if in_bundle else root) / "tools/log"
     runs = log.read_text()
     assert output() and log.read_text() == runs

@@ -22,6 +22,7 @@ from cubuild.util.files import atomic_path
 from cubuild.util.fingerprint import Fingerprint, fingerprint_of
 from cubuild.util.hashing import digest_of
 from cubuild.util.read_observer import Accesses, observe_reads
+from cubuild.util.settings import OUTPUT_FOLDERS
 
 _CMAKE_FILES = ("/CMakeLists.txt", ".cmake")
 _ARCHIVE = re.compile(r"\.(zip|7z|tar(\.\w+)?|t[gx]z|tbz2)\Z")
@@ -38,6 +39,7 @@ class _Record(Struct):
     searches: str = ""
     # gcc lists a system header by its real path, which hides a link that is repointed.
     system_folders: dict[str, str] = field(default_factory=dict)
+    listings: dict[str, list[str]] = field(default_factory=dict)  # of folders that the build listed
 
 
 class _Phases(Accesses):
@@ -50,7 +52,7 @@ class _Phases(Accesses):
 
     def add(self, path: str, is_read: bool) -> None:
         if path == self._marker and not is_read:
-            self.configuring, self.read = self.read, set()
+            self.configuring, self.read, self.listed = self.read, set(), set()
         else:
             super().add(path, is_read)
 
@@ -81,6 +83,7 @@ class UndeclaredReads:
             {path for path, state in each.items() if not state or fingerprint_of(path) != state}
             for each in (last.configuring, last.building)
         )
+        building |= {f for f, names in last.listings.items() if _names(f) != names}
         self._changed = configuring | building
         is_relinked = any(os.path.realpath(p) != real for p, real in last.system_folders.items())
         if is_relinked or any(map(_ARCHIVE.search, self._changed)):  # it is unpacked only once
@@ -122,6 +125,7 @@ class UndeclaredReads:
             {p: s for p, s in self._states(last.building, phases.read).items() if p not in known},
             self._searches(),
             {f: os.path.realpath(f) for f in {each.strip('"') for each in folders} if f[0] == "/"},
+            {f: _names(f) for f in {*last.listings, *phases.listed} - {str(self._work)}},
         )
         with atomic_path(self._file) as draft:
             draft.write_bytes(marshal.dumps(astuple(record)))
@@ -157,10 +161,10 @@ class UndeclaredReads:
         """Have Ninja repeat the custom commands, and any other that names a changed file."""
         custom = self._tool("targets", "rule", "CUSTOM_COMMAND").splitlines()
         outputs = {path for path in custom if not _EXTERNAL_STEP.search(path)}
-        names = "|".join(re.escape(os.path.basename(path)) for path in changed)
-        named = re.compile(rf"""[/@= ](?:{names})(?![^\s"',])""")
-        steps = json.loads(self._tool("compdb") or "[]", strict=False)
-        outputs.update(step["output"] for step in steps if named.search(step["command"]))
+        if files := [os.path.basename(path) for path in changed if path not in self._last.listings]:
+            named = re.compile(rf"""[/@= ](?:{"|".join(map(re.escape, files))})(?![^\s"',])""")
+            steps = json.loads(self._tool("compdb") or "[]", strict=False)
+            outputs.update(step["output"] for step in steps if named.search(step["command"]))
         if (log := self._build / ".ninja_log").exists():
             lines = os.fsdecode(log.read_bytes()).splitlines(keepends=True)
             kept = (line for line in lines if outputs.isdisjoint(line.split("\t")[3:4]))
@@ -169,3 +173,8 @@ class UndeclaredReads:
 
     def _tool(self, *words: str) -> str:
         return process.run([self._ninja, "-t", *words], cwd=self._build).stdout
+
+
+def _names(folder: str) -> list[str]:
+    names = os.listdir(folder) if os.path.isdir(folder) else ()
+    return sorted(n for n in names if n[0] != "." and n not in ("__pycache__", *OUTPUT_FOLDERS))

@@ -207,6 +207,13 @@ def test_a_new_file_that_a_computed_pattern_matches_is_an_input(tmp_path):
     assert not Planned(write(tmp_path, {"m/notes.md": "", "src/a.txt": ""})).said
 
 
+def test_a_new_file_that_a_search_would_find_is_an_input(tmp_path):
+    files = {"gen.sh": "find m n -name '*.txt' | sort | xargs cat", "m/a.txt": "a", "n/x": ""}
+    assert generated(project(tmp_path, files, SHELL)) == "a"
+    assert generated(tmp_path, {"m/new/b.txt": "b"}) == "ab"
+    assert generated(tmp_path, {"n/c.txt": "c"}) == "abc"
+
+
 @pytest.mark.parametrize(
     "script", ["print(4 * ('SIZE' in os.environ))", "get = os.environ.get\nprint(get('SIZE'))"]
 )
