@@ -6,6 +6,7 @@ from collections import defaultdict
 from cubuild.pipeline.prepare import prepare, prepare_toolchain
 from cubuild.plan.render import Renderer
 from cubuild.toolchain.model import bind_variables
+from cubuild.toolchain.tool_wrappers import c_compiler
 from cubuild.util.files import write_if_changed
 from cubuild.util.settings import Settings
 
@@ -52,7 +53,7 @@ def _preamble(toolchain, compiles):
         "CUDA_COMPILER": toolchain.nvcc[0],
         "CUDA_HOST_COMPILER": toolchain.cxx[0],
         "CXX_COMPILER": toolchain.cxx[0],
-        "C_COMPILER": toolchain.cc[0],
+        "C_COMPILER": c_compiler(toolchain),
         "CUDA_ARCHITECTURES": ";".join(sms),
         "CUDA_SEPARABLE_COMPILATION": any("-rdc=true" in step.flags for step in compiles),
     }

@@ -318,6 +318,23 @@ def test_inputs_that_a_project_does_not_declare_are_followed(tmp_path, host_tool
     assert output(BUILD_NUMBER="4")[-1] == "4"
 
 
+def test_an_empty_variable_differs_from_an_unset_one(tmp_path):
+    lists = """
+        cmake_minimum_required(VERSION 3.18)
+        project(p C)
+        add_executable(app main.c)
+        if(DEFINED ENV{FAST})
+          target_compile_options(app PRIVATE -DFAST)
+        endif()
+    """
+    main = "int main() {\n#ifdef FAST\nreturn 3;\n#endif\n}"
+    project = "name: p\nartifacts: {p: {kind: cmake, path: .}}"
+    write(tmp_path, {"cubuild.yaml": project, "CMakeLists.txt": lists, "main.c": main})
+    for env, status in (({}, 0), ({"FAST": ""}, 3)):
+        cubuild("build", cwd=tmp_path, env=env)
+        run(tmp_path / "build/host/bin/app", status=status)
+
+
 UNSEEN_LISTS = """
     cmake_minimum_required(VERSION 3.18)
     project(p C)

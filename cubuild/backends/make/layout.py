@@ -84,7 +84,7 @@ class Relocation:
 
     def path(self, file: File) -> str:
         if file.root == "build":
-            return self.renamed.get(file, file.path)
+            return self.renamed.get(File(file.root, file.path), file.path)
         local = self.needs.paths.get(file.path)
         return self.layout.place(local) if local else file.path  # a system folder stays
 
