@@ -127,7 +127,7 @@ def group_sources(candidates: Sequence[Candidate]) -> list[UnityGroup]:
             id(candidate.options),
             candidate.on_host,
             candidate.unit.has_thrust,
-            not candidate.on_host and has_cxx_library(candidate.unit.outside),
+            has_cxx_library(candidate.unit.outside),
             candidate.previous,
         )
         tried = [] if candidate.alone else open_groups.setdefault(key, [])

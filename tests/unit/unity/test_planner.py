@@ -81,7 +81,7 @@ def test_generated_code_becomes_one_batch_for_each_compiler(tmp_path):
     files = {
         "api.h": header,
         "h1.cu": top + helper + "double one(const double x[2], int) { return rt_round(x[0]); }",
-        "h2.cu": top + "#include <vector>\n" + helper + "double two(double x) { return x; }",
+        "h2.cu": top + "#include <cstring>\n" + helper + "double two(double x) { return x; }",
         "k1.cu": kernel("first", before=top),
         "k2.cu": kernel("second", before=top),
     }
@@ -91,6 +91,13 @@ def test_generated_code_becomes_one_batch_for_each_compiler(tmp_path):
     assert device.host_options is None
     assert host.renames == (("rt_round",), ("rt_round",))
     assert host.assumes == ("_WIN32",)
+
+
+def test_a_light_file_stays_out_of_a_batch_with_heavy_headers(tmp_path):
+    heavy = {f"h{n}.cu": f"#include <vector>\nint heavy{n}() {{ return 0; }}" for n in (1, 2)}
+    light = {f"l{n}.cu": f"int light{n}() {{ return 0; }}" for n in (1, 2)}
+    batches = arranged(tmp_path, heavy | light).batches
+    assert [[step.source.path for step in each.steps] for each in batches] == [[*heavy], [*light]]
 
 
 @pytest.mark.parametrize(
