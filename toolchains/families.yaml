@@ -3,6 +3,7 @@
 #   libraries  each library's specs. `cudart` also brings Thrust and the driver's header.
 #              `extras` are the small parts that go into every toolkit, such as cuda_profiler_api.h
 #   static     false if its runtime has no static libraries
+#   links      for some libraries, links that their package lacks, as `link` in packages.yaml
 #   variants   for some libraries, a pattern for the build that suits the CUDA release
 #
 # The version is that of components.yaml or, for cuDNN and TensorRT on a Jetson, of jetpacks.yaml.
@@ -38,6 +39,7 @@ wheels-12:
     cufile: [nvidia-cufile-cu12]
     nvvm: ["nvidia-cuda-nvcc-cu12=={cuda}.*"]
     cudnn: [nvidia-cudnn-cu12]
+  links: {nvvm: {nvvm/lib64/libnvvm.so.4: libnvvm.so}}
 
 wheels-13:
   group: *wheels

@@ -29,6 +29,8 @@ from cubuild.toolchain.toolkit import Nvcc, Toolkit
 from cubuild.util.errors import InputError, Problem
 from cubuild.util.settings import Settings
 
+# An installed toolkit keeps this library outside the loader's folders.
+_NVVM_RPATH = "-Wl,-rpath,/usr/local/cuda/nvvm/lib64"
 # A board need not have the sanitizers' runtimes, and their sonames change with the compiler.
 _STATIC_SANITIZERS = tuple(f"-static-lib{each}san" for each in ("a", "l", "t", "ub"))
 
@@ -174,6 +176,7 @@ def compose_toolchain(
         libraries=libraries,
         link_flags=(
             *(() if target.native or "clang" in compiler.cxx.name else _STATIC_SANITIZERS),
+            *([_NVVM_RPATH] if "nvvm" in libraries and not target.native else ()),
             # Where ld finds what the shared libraries of a link need in turn.
             *(f"-Wl,-rpath-link,{folder}" for folder in runtime_dirs if needs_rpath_link),
         ),

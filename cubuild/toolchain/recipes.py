@@ -120,7 +120,8 @@ def library_recipe(name: str, target: Target, build_cpu: str) -> Recipe | None:
         message = f"NVIDIA's manifests cannot be searched for {name} {versions}"
         raise InputError(Problem(message, "name one release, such as 9.3.0", wanted.position))
     fields = {"aliases": group["source"].endswith("-apt"), "stand_in": _stands_in(family, route)}
-    return msgspec.convert({"name": name, "packages": [group], **fields}, Recipe)
+    links = read_table("families")[family].get("links", {}).get(name, {})
+    return msgspec.convert({"name": name, "packages": [group], "link": links, **fields}, Recipe)
 
 
 def wheel_of(name: str, cuda: str) -> str | None:

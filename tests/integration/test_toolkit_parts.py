@@ -54,6 +54,14 @@ def test_the_hints_for_small_libraries_work(target, printed, tmp_path):
     assert emulated(tmp_path, target, *uses) == printed
 
 
+@pytest.mark.parametrize("target", ["orin-jp6.2", "thor-jp7.0"])
+def test_libnvvm_is_found_under_emulation_and_in_the_targets_toolkit(target, tmp_path):
+    source = "#include <nvvm.h>\nint main() { int a, b; return nvvmVersion(&a, &b); }"
+    cubuild("run", "-t", target, cwd=project(tmp_path, "nvvm", {"a.c": source}))
+    dynamic = run("readelf", "-d", tmp_path / f"build/{target}/bin/app").stdout
+    assert "/usr/local/cuda/nvvm/lib64" in dynamic
+
+
 def test_nvml_is_linked_through_a_stub_that_stays_behind(tmp_path):
     assert following_hints(project(tmp_path, "cuda", {"a.c": DRIVER}), "jetson") == ["nvml", "cuda"]
     assert "[libnvidia-ml.so.1]" in run("readelf", "-d", tmp_path / "build/jetson/bin/app").stdout
