@@ -35,11 +35,13 @@ _PEM_FIELD = rb"(?:Proc-Type|Version|Comment): [^\0]{0,300}?%b[ \t]*" % _BREAK
 _PEM_BODY = b"|".join(
     (
         rb"(?:[\s\"',+#*/%%>;|]|-- |\\[rn]?){1,200}?[A-Za-z0-9+]%b{39}" % _BASE64,
-        rb"(?:M[A-I]|b3Bl)%b{38}" % _BASE64,
+        # How every key starts, after whatever a script, a log or a patch puts around its lines.
+        rb"(?:(?!BEGIN|END)[^\0]){0,200}?(?:M[A-I]|b3Bl)%b{38}" % _BASE64,
         rb"(?:[ \t]*%b){1,4}[ \t]*(?:%b)?%b+=*%b" % (_BREAK, _PEM_FIELD, _BASE64, _BREAK),
         rb"(?:[\s\"',+#*/]|\\[rn]?){1,200}?Proc-Type: [^\0]{0,300}?%b{64}" % _BASE64,
     )
 )
+_HEADER_AS_ARRAY = rb"0x50,\s*(?i:%b)" % rb",\s*".join(b"0x%02x" % c for c in b"RIVATE KEY-----")
 # Elsewhere a header counts only with a body, since manuals, code and libraries hold headers.
 # Each pattern runs only if its marker is there, which takes far less time to find out.
 _MARKED = {
@@ -49,7 +51,9 @@ _MARKED = {
     b"OpenVPN Static key": rb"BEGIN OpenVPN Static key V1-+\s+[0-9a-f]{32}",
     b"secret key": rb"untrusted comment: [^\n]{0,40}secret key\s+%b{80}" % _BASE64,  # minisign
     b"Private-Key: (": rb"Private-Key: \(.{0,4000}?(?:privateExponent|priv):\s+(?:\w\w:){15}",
-    b"0x2d, 0x2d": rb",\s+".join(b"0x%02x" % byte for byte in b"PRIVATE KEY-----"),  # xxd -i
+    b"0x4b,": _HEADER_AS_ARRAY,
+    b"0x4B,": _HEADER_AS_ARRAY,
+    b"<RSAKeyValue>": rb"<D>%b{40}" % _BASE64,  # .NET
     b"AGE-SECRET-KEY-1": rb"AGE-SECRET-KEY-1[A-Z0-9]{50}",
     b"client-key-data": rb"client-key-data\"?: \"?%b{40}" % _BASE64,  # a kubeconfig
     b"aws_secret_access_key": rb"aws_secret_access_key ?= ?%b{40}" % _BASE64,
@@ -97,6 +101,8 @@ _EXAMPLE = re.compile(
     rb"(?i)=\s*[\"']?(?:your|my[-_]|(?:\w+[-_])?x{3}|[.*{\[%(!&|>~]|(?:password|str|string|int|bytes)\b\W*$)"
 )
 _SWITCH = rb"(?:[01]|(?i:true|false|yes|no|on|off|none|null))[\"']?;?(?:\s+[#%;].*)?$"
+# A filter's frequency, a tokenizer's marker, or the colour of a test's verdict.
+_PLAIN_VALUE = rb"(?:\d{1,6}(?:\.\d+)?|\[[A-Z]+\])[\"']?$|\\(?:033|e|x1[bB])\["
 # With a number, the short names are pulse widths and modulations.
 _PASSWORD_NAME = (
     rb"(?:[\w.]*(?i:password|passwd|passphrase)"
@@ -111,9 +117,9 @@ _SECRET_ASSIGNMENT = re.compile(
     rb"|[\w.]*(?i:(?:api|access|secret)_key|client_secret)\s*=\s*"
     rb"(?:[\"'][^\s\"'$<{][^\s\"']{7}|[\w+/=.~:-]{8,}(?![^\s;]))"
     rb"|(?:\w*_)?(?:SECRET|TOKEN|PASS|APIKEY|CREDENTIALS?|(?:API|ACCESS|SECRET|PRIVATE)_KEY)%b"
-    rb"(?:=[\"']?(?!\d{1,6}$)[^\s\"'$<]|\s*=\s*[\"']?(?=\S*[a-z])[\w-]{20,}[\"']?$)"
+    rb"(?:=[\"']?(?!%b|%b)[^\s\"'$<]|\s*=\s*[\"']?(?=\S*[a-z])[\w-]{20,}[\"']?$)"
     rb"|[\w.]+\s*=\s*[\"']?(?:%b|eyJ[\w-]+\.eyJ|.*;\s*(?i:password|pwd)=[^\s\"'$<{;])"
-    % (_PASSWORD_NAME, _STAGE, _SWITCH, _STAGE, _LOGIN_URL)
+    % (_PASSWORD_NAME, _STAGE, _SWITCH, _STAGE, _SWITCH, _PLAIN_VALUE, _LOGIN_URL)
 )
 # Under a vaguer name, the value must be long and look random.
 _RANDOM_ASSIGNMENT = re.compile(

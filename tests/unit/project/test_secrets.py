@@ -447,3 +447,27 @@ def test_the_variables_of_a_mat_file_are_searched(tmp_path, is_compressed):
     for text in (PEM, PUBLIC):
         savemat(tmp_path / "saved.mat", {"w": weights, "s": text}, do_compression=is_compressed)
         assert bool(SecretDetector(tmp_path).reason("saved.mat")) == (text == PEM)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ['echo "{}" >> key', "-{}", "12:00:00 INFO {}", "'{}' newline ...", 'b"{}\\n"', "{}<br>"],
+)
+def test_a_key_is_found_whatever_surrounds_its_lines(tmp_path, line):
+    assert reason(tmp_path, "\n".join(map(line.format, ["start", *PEM.splitlines()])))
+    mention = ["see", PEM.splitlines()[0], "...", *PUBLIC.splitlines()]
+    assert not reason(tmp_path, "\n".join(map(line.format, mention)))
+
+
+def test_a_key_is_found_in_any_style_of_array_and_as_xml(tmp_path):
+    for item in ("0x%02X, ", "0x%02x,"):
+        assert reason(tmp_path, "char k[] = {" + "".join(item % c for c in PEM.encode()))
+    public = f"<RSAKeyValue><Modulus>{TOKEN * 4}</Modulus>"
+    assert not reason(tmp_path, public) and reason(tmp_path, f"{public}<D>{TOKEN * 4}</D>")
+
+
+@pytest.mark.parametrize(
+    "line", ["LOW_PASS=0.25", "FIRST_PASS=true", "PAD_TOKEN=[PAD]", 'PASS="\\033[32mPASS"']
+)
+def test_filters_switches_and_colours_are_no_passwords(tmp_path, line):
+    assert not reason(tmp_path, f"{line}\nSIZE=3\n")
