@@ -22,7 +22,7 @@ _QUOTED = re.compile(r""""([^"\n]+)"|'([^'\n]+)'""")
 _SUFFIX = re.compile(r"\w\.[A-Za-z]\w{0,7}\Z")
 _PATTERN = re.compile(r"(?!/)(?=.*\w)(?=.*\*)[\w./*-]+")
 _LISTINGS = {"listdir": "*", "scandir": "*", "iterdir": "*", "walk": "**", "rglob": "**"}
-_SCRIPTS = tuple(".py .sh .bash .bat .cmd .ps1 .pl .rb .js .m .mk .cmake".split())
+_SCRIPTS = tuple(".py .sh .bash .bat .cmd .ps1 .pl .rb .js .awk .m .mk .cmake".split())
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _RUNS_MAKE = re.compile(r"(?:^|[;&|(])\s*@?(?:exec\s+)?make(?![^\s;&|)])")
 _MATLAB_NAME = re.compile(r"[A-Za-z]\w*(?:\.[A-Za-z]\w*)*")

@@ -12,10 +12,14 @@ from cubuild.codegen.generator_inputs import is_script
 from cubuild.project.globs import Watch
 from cubuild.project.sources import language_of
 from cubuild.util.read_observer import Accesses
+from cubuild.util.settings import OUTPUT_FOLDERS
 
 _VARIABLE = re.compile(r"(?:\$(?:ENV|env:)?[{(]?|\bprocess\.env\.)([A-Za-z]\w*)")
 _LOOKUP = re.compile(r"""\b(?:environ(?:\.get)?|getenv|ENV)[\[(]\s*["'](\w+)""")
 _READS_ENVIRONMENT = re.compile(r"\b(?:environ|getenv|ENV)\b")
+_AWK_LOOKUP = re.compile(r'\bENVIRON\[\\?"(\w+)')
+_FILLS_TEMPLATES = re.compile(r"\b(?:envsubst|expandvars)\b|substitute\([*\s]*(?:os\.)?environ")
+_TEMPLATE_BYTES = 1 << 20
 _QUOTED_CAPITALS = re.compile(r"""["']([A-Z][A-Z0-9_]*)["']""")
 # These differ between terminals and editors, and do not choose what is generated.
 _OF_THE_SESSION = re.compile(
@@ -44,13 +48,20 @@ class Scripts:
     """A generator's command, and the code among `files` that it runs."""
 
     def __init__(self, root: Path, run: Sequence[str], files: Iterable[str]) -> None:
-        code = (each for each in files if is_script(root, each) or language_of(each))
+        self._root, self._files = root, list(files)
+        code = (each for each in self._files if is_script(root, each) or language_of(each))
         self._texts = {each: os.fsdecode((root / each).read_bytes()) for each in code}
         self._commands = [" ".join(run), *(t for p, t in self._texts.items() if not language_of(p))]
         self._run = run
 
     def variables(self) -> tuple[str, ...]:
         names = {name for text in self._commands for name in _VARIABLE.findall(text)}
+        names.update(name for text in self._commands for name in _AWK_LOOKUP.findall(text))
+        if any(map(_FILLS_TEMPLATES.search, self._commands)):
+            files = (self._root / each for each in self._files)
+            texts = (each.read_bytes() for each in files if each.stat().st_size <= _TEMPLATE_BYTES)
+            for template in (each for each in texts if b"\0" not in each):
+                names.update(_VARIABLE.findall(os.fsdecode(template)))
         for text in filter(_READS_ENVIRONMENT.search, (*self._run, *self._texts.values())):
             names.update(_LOOKUP.findall(text), _QUOTED_CAPITALS.findall(text))
         return tuple(sorted(name for name in names if not _OF_THE_SESSION.fullmatch(name)))
@@ -92,7 +103,7 @@ def not_installed(root: Path, paths: Iterable[str]) -> list[str]:
 
 
 def folders_to_follow(
-    root: Path, computed: Collection[str], accesses: Accesses
+    root: Path, computed: Collection[str], outputs: Collection[str], accesses: Accesses
 ) -> dict[str, tuple[str, ...]]:
     """Return the kinds of name that count in each folder.
 
@@ -110,6 +121,9 @@ def folders_to_follow(
             kinds[folder] = {_ANY_NAME}
         elif every:
             kinds[folder] = {*every, _SUBFOLDERS}
+    tops = {name[:-1] for name in _names(root, "") if _kind(name) == _SUBFOLDERS}
+    if every and listed and {"", *tops}.difference(OUTPUT_FOLDERS, outputs) <= accesses.listed:
+        kinds[""] = {*every, _SUBFOLDERS}  # it searched the whole project
     return {folder: tuple(sorted(kinds[folder])) for folder in sorted(kinds)}
 
 

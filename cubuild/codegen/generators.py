@@ -48,7 +48,7 @@ from cubuild.util import process
 from cubuild.util.errors import CubuildError, FailedError, InputError, Problem
 from cubuild.util.files import remove
 from cubuild.util.hashing import digest_of
-from cubuild.util.read_observer import Accesses, observe_reads, places_in
+from cubuild.util.read_observer import Accesses, add_other_paths, observe_reads, places_in
 from cubuild.util.settings import OUTPUT_FOLDERS, Settings
 
 
@@ -195,7 +195,7 @@ class _GeneratorRunner:
             read_states={path: states[path] for path in sorted(reads) if path in states},
             variables=scripts.variables(),
             git_queries=scripts.git_queries(),
-            listings=folders_to_follow(self._root, computed, accesses),
+            listings=folders_to_follow(self._root, computed, self._spec.outputs, accesses),
         )
         cause = self._cause(states, side_outputs, run, watch)
         run = state.runs[self._name] = replace(run, cause="" if outputs.edited else cause)
@@ -232,7 +232,7 @@ class _GeneratorRunner:
             with_changes = "changes" in run.git_queries
             inputs.append((".git", self._edits.git.version(watch, with_changes=with_changes)))
         names = names_in(self._root, run.listings, watch)
-        inputs += ((path, "") for path in names if not self._is_output(path.rstrip("/")))
+        inputs += ((path, "") for path in names if not self._is_product(path.rstrip("/")))
         return digest_of(self._spec.run, self._spec.outputs, inputs)
 
     def _unlisted_inputs(self, watch: Watch, last: GeneratorRun | None) -> set[str]:
@@ -359,11 +359,13 @@ class _GeneratorRunner:
         outside = [folder for folder in self._folders if is_under(folder, "..")]
         environ, accesses = without_passwords(self._settings.environ), Accesses()
         python = observe_python(self._root, environ, accesses)
+        places = list(places_in(self._root))
         with (
             python if self._observes_python else nullcontext(environ) as env,
-            observe_reads(self._root, [*places_in(self._root), *outside], accesses),
+            observe_reads(self._root, [*places, *outside], accesses),
         ):
             done = process.run_bounded(self._command(), env=env, cwd=self._root)
+        add_other_paths(self._root, places, accesses)
         self._reporter.output(done.stdout)
         end = list_outputs(self._root, self._spec.outputs, frozenset(before.spared))
         self._check(done.status)
@@ -450,6 +452,9 @@ class _GeneratorRunner:
 
     def _is_output(self, path: str) -> bool:
         return any(is_under(path, top) for top in self._spec.outputs)
+
+    def _is_product(self, path: str) -> bool:
+        return path in OUTPUT_FOLDERS or self._is_output(path)
 
     def _is_abandoned(self, path: str) -> bool:
         """Return whether a file of the last run is under no generator's outputs any more."""

@@ -17,10 +17,11 @@ import atexit, os, sys
 here, opened, written = os.path.dirname(os.path.abspath(__file__)), set(), set()
 
 def note(event, arguments):
-    if event == "open" and isinstance(arguments[0], (str, bytes, os.PathLike)):
+    if event in ("open", "sqlite3.connect") and isinstance(arguments[0], (str, bytes, os.PathLike)):
         try:
             path = os.path.abspath(os.fsdecode(arguments[0]))
-            (written if arguments[2] & (os.O_WRONLY | os.O_RDWR) else opened).add(path)
+            is_written = event == "open" and arguments[2] & (os.O_WRONLY | os.O_CREAT)
+            (written if is_written else opened).add(path)
         except Exception:
             pass
 

@@ -9,13 +9,15 @@ import select
 import struct
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from cubuild.util.settings import OUTPUT_FOLDERS
 
 _CLOSE_WRITE, _CLOSE_NOWRITE, _MOVED_TO, _IS_FOLDER = 0x8, 0x10, 0x80, 0x40000000
+_TICK_NS = 10_000_000  # a file's dates lag behind the clock by up to this
 _EVENT = struct.Struct("iIII")
 _BYTECODE = re.compile(r"__pycache__/([^./]+)\.[^/]*pyc\Z")
 
@@ -44,6 +46,7 @@ def observe_reads(root: Path, paths: Iterable[str], accesses: Accesses) -> Itera
     events, add_watch = inotify
     places: dict[int, list[str]] = {}
     stopped, stop = os.pipe()
+    start = time.time_ns()
     # The kernel's queue is short, so it is emptied during the run.
     reader = threading.Thread(target=_collect, args=(events, stopped, places, accesses))
     try:
@@ -58,6 +61,13 @@ def observe_reads(root: Path, paths: Iterable[str], accesses: Accesses) -> Itera
             reader.join()
         for descriptor in (events, stopped, stop):
             os.close(descriptor)
+    # SQLite and numpy.memmap open a file for writing even to read it.
+    for path in list(accesses.written):
+        with suppress(OSError):
+            if (root / path).stat().st_ctime_ns < start - _TICK_NS:
+                accesses.written.remove(path)
+                accesses.written_later.discard(path)
+                accesses.add(path, is_read=True)
 
 
 def _open_inotify() -> tuple[int, Callable[[Path], int]] | None:
@@ -73,13 +83,16 @@ def _open_inotify() -> tuple[int, Callable[[Path], int]] | None:
 
 def places_in(root: Path) -> Iterator[str]:
     """Yield the folders, the upper ones first, and the links, whose files lie elsewhere."""
-    folders, seen = [""], {os.path.realpath(root / each) for each in OUTPUT_FOLDERS}
+    folders, outputs = [""], {os.path.realpath(root / each) for each in OUTPUT_FOLDERS}
+    seen: set[str] = set()
     for folder in folders:
         real = os.path.realpath(root / folder)
-        if real in seen or (folder and root.is_relative_to(real)):
+        if real in outputs or (folder and root.is_relative_to(real)):
+            continue
+        yield folder
+        if real in seen:
             continue
         seen.add(real)
-        yield folder
         with suppress(OSError), os.scandir(root / folder) as entries:
             for entry in entries:
                 path = f"{folder}/{entry.name}".lstrip("/")
@@ -89,6 +102,19 @@ def places_in(root: Path) -> Iterator[str]:
                         folders.append(path)
                 elif entry.is_symlink():
                     yield path
+
+
+def add_other_paths(root: Path, places: Iterable[str], accesses: Accesses) -> None:
+    """Add each path that leads to a file that was read, so that a repointed link is noticed."""
+    real = {place: os.path.realpath(root / place) for place in places}
+    names: dict[str, list[str]] = {}
+    for place, target in real.items():
+        if not (root / place).with_name("pyvenv.cfg").exists():  # its lib64 is its lib
+            names.setdefault(target, []).append(place)
+    for paths in (accesses.read, accesses.written, accesses.written_later):
+        for path in list(paths):
+            for top in filter(real.__contains__, map(str, PurePosixPath(path).parents)):
+                paths.update(name + path[len(top) :] for name in names.get(real[top], ()))
 
 
 def _collect(events: int, stopped: int, places: dict[int, list[str]], accesses: Accesses) -> None:

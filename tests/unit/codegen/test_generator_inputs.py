@@ -4,6 +4,7 @@ import os
 import py_compile
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -222,6 +223,53 @@ def test_a_variable_that_is_looked_up_in_any_way_is_an_input(tmp_path, monkeypat
     Planned(project(tmp_path, {"gen.py": f"import os\n{script}"}, PYTHON))
     monkeypatch.setenv("SIZE", "4")
     assert generated(tmp_path) == "4"
+
+
+@pytest.mark.parametrize(
+    ("files", "run"),
+    [
+        ({"gen.py": "import os\nprint(os.path.expandvars(open('t').read()))", "t": "$N"}, PYTHON),
+        ({"gen.sh": "awk -f g.awk", "g.awk": 'BEGIN { print ENVIRON["N"] }'}, SHELL),
+    ],
+)
+def test_a_variable_in_a_template_or_in_awk_is_an_input(tmp_path, monkeypatch, files, run):
+    project(tmp_path, files, run)
+    for value in "12":
+        monkeypatch.setenv("N", value)
+        assert generated(tmp_path) == value
+
+
+def test_a_search_of_the_whole_project_finds_a_new_folder(tmp_path):
+    files = {"gen.sh": "find . -name '*.spec' | sort | xargs cat", "m/a.spec": "a"}
+    assert generated(project(tmp_path, files, SHELL)) == "a"
+    assert generated(tmp_path, {"n/o/b.spec": "b"}) == "ab"
+    assert not Planned(write(tmp_path, {"dist/p.zip": "", "notes.md": ""})).said
+
+
+@pytest.mark.parametrize(
+    ("files", "run", "folder"),
+    [
+        ({"gen.sh": "n=a; cat 0<>m/$n.db"}, SHELL, "m"),
+        ({"gen.py": "print(open('../out/%s.db' % 'a', 'r+').read())"}, PYTHON, "../out"),
+    ],
+)
+def test_a_file_that_is_opened_for_update_is_an_input(tmp_path, files, run, folder):
+    root = project(tmp_path / "p", files, run)
+    for value in "12":
+        write(root, {f"{folder}/a.db": value})
+        time.sleep(0.02)  # past the tick of its date
+        assert generated(root) == value
+
+
+@pytest.mark.parametrize("link", ["m/now", "now"])
+def test_a_repointed_folder_changes_the_files_that_were_read_through_it(tmp_path, link):
+    files = {"gen.sh": f"n=a; cat {link}/$n/$n", "m/1/a/a": "1", "m/2/a/a": "2"}
+    project(tmp_path, files, SHELL)
+    for value in "121":
+        (tmp_path / link).unlink(missing_ok=True)
+        (tmp_path / link).symlink_to(tmp_path / "m" / value)
+        assert generated(tmp_path) == value
+    assert generated(tmp_path, {"m/1/a/a": "3"}) == "3"
 
 
 def test_what_a_build_tool_did_not_read_again_stays_an_input(tmp_path):
