@@ -19,6 +19,7 @@ from cubuild.util.errors import InputError
 
 _WORD = re.compile(r"""[^\s"'`;&|<>(){}=,:]+""")
 _QUOTED = re.compile(r""""([^"\n]+)"|'([^'\n]+)'""")
+_COMMENT_LINE = re.compile(r"(?m)^[ \t]*(?:#+|%+|//|REM|rem) (?! *include\b|:).*")
 _SUFFIX = re.compile(r"\w\.[A-Za-z]\w{0,7}\Z")
 _PATTERN = re.compile(r"(?!/)(?=.*\w)(?=.*\*)[\w./*-]+")
 _LISTINGS = {"listdir": "*", "scandir": "*", "iterdir": "*", "walk": "**", "rglob": "**"}
@@ -173,7 +174,7 @@ def _mentions(script: Path) -> Iterator[str]:
         else:
             yield from _python_mentions(tree)
             return
-    text = os.fsdecode(source)
+    text = _COMMENT_LINE.sub("", os.fsdecode(source))
     yield from _shell_mentions(text)
     if script.suffix == ".m":
         yield from _function_files(text)

@@ -33,6 +33,8 @@ FILES = {
         ("gen.py", "sys.path.insert(0, join(here, '..', 'lib'))\nimport helper", ["helper.py"]),
         ("gen.py", "import paths\nimport helper", ["helper.py", "paths.py"]),
         ("gen.py", "import helper", []),
+        ("gen.sh", "# plugin.py calls what this writes\ncat sizes.cmake", ["sizes.cmake"]),
+        ("gen.m", "% See also gain, plugin.py\n%#function pad", ["pad.m"]),
         ("gen.py", "Loader(here / 'templates').get_template('kernel.j2')", ["kernel.j2"]),
         ("gen.py", "importlib.import_module('plugin')", ["plugin.py"]),
         ("gen.sh", "cd a/tools/templates && render kernel.j2", ["kernel.j2"]),
