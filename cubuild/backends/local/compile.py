@@ -45,7 +45,6 @@ class ObjectCompiler:
         # By a command's arguments, with the precompiled headers that its depfile will not list.
         self._speculations: dict[tuple[str, ...], tuple[SpeculativeCompile, list[str]]] = {}
         self.cores_each = 1  # how many cores one run of nvcc may use
-        self.longest: str | None = None  # the object to favour, if the cores are overbooked
         self.has_untracked = False  # a compile may have read files that no tool listed
 
     def restore(self, command: BoundStep) -> Deps | None:
@@ -138,8 +137,7 @@ class ObjectCompiler:
             traced = self._traced(command, command.options)
             launcher = self._launcher(command.step, self.cores_each)
             argv = [*launcher, *traced, *depfile_options(depfile)]
-        nice = ["nice"] * (self.longest not in (None, command.output))
-        output = self._execute(command, [*nice, *argv])
+        output = self._execute(command, argv)
         return self._record(command, depfile, started), output
 
     def _launcher(self, step: Step, cores: int) -> list[str]:

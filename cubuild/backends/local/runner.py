@@ -72,14 +72,13 @@ class StepRunner:
         self.compiler.cancel_speculations()
 
     def share_cores(self, steps: Sequence[Step]) -> None:
-        """Divide the cores among the dirty nvcc compiles, which come longest first."""
+        """Divide the cores among the dirty nvcc compiles, which run their passes in parallel."""
         jobs = self._workspace.settings.jobs
         commands = map(self._command, filter(has_nvcc_passes, steps))
-        dirty = [*islice(filter(self._dirty_reason, commands), jobs)]
-        share = jobs // max(len(dirty), 1)
+        dirty = filter(self._dirty_reason, commands)
+        share = jobs // max(len([*islice(dirty, jobs)]), 1)
         # Two passes at once keep the cores busy when the small compiles have ended.
         self.compiler.cores_each = max(share, min(jobs, 2))
-        self.compiler.longest = dirty[0].output if share < self.compiler.cores_each else None
 
     def prepare(self, step: Step, progress: Progress) -> Callable[[], None] | None:
         command = self._command(step)
