@@ -17,6 +17,7 @@ from cubuild.unity.parser.facts import AMBIENT, Macro, MacroTest, Statement
 SYSTEM = "<system>"
 THRUST = "<thrust>"  # the same for Thrust's headers
 MACRO = "#"  # before a name: macros and declarations do not share names
+_DEVICE_WORDS = frozenset(("__global__", "__device__", "__launch_bounds__"))
 BODY, BASES = "the definition of ", "the bases of "
 
 
@@ -29,6 +30,10 @@ class SegmentEffects(Struct):
     runs_at_start: bool = False
     has_device_helpers: bool = False  # they need nvcc only if something instantiates them
     instantiates: bool = False  # a template, explicitly
+    names_thrust: bool = False
+    # Kernels and device functions that it only declares, and those that it uses or defines.
+    device_prototypes: set[str] = field(default_factory=set)
+    uses_prototypes: set[str] = field(default_factory=set)
 
 
 class EffectReader:
@@ -45,6 +50,10 @@ class EffectReader:
             for member in statement.members
             if "__device__" in member.words | names.through_macros(member.words)
             for name in member.names
+        }
+        self._prototypes = {id(s) for s in names.statements if self._is_device_prototype(s)}
+        self._prototyped = {
+            each.name for s in names.statements if id(s) in self._prototypes for each in s.declares
         }
         self._exposes = {id(each): tuple(self._exposed_by(each)) for each in names.statements}
         self._exposed = {name for found in self._exposes.values() for name in found}
@@ -136,11 +145,25 @@ class EffectReader:
             return True
         return any(self._names.has_word(each, "__device__") for each in (owner, name))
 
+    def _is_device_prototype(self, statement: Statement) -> bool:
+        if facts.PROMISE not in statement.traits or statement.traits & {facts.CODE, facts.SPECIAL}:
+            return False
+        words = statement.words | self._names.through_macros(statement.words)
+        named = [d.kind == "function" and d.name != AMBIENT for d in statement.declares]
+        is_on_device = "__host__" not in words and not _DEVICE_WORDS.isdisjoint(words)
+        return is_on_device and bool(named) and all(named)
+
     def _words_for_host(
         self, statement: Statement, words: frozenset[str], effects: SegmentEffects
     ) -> frozenset[str]:
         """Return the words that decide whether the host compiler can take a statement."""
         traits = statement.traits
+        if id(statement) in self._prototypes:
+            declared = {each.name for each in statement.declares}
+            effects.device_prototypes |= declared
+            effects.uses_prototypes |= (words & self._prototyped) - declared
+            return words - _DEVICE_WORDS
+        effects.uses_prototypes |= words & self._prototyped
         effects.instantiates |= "template" in words and not (
             statement.declares or statement.defines
         )
@@ -186,8 +209,9 @@ class EffectReader:
             if any(map(system_headers.THRUST_FUNCTIONS.fullmatch, calls.difference(methods))):
                 used.append(THRUST)
         functions = {each.name for each in statement.declares if each.kind == "function"}
-        if overload := min(functions & system_headers.NAMES, default=""):
+        if overloads := functions & system_headers.NAMES:
             used.append(SYSTEM)
+            overload = min(overloads & system_headers.DECLARED_BY_NVCC, default="")
             effects.needs_nvcc = effects.needs_nvcc or overload
         for name in () if self._is_cuda else words & system_headers.MATHS:
             effects.from_headers.add(f"::{name}" if name in free else f"std::{name}")
@@ -202,6 +226,8 @@ class EffectReader:
             effects.blocker = f"uses {min(found)}"
         if PASTES in words:
             effects.blocker = "uses a macro that builds names with ##, or is very long"
+        if self._has_thrust and not effects.names_thrust:
+            effects.names_thrust = any(map(system_headers.NAMES_THRUST.match, words))
         if not effects.needs_nvcc:
             effects.needs_nvcc = min(filter(system_headers.NEEDS_NVCC.match, for_host), default="")
 

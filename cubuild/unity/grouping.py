@@ -49,7 +49,7 @@ class Candidate(Struct, eq=False, dict=True):
             return _C_START
         base = _HOST_START if self.on_host else _NVCC_START
         base += _CXX_LIBRARY * has_cxx_library(self.unit.outside)
-        base += _THRUST_START * self.unit.has_thrust
+        base += (_UNKNOWN_HEADER if self.on_host else _THRUST_START) * self.unit.has_thrust
         return base + _UNKNOWN_HEADER * bool(self.unit.unknown_header)
 
     @cached_property

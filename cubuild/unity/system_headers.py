@@ -32,6 +32,9 @@ _NVIDIA = frozenset(
 _KNOWN = STANDARD | _NVIDIA | {"stdbool.h", "omp.h", "xmmintrin.h", "emmintrin.h", "NvInfer.h"}
 # These keep to namespaces or prefixes of their own too, but mean something else to other compilers.
 _THRUST = re.compile(r"thrust/[\w/]+\.h|cub/[\w/]+\.cuh")
+# Any compiler reads these, and they change nothing for code that has none of the words.
+_PORTABLE_THRUST = re.compile(r"thrust/\w+\.h")
+NAMES_THRUST = re.compile(r"(thrust|cub|cuda|nv)$|_*(THRUST|CUB|CCCL|LIBCUDACXX|NV|NVTX)_|nvtx")
 _FOR_NVCC = frozenset(("curand_kernel.h", "cooperative_groups.h", "cuda_bf16.h"))
 _LINKED_ANYWAY = re.compile(
     r"[a-z_]+|(sys|cuda)/.+|(fcntl|dirent|strings|malloc|memory|pthread|complex|setjmp)\.h"
@@ -116,6 +119,12 @@ CUDA_MATHS = frozenset(
     " cyl_bessel_i0 cyl_bessel_i1 cyl_bessel_i0f cyl_bessel_i1f"
     " rsqrtf rcbrtf sinpif cospif sincospif erfinvf erfcinvf erfcxf normcdff normcdfinvf".split()
 )
+# nvcc declares these standard functions for the device too, and so any definition of one.
+DECLARED_BY_NVCC = frozenset(
+    "abort alloca atexit clock forward fprintf free malloc memcpy memset move printf swap".split()
+).union(
+    f"{n}{end}" for n in (*MATHS, *CUDA_MATHS, "llabs", "nan", "norm") for end in ("", "f", "l")
+)
 # Other functions on numbers that a CUDA source has without an #include, and may overload.
 _FROM_CUDA = re.compile(
     r"_[_A-Z]|_m[m_]|_exit$|_to(low|upp)er$|atomic|curand|skipahead|(tex|surf)[123C]"
@@ -156,7 +165,7 @@ def is_thrust(header: str) -> bool:
 
 
 def suits_host_compiler(header: str) -> bool:
-    return header in _KNOWN
+    return header in _KNOWN or bool(_PORTABLE_THRUST.fullmatch(header))
 
 
 def has_cxx_library(headers: frozenset[str]) -> bool:

@@ -129,7 +129,9 @@ class _UnitWalk:
         self._read: set[SourceFile] = set()
         self._repeating: set[SourceFile] = set()
         self._system: frozenset[str] = frozenset()
-        self._has_device_helpers = self._instantiates = False
+        self._has_device_helpers = self._instantiates = self._names_thrust = False
+        self._device_prototypes: set[str] = set()
+        self._uses_prototypes: set[str] = set()
 
     def run(self) -> None:
         analysis, unit = self._analysis, self._unit
@@ -142,6 +144,8 @@ class _UnitWalk:
             self._has_device_helpers and self._instantiates
         ):
             unit.needs_nvcc = unit.needs_nvcc or "__device__"
+        used = self._device_prototypes & self._uses_prototypes
+        unit.needs_nvcc = unit.needs_nvcc or min(used, default="Thrust" * self._names_thrust)
         # Templates are instantiated at the very end, under all that has been declared by then.
         self._events[AMBIENT].append(NameEvent(None, None))
         unit.outside = self._system
@@ -232,6 +236,9 @@ class _UnitWalk:
         unit.runs_at_start |= effects.runs_at_start
         self._has_device_helpers |= effects.has_device_helpers
         self._instantiates |= effects.instantiates
+        self._names_thrust |= effects.names_thrust
+        self._device_prototypes |= effects.device_prototypes
+        self._uses_prototypes |= effects.uses_prototypes
 
     def _claim(self, subject: str, owner: object) -> None:
         """Record something that can have only one owner in a batch."""

@@ -186,6 +186,39 @@ def test_thrust_sources_with_the_same_helpers_and_start_up_code_are_joined(tmp_p
     assert results[0][0] == "abba"
 
 
+def test_files_that_only_include_thrust_and_kernels_declarations_skip_nvcc(tmp_path):
+    header = """
+        #include <cstdio>
+        #include <thrust/reduce.h>
+        __global__ void fill(int *v);
+        __device__ int seed();
+        __host__ __device__ int twice(int);
+        int total();
+    """
+    device = """
+        __device__ int seed() { return twice(1); }
+        __host__ __device__ int twice(int x) { return 2 * x; }
+        __global__ void fill(int *v) { *v = seed(); }
+        int total() { int v[] = {1, 2, 3}; return thrust::reduce(v, v + 3); }
+    """
+    app = "{kind: executable, sources: '*.cu', uses: thrust, rdc: true}"
+    files = {
+        "cubuild.yaml": f"name: p\nartifacts: {{app: {app}}}",
+        "all.cuh": header,
+        "device.cu": '#include "all.cuh"' + device,
+        "main.cu": '#include "all.cuh"\nint main() { std::printf("%d", twice(total())); }',
+    }
+    write(tmp_path, files)
+    results = []
+    for options in ([], ["--no-batch"]):
+        said = cubuild("build", "-v", *options, cwd=tmp_path).stderr
+        assert (" -c main.cu " in said) == bool(options)
+        program = tmp_path / "build/host/bin/app"
+        results.append((run(program).stdout, machine_code(program)))
+    assert results[0] == results[1]
+    assert results[0][0] == "12"
+
+
 def test_new_banners_leave_the_batches_as_they_are(tmp_path):
     tables = {n: ", ".join(map(str, range(3000))) for n in "abcd"}
     code = {f"{n}.cpp": f"int {n}[] = {{{table}}};\n" for n, table in tables.items()}

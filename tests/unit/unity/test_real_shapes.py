@@ -58,8 +58,10 @@ def two_users(header, **others):
         "#pragma once\n#ifdef LOG\n#define ON\n#endif\n#ifdef ON\n#include <log.h>\n#endif",
         f"#pragma once\n#ifdef __CUDACC__\n{DEVICE_HELPER}#endif",
         f"#pragma once\n#ifdef __CUDA_ARCH__\n{SHARED_HELPER}#endif",
+        "#pragma once\n#include <thrust/reduce.h>\ndouble get_time();",
+        "#pragma once\n__global__ void k(int*);\n__device__ int f(), g();",
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_these_headers_allow_one_host_compile(tmp_path, header):
     (batch,) = arranged(tmp_path, two_users(header, **{"bare.h": "struct S {};"})).batches
@@ -82,7 +84,17 @@ def test_these_headers_allow_one_host_compile(tmp_path, header):
         "#ifdef __CUDACC__\n__device__ int f() { return 1; }\n#endif",
         f"#ifdef __CUDACC__\n{DEVICE_HELPER}#else\nint other;\n#endif",
         f"#ifdef __CUDACC__\n{DEVICE_HELPER}#define N 1\n#endif",
-        "#include <thrust/pair.h>",
+        "#include <thrust/pair.h>\nthrust::pair<int, int>* p;",
+        "#include <thrust/pair.h>\n#ifdef CUB_NS_QUALIFIER\nint a;\n#endif",
+        "#include <cub/cub.cuh>",
+        "__global__ void k();\nvoid* address() { return (void*)k; }",
+        "__device__ int f();\nint f() { return 1; }",
+        "__device__ int f();\n#define CALL f()\nint g() { return CALL; }",
+        "__device__ float2 operator-(float2);\nfloat2 g(float2 x) { return -x; }",
+        "template <class T> __global__ void k();\ntemplate __global__ void k<int>();",
+        "extern __device__ int v;",
+        "__global__ void k() {}",
+        "void* malloc(int, int);",
     ],
 )
 def test_code_that_only_nvcc_compiles_right_stays_with_it(tmp_path, code):
@@ -107,7 +119,7 @@ def test_thrust_sources_make_a_batch_for_each_core(tmp_path):
 
 def test_a_thrust_header_stays_away_from_a_call_that_it_could_take_over(tmp_path):
     files = {
-        "a.cu": THRUST + "#include <thrust/sort.h>",
+        "a.cu": THRUST + "#include <thrust/sort.h>\nthrust::device_vector<int>* a;",
         "b.cu": THRUST + "void b(thrust::device_vector<int>& v) { sort(v.begin(), v.end()); }",
     }
     assert names(arranged(tmp_path, files)) == []
