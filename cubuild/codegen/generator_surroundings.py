@@ -17,7 +17,8 @@ from cubuild.util.settings import OUTPUT_FOLDERS
 _VARIABLE = re.compile(r"(?:\$(?:ENV|env:)?[{(]?|\bprocess\.env\.)([A-Za-z]\w*)")
 _LOOKUP = re.compile(r"""\b(?:environ(?:\.get)?|getenv|ENV)[\[(]\s*["'](\w+)""")
 _READS_ENVIRONMENT = re.compile(r"\b(?:environ|getenv|ENV)\b")
-_AWK_LOOKUP = re.compile(r'\bENVIRON\[\\?"(\w+)')
+# awk, make's conditions and the shell's arithmetic need no dollar before a name.
+_BARE_LOOKUP = re.compile(r"\bENVIRON\[.*?\]|\bifn?def[ \t]+\w+|\$\(\(.*?\)\)")
 _FILLS_TEMPLATES = re.compile(r"\b(?:envsubst|expandvars)\b|substitute\([*\s]*(?:os\.)?environ")
 _TEMPLATE_BYTES = 1 << 20
 _QUOTED_CAPITALS = re.compile(r"""["']([A-Z][A-Z0-9_]*)["']""")
@@ -31,8 +32,9 @@ _BARE_NAME = re.compile(r"(?<![\w./$-])[A-Za-z][\w.+-]+(?![\w./=-])")
 _PYTHON_COMMAND = re.compile(r"""\A#!.*|["'][A-Za-z][\w.+-]+(?=["' ])""")
 _STARTS_PROCESS = re.compile(r"\b(?:subprocess|system|popen)\b")
 _ASKS_FOR_COMMIT = re.compile(
-    r"\bgit\b.*?\b(?:describe|log|show(?!-)|rev-list|branch|tag|status|diff|HEAD)\b"
+    r"\bgit\b.*?\b(?:describe|log|show(?!-)|rev-list|cat-file|branch|tag|status|diff|HEAD)\b"
 )
+_TRACED_COMMAND = re.compile(r"built-in: (git .*)")
 _ASKS_FOR_CHANGES = re.compile(r"\bgit\b.*?\b(?:dirty|status|diff)\b")
 _DEFAULT_PYTHON_PATH = re.compile(
     r"""\$\{PYTHONPATH:?[-=][^}]|-[zn] "?\$\{?PYTHONPATH|PYTHONPATH\s*\?=|["']PYTHONPATH["']"""
@@ -56,7 +58,8 @@ class Scripts:
 
     def variables(self) -> tuple[str, ...]:
         names = {name for text in self._commands for name in _VARIABLE.findall(text)}
-        names.update(name for text in self._commands for name in _AWK_LOOKUP.findall(text))
+        for lookup in (each for text in self._commands for each in _BARE_LOOKUP.findall(text)):
+            names.update(re.findall(r"\b[A-Za-z]\w*", lookup))
         if any(map(_FILLS_TEMPLATES.search, self._commands)):
             files = (self._root / each for each in self._files)
             texts = (each.read_bytes() for each in files if each.stat().st_size <= _TEMPLATE_BYTES)
@@ -80,8 +83,10 @@ class Scripts:
     def may_default_python_path(self) -> bool:
         return any(map(_DEFAULT_PYTHON_PATH.search, self._commands))
 
-    def git_queries(self) -> tuple[str, ...]:
-        texts = [_COMMENT.sub("", text) for text in self._commands]
+    def git_queries(self, trace: Path) -> tuple[str, ...]:
+        """Git's trace has the commands of the run, but not those in a container."""
+        traced = _TRACED_COMMAND.findall(os.fsdecode(trace.read_bytes())) if trace.exists() else []
+        texts = [*traced, *(_COMMENT.sub("", text) for text in self._commands)]
         queries = {"commit": _ASKS_FOR_COMMIT, "changes": _ASKS_FOR_CHANGES}
         return tuple(name for name, query in queries.items() if any(map(query.search, texts)))
 
@@ -116,14 +121,19 @@ def folders_to_follow(
     for path in (*computed, *(path for path in found if not path.endswith(".py"))):
         kinds.setdefault(posixpath.dirname(path), set()).add(_kind(path))
     every = set().union(*kinds.values())
-    for folder in listed:
-        if not any(_names(root, folder)):
-            kinds[folder] = {_ANY_NAME}
-        elif every:
-            kinds[folder] = {*every, _SUBFOLDERS}
     tops = {name[:-1] for name in _names(root, "") if _kind(name) == _SUBFOLDERS}
     if every and listed and {"", *tops}.difference(OUTPUT_FOLDERS, outputs) <= accesses.listed:
-        kinds[""] = {*every, _SUBFOLDERS}  # it searched the whole project
+        listed.add("")  # it searched the whole project
+    unread = listed.difference(map(posixpath.dirname, accesses.read))
+    for folder in listed:
+        present = set(map(_kind, _names(root, folder)))
+        is_part_of_search = every and posixpath.dirname(folder) in listed
+        if not present:
+            kinds[folder] = {_ANY_NAME}
+        elif folder in unread and not is_part_of_search:  # the names are what it wanted
+            kinds[folder] = {*every, *present, _SUBFOLDERS}
+        elif every:
+            kinds[folder] = {*every, _SUBFOLDERS}
     return {folder: tuple(sorted(kinds[folder])) for folder in sorted(kinds)}
 
 

@@ -102,6 +102,7 @@ class _GeneratorRunner:
         self._project, self._name, self._edits, self._settings = project, name, edits, settings
         self._spec, self._root = project.file.generate[name], project.root
         self._store, self._reporter = edits.store, settings.reporter
+        self._git_trace = self._root / FOLDER / "git-trace"
         self._read: Collection[str] = ()  # its inputs, once they have been found
         self._folders: set[str] = set()  # those that its scripts name
         self._observes_python = True  # unless a script would take our PYTHONPATH for the user's
@@ -194,7 +195,7 @@ class _GeneratorRunner:
             reads=tuple(sorted(reads)),
             read_states={path: states[path] for path in sorted(reads) if path in states},
             variables=scripts.variables(),
-            git_queries=scripts.git_queries(),
+            git_queries=scripts.git_queries(self._git_trace),
             listings=folders_to_follow(self._root, computed, self._spec.outputs, accesses),
         )
         cause = self._cause(states, side_outputs, run, watch)
@@ -358,6 +359,8 @@ class _GeneratorRunner:
         self._reporter.detail(shlex.join(self._spec.run))
         outside = [folder for folder in self._folders if is_under(folder, "..")]
         environ, accesses = without_passwords(self._settings.environ), Accesses()
+        remove(self._git_trace)
+        environ = {**environ, "GIT_TRACE": os.path.abspath(self._git_trace)}
         python = observe_python(self._root, environ, accesses)
         places = list(places_in(self._root))
         with (

@@ -232,13 +232,20 @@ def test_a_variable_that_is_looked_up_in_any_way_is_an_input(tmp_path, monkeypat
     [
         ({"gen.py": "import os\nprint(os.path.expandvars(open('t').read()))", "t": "$N"}, PYTHON),
         ({"gen.sh": "awk -f g.awk", "g.awk": 'BEGIN { print ENVIRON["N"] }'}, SHELL),
+        ({"gen.sh": "echo $((N * 1))"}, SHELL),
     ],
 )
-def test_a_variable_in_a_template_or_in_awk_is_an_input(tmp_path, monkeypatch, files, run):
+def test_a_variable_in_a_template_or_with_no_dollar_is_an_input(tmp_path, monkeypatch, files, run):
     project(tmp_path, files, run)
     for value in "12":
         monkeypatch.setenv("N", value)
         assert generated(tmp_path) == value
+
+
+def test_the_names_in_a_folder_count_if_no_file_there_is_read(tmp_path):
+    files = {"gen.sh": "n=a; cat size/$n; ls m | xargs", "m/a.onnx": "", "size/a": "1"}
+    assert generated(project(tmp_path, files, SHELL)) == "1a.onnx"
+    assert generated(tmp_path, {"m/b.onnx": ""}) == "1a.onnx b.onnx"
 
 
 def test_a_search_of_the_whole_project_finds_a_new_folder(tmp_path):
@@ -315,7 +322,12 @@ def test_a_program_that_a_script_starts_is_an_input(tmp_path, monkeypatch, run):
 
 
 @pytest.mark.parametrize(
-    ("script", "is_input"), [("git describe --tags", True), ("git rev-parse --show-cdup", False)]
+    ("script", "is_input"),
+    [
+        ("git describe --tags", True),
+        ("tool=git\n$tool describe --tags", True),
+        ("git rev-parse --show-cdup", False),
+    ],
 )
 def test_the_commit_is_an_input_of_a_script_that_asks_for_it(tmp_path, script, is_input):
     def git(*words):
