@@ -89,6 +89,13 @@ def files_read_by(
     return list(dict.fromkeys([*found, *headers]))
 
 
+def shadowing_headers(read: Iterable[str], folders: Collection[str]) -> Iterator[str]:
+    """Yield each place where a header may be found before one that was read from `folders`."""
+    for header in filter(is_header, read):
+        names = [header.removeprefix(f"{top}/") for top in folders if header.startswith(f"{top}/")]
+        yield from (posixpath.normpath(f"{top}/{name}") for top in folders for name in names)
+
+
 def _files_at(tree: FileTree, path: str, watch: Watch) -> list[str]:
     if _PATTERN.fullmatch(path):
         with suppress(InputError):  # a folder that cannot be listed

@@ -18,7 +18,12 @@ from cubuild.codegen.foreign_outputs import (
     may_be_from_git,
     reconcile,
 )
-from cubuild.codegen.generator_inputs import files_read_by, is_script, named_paths
+from cubuild.codegen.generator_inputs import (
+    files_read_by,
+    is_script,
+    named_paths,
+    shadowing_headers,
+)
 from cubuild.codegen.generator_needs import GeneratorNeeds
 from cubuild.codegen.generator_order import GeneratorOrder
 from cubuild.codegen.generator_outputs import (
@@ -141,7 +146,7 @@ class _GeneratorRunner:
             back_up_removed_edit(self._edits, path)
         state, last = self._store.state, self._store.state.runs.get(self._name)
         listed = set(self._inputs(watch))
-        named = self._unlisted_inputs(watch, last)
+        named = self._unlisted_inputs(watch, last, last.reads if last else ())
         observed = self._as_inputs(last.reads, watch, last) if last else set()
         states = {path: self._state(path) for path in sorted({*listed, *named, *observed})}
         # Someone else's change makes a side output an input: it may be a file of settings.
@@ -173,7 +178,7 @@ class _GeneratorRunner:
         if last and skips_work(programs):  # it may use what it built from a file, and not read it
             accesses.read.update(p for p in observed if last.read_states.get(p) == states[p])
         reads = self._as_inputs(accesses.read, watch, run).difference(listed)
-        named = self._unlisted_inputs(watch, run)
+        named = self._unlisted_inputs(watch, run, reads)
         after = (named | reads).difference(listed)
         for path in observed.difference(after, own):
             del states[path]
@@ -236,12 +241,17 @@ class _GeneratorRunner:
         inputs += ((path, "") for path in names if not self._is_product(path.rstrip("/")))
         return digest_of(self._spec.run, self._spec.outputs, inputs)
 
-    def _unlisted_inputs(self, watch: Watch, last: GeneratorRun | None) -> set[str]:
+    def _unlisted_inputs(
+        self, watch: Watch, last: GeneratorRun | None, reads: Collection[str]
+    ) -> set[str]:
         """Return the files that `run` names, and those that its scripts name or import."""
         root, written = self._root, set(last.files if last else ())
         named = named_paths(root, self._spec.run)
         consulted: list[str] = []
         found = set(files_read_by(root, named, consulted.append, written, self._folders.add))
+        shadowing = set(shadowing_headers(reads, self._folders)).difference(reads)
+        found |= shadowing
+        consulted += shadowing
         generated = [top for each in self._project.file.generate.values() for top in each.outputs]
         for path in named:
             is_source = path.split("/")[0] not in ("", "..", ".git", FOLDER, *OUTPUT_FOLDERS)

@@ -349,3 +349,13 @@ def test_an_order_that_only_a_run_shows_is_followed_in_the_same_build(tmp_path):
     project(tmp_path, {"gen.sh": "true", "model": "old"}, SHELL, "[cp, model, gen/1.cu]")
     assert generated(tmp_path) == ""
     assert generated(tmp_path, {"gen.sh": "n=1; cat gen/$n.cu", "model": "newer"}) == "newer"
+
+
+def test_a_header_that_shadows_one_that_was_read_is_an_input(tmp_path):
+    files = {"gen.sh": "cpp -P -Ia -Ib model.in", "model.in": "#include <v.h>", "b/v.h": "old"}
+    project(tmp_path, {**files, "a/other.h": ""}, SHELL)
+    assert generated(tmp_path) == "old"
+    planned = Planned(tmp_path)
+    assert "generating" not in planned.said and str(tmp_path / "a/v.h") in planned.watched
+    assert generated(tmp_path, {"a/v.h": "newer"}) == "newer"
+    assert "generating" not in Planned(tmp_path).said
