@@ -93,7 +93,7 @@ class _InputFinder:
         for folder in (build.path, *(folder for each in build.prebuilt for folder in each.include)):
             self._add_path(folder)
             for name in source_files(self._project.root, folder):
-                if self._secrets.allows_file(path := posixpath.join(folder, name)):
+                if self._secrets.allows_in_bundle(posixpath.normpath(path := f"{folder}/{name}")):
                     self._bundle(self._add_path(path))
         for library in (file for each in build.prebuilt for file in each.files):
             self._bundle(self._add_path(library.path))

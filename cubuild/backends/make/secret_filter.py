@@ -40,11 +40,14 @@ class SecretFilter:
 
     def allows_release(self, copy: Copy) -> bool:
         """Return whether a data file may go into a bundle or a package. Warn if not."""
-        if _NEVER_RELEASED.search(copy.output.path):
-            remedy = "To ship it, copy it to another name and name that under `data`"
-            self._warn(f"{copy.source.path} is left out: it may hold secrets. {remedy}")
-            return False
-        return self.allows_data(copy)
+        return self._may_be_released(copy.source.path, copy.output.path) and self.allows_data(copy)
+
+    def allows_in_bundle(self, path: str) -> bool:
+        """Return whether a file of a folder that is bundled whole may go along. Warn if not."""
+        is_plain = not self._reason(path)
+        return is_plain or (
+            self._may_be_released(path, self._shown(path)) and self.allows_file(path)
+        )
 
     def allows_data(self, copy: Copy) -> bool:
         """Return whether a data file may go to a board or a container. Warn if not."""
@@ -81,6 +84,12 @@ class SecretFilter:
             f"the build needs {self._shown(path)}, which {reason}",
             f"take it out of the build; or, to ship it, name the file itself under `{key}`",
         )
+
+    def _may_be_released(self, path: str, name: str) -> bool:
+        if is_never := _NEVER_RELEASED.search(name):
+            remedy = "To ship it, copy it to another name and name that under `data`"
+            self._warn(f"{self._shown(path)} is left out: it may hold secrets. {remedy}")
+        return not is_never
 
     def _reason(self, path: str) -> str | None:
         """CMake's copies of files keep neither their names nor their links."""

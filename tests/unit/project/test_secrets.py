@@ -299,6 +299,20 @@ def test_what_other_tools_write_is_found(tmp_path, name, content):
     assert reason(tmp_path, content, name)
 
 
+def test_naming_an_env_file_does_not_put_it_in_a_cmake_projects_bundle(tmp_path):
+    files = {
+        "cubuild.yaml": "name: p\nartifacts: {p: {kind: cmake, path: ., data: [.env]}}",
+        "CMakeLists.txt": "project(p C)",
+        ".env": "PASSWORD=abcdefgh1",
+    }
+    done = cubuild("bundle", cwd=write(tmp_path, files))
+    assert done.stderr.count(".env is left out") == 1
+    with tarfile.open(done.stdout.strip()) as archive:
+        assert [name for name in archive.getnames() if name.endswith((".env", "Lists.txt"))] == [
+            "p/src/CMakeLists.txt"
+        ]
+
+
 def test_what_cmake_copies_from_a_secret_is_one_too(tmp_path):
     sources = {"config/prod.env": "PW=1", "config/a.txt": "text", "empty.env": ""}
     staged = {f"build/stage/{index}.cfg": text for index, text in enumerate(sources.values())}
