@@ -15,12 +15,20 @@ _GUARD = "read line; kill -KILL 0"
 _IN_FOLDER = 'cd "$0" && exec "$@"'
 # Compilers grow their heaps in small steps. Large steps and huge pages spare most page faults,
 # which is up to half of cudafe++'s time.
-_MALLOC_TUNABLES = ("hugetlb=1", f"top_pad={64 << 20}", f"mmap_threshold={32 << 20}")
+_MALLOC_TUNABLES = f"glibc.malloc.top_pad={64 << 20}:glibc.malloc.mmap_threshold={32 << 20}"
+_HUGE_PAGES = ":glibc.malloc.hugetlb=1"
+# It is one digit in a virtual machine that gives its free huge pages back to the host. Getting
+# them again costs a build there up to a third of its time.
+_PAGE_REPORTING_ORDER = "/sys/module/page_reporting/parameters/page_reporting_order"
 
 
 def with_tuned_malloc(environ: dict[str, str]) -> dict[str, str]:
-    tunables = ":".join(f"glibc.malloc.{each}" for each in _MALLOC_TUNABLES)
-    return {"GLIBC_TUNABLES": tunables, **environ}
+    try:
+        with open(_PAGE_REPORTING_ORDER, "rb") as stream:
+            returns_pages = len(stream.read().strip()) == 1
+    except OSError:
+        returns_pages = False
+    return {"GLIBC_TUNABLES": _MALLOC_TUNABLES + _HUGE_PAGES * (not returns_pages), **environ}
 
 
 class Child:
