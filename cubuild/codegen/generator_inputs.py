@@ -24,6 +24,9 @@ _SUFFIX = re.compile(r"\w\.[A-Za-z]\w{0,7}\Z")
 _PATTERN = re.compile(r"(?!/)(?=.*\w)(?=.*\*)[\w./*-]+")
 _LISTINGS = {"listdir": "*", "scandir": "*", "iterdir": "*", "walk": "**", "rglob": "**"}
 _SCRIPTS = tuple(".py .sh .bash .bat .cmd .ps1 .pl .rb .js .awk .m .mk .cmake".split())
+_ADDRESS = re.compile(r"""://[^\s"']*""")
+_SETTINGS = tuple(".json .yaml .yml .toml .ini .cfg .conf".split())
+_SETTINGS_BYTES = 1 << 16  # a larger file is data, and would slow every build
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _RUNS_MAKE = re.compile(r"(?:^|[;&|(])\s*@?(?:exec\s+)?make(?![^\s;&|)])")
 _MATLAB_NAME = re.compile(r"[A-Za-z]\w*(?:\.[A-Za-z]\w*)*")
@@ -87,6 +90,17 @@ def files_read_by(
     sources = [path for path in found if language_of(path)]  # a generator may be compiled
     headers = walk_includes(sources, partial(_headers_of, root, sorted(folders)))
     return list(dict.fromkeys([*found, *headers]))
+
+
+def paths_in_settings(root: Path, files: Iterable[str]) -> Iterator[str]:
+    """Yield each file that the settings among `files` may name, whether it exists or not."""
+    for file in (each for each in files if each.endswith(_SETTINGS)):
+        with suppress(OSError):
+            if (root / file).stat().st_size <= _SETTINGS_BYTES:
+                text = _COMMENT_LINE.sub("", os.fsdecode((root / file).read_bytes()))
+                names = {word.strip("[]") for word in _words(_ADDRESS.sub("", text))}
+                for name in filter(_SUFFIX.search, names):
+                    yield from (_join(root, top, name) for top in (".", posixpath.dirname(file)))
 
 
 def shadowing_headers(read: Iterable[str], folders: Collection[str]) -> Iterator[str]:

@@ -22,6 +22,7 @@ from cubuild.codegen.generator_inputs import (
     files_read_by,
     is_script,
     named_paths,
+    paths_in_settings,
     shadowing_headers,
 )
 from cubuild.codegen.generator_needs import GeneratorNeeds
@@ -47,7 +48,7 @@ from cubuild.codegen.regeneration import PatchChoice
 from cubuild.codegen.state import FOLDER, GeneratorRun, OutputBackup
 from cubuild.machines.access import without_passwords
 from cubuild.project.globs import FileTree, Watch, no_watch
-from cubuild.project.model import Project
+from cubuild.project.model import PROJECT_FILE, Project
 from cubuild.project.sources import is_header, language_of
 from cubuild.util import process
 from cubuild.util.errors import CubuildError, FailedError, InputError, Problem
@@ -253,6 +254,14 @@ class _GeneratorRunner:
         found |= shadowing
         consulted += shadowing
         generated = [top for each in self._project.file.generate.values() for top in each.outputs]
+        # No observer sees a file that is only measured or looked for. Settings may be shared, so
+        # the code and the products that they name count only once a run has read them.
+        own = not_installed(root, {*found, *reads} - {PROJECT_FILE})
+        for path in set(paths_in_settings(root, own)):
+            is_made = any(is_under(path, top) for top in (*generated, *OUTPUT_FOLDERS))
+            if not (is_made or language_of(path) or is_header(path)):
+                found.add(path)
+                consulted.append(path)
         for path in named:
             is_source = path.split("/")[0] not in ("", "..", ".git", FOLDER, *OUTPUT_FOLDERS)
             holds_outputs = any(is_under(top, path) for top in generated if top != path)

@@ -359,3 +359,19 @@ def test_a_header_that_shadows_one_that_was_read_is_an_input(tmp_path):
     assert "generating" not in planned.said and str(tmp_path / "a/v.h") in planned.watched
     assert generated(tmp_path, {"a/v.h": "newer"}) == "newer"
     assert "generating" not in Planned(tmp_path).said
+
+
+@pytest.mark.parametrize("load", [". ./gen.conf", "type=conf; . ./gen.$type"])
+def test_files_that_settings_name_are_inputs_even_if_no_read_is_seen(tmp_path, load):
+    settings = "WEIGHTS=m/w.bin\nMODEL=../sdk/models/a.txt\nLOCAL=over/local.yaml\n"
+    others = "USER_CODE=notes/main.cu\nRESULT=build/result.csv\n# OLD=m/old.bin\n"
+    script = f"{load}; echo $(stat -c %s $WEIGHTS) $(cat $MODEL) $(ls $LOCAL 2>/dev/null)"
+    files = {"gen.sh": script, "gen.conf": settings + others, "m/w.bin": "1"}
+    root = project(tmp_path / "p", {**files, "../sdk/models/a.txt": "a"}, SHELL)
+    assert generated(root) == "1 a"
+    assert generated(root, {"m/w.bin": "123"}) == "3 a"
+    assert generated(root, {"../sdk/models/a.txt": "bb"}) == "3 bb"
+    assert str(root / "over/local.yaml") in Planned(root).watched
+    assert generated(root, {"over/local.yaml": ""}) == "3 bb over/local.yaml"
+    write(root, {"notes/main.cu": "", "build/result.csv": "", "m/old.bin": ""})
+    assert "generating" not in Planned(root).said
