@@ -104,7 +104,8 @@ def _check_heading(output: CsvTable, reference: CsvTable | None) -> Problem | No
     ours, theirs = _heading(output), _heading(reference) if reference else []
     if not theirs and len(ours) == 1 and _has_column_titles(output):
         # With no separator, titles look like a result. Only a text file could hold that result.
-        if _is_split(output) or not (reference or _is_message(output)):
+        is_verdict = all(map(_FAILURE.search, filter(None, output.heading[0])))
+        if (_is_split(output) and not is_verdict) or not (reference or _is_message(output)):
             return None
     elif reference and _has_column_titles(reference) and not _has_verdict(reference):
         has_titles = len(ours) == 1 and _is_title_row(ours[0], reference)

@@ -198,6 +198,7 @@ def test_numbers_round_trip_through_a_table(tmp_path, rows, delimiter, quoting):
         ("FAIL\n1\n2", "PASS\n1\n2", "'FAIL' where"),
         ("FAIL", "PASS", "'FAIL' where"),
         ("FAIL\n1,2,3", "1,2,3", "'FAIL' where ref.* has nothing"),
+        ("ERROR,diverged\n1,2", "1,2", "'ERROR diverged' where ref.* has nothing"),
         ("1,2,3", "PASS\n1,2,3", "nothing where ref.* has 'PASS'"),
         ("FAIL\nx,y\n1,2", "x,y\n1,2", "'FAIL' where"),
         ("y,x\n1,2", "x,y\n1,2", "'y x' where"),
