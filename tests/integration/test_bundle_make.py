@@ -175,6 +175,20 @@ def test_install_and_clean(tmp_path):
     run(prefix / "bin/app", status=8)
 
 
+def test_each_installed_library_keeps_its_own_header_of_a_shared_name(tmp_path):
+    files, libraries = {}, {}
+    for name, size in ("a", 1), ("b", 2):
+        files[f"{name}/types.h"] = f"#define SIZE {size}\n"
+        files[f"{name}/{name}.h"] = '#include "types.h"\n'
+        files[f"{name}/{name}.c"] = f'#include "{name}.h"\nint {name}[SIZE];\n'
+        libraries[name] = {"kind": "static", "sources": [f"{name}/*.c"], "include": [name]}
+    make(unpacked(tmp_path, files, libraries), "install", f"PREFIX={tmp_path}/p")
+    headers = sorted((tmp_path / "p").rglob("[ab].h"))
+    assert [run("gcc", "-E", "-dM", h).stdout.split("define SIZE ")[1][0] for h in headers] == [
+        *"12"
+    ]
+
+
 def test_a_killed_build_leaves_no_partial_output(tmp_path):
     folder = unpacked(tmp_path, SMALL, {"app": APP})
     stall = 'g++ "$@" || exit\ncase $* in *bin/app*) [ -e go ] || { : >stalled; sleep 60; } ;; esac'

@@ -210,16 +210,25 @@ def _file_rows(plan: Plan, moved: Relocation) -> Iterator[tuple[str, str, str]]:
     """Yield (kind, destination, origin) for what scripts/files.sh copies, installs and removes."""
     for destination, path in moved.needs.copies.items():
         yield "data", destination, moved.layout.place(path)
-    headers: dict[str, str] = {}
     for product in plan.products:
         yield "product", product.output.path, product.output.path
         if product.symlink:
             yield "link", product.symlink.path, posixpath.basename(product.output.path)
+    for name, header in sorted(_installed_headers(plan, moved).items()):
+        yield "header", f"include/{name}", header
+
+
+def _installed_headers(plan: Plan, moved: Relocation) -> dict[str, str]:
+    """Merge the libraries' headers, unless a name means one file here and another there."""
+    apart: dict[tuple[str, str], str] = {}
+    for product in plan.products:
         if product.traits.is_library:
             for header, name in moved.public_headers(product, plan.steps):
-                headers.setdefault(name, header)
-    for name, header in sorted(headers.items()):
-        yield "header", f"include/{name}", header
+                apart.setdefault((product.artifact, name), header)
+    merged = {name: header for (_, name), header in apart.items()}
+    if all(merged[name] == header for (_, name), header in apart.items()):
+        return merged
+    return {f"{library}/{name}": header for (library, name), header in apart.items()}
 
 
 def with_toolchain(content: FileSet, toolchain: Toolchain, tools_id: str) -> FileSet:
