@@ -74,6 +74,14 @@ class Elf:
         rows = table.rows(self._layout("WW"))
         return tuple(string_at(strings, value) for tag, value in rows if tag == wanted)
 
+    def needed_offsets(self) -> dict[str, int]:
+        """Return where in the file the name of each needed library is written."""
+        table, strings = self._table(_SHT_DYNAMIC)
+        links = (section.link for section in self.sections if section.type == _SHT_DYNAMIC)
+        start = next((self.sections[link].offset for link in links), 0)
+        rows = table.rows(self._layout("WW"))
+        return {string_at(strings, at): start + at for tag, at in rows if tag == DT_NEEDED}
+
     @property
     def is_marked_as_program(self) -> bool:
         rows = self._table(_SHT_DYNAMIC)[0].rows(self._layout("WW"))

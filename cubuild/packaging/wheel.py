@@ -12,6 +12,7 @@ from packaging.version import InvalidVersion, Version
 
 from cubuild.audit.binary import read_binary
 from cubuild.packaging.model import NO_VERSION, Files, Release
+from cubuild.packaging.wheel_libraries import private_names, with_needs_renamed
 from cubuild.plan.model import Product
 from cubuild.project.model import Project
 from cubuild.targets.model import PYTHON_HEADERS
@@ -42,12 +43,14 @@ def wheels(release: Release) -> Iterator[tuple[str, Files]]:
     target, version = release.toolchain.target, _wheel_version(release)
     # It needs the target's CUDA libraries, so it is no manylinux wheel.
     platform = f"linux_{'armv7l' if target.cpu == 'arm' else target.cpu}"
+    names = private_names(release)
     for module in modules:
         name, is_extension = module.artifact, _is_extension(release, module)
         tag, library = (
             _extension_names(release) if is_extension else ("py3-none", _GENERATED_LIBRARY)
         )
-        files = {f"{name}/{path}": file for path, file in _package_files(release, module, library)}
+        held = _package_files(release, module, library, names)
+        files = {f"{name}/{path}": file for path, file in held}
         stem = f"{_distribution(name)}-{version}"
         metadata = _metadata(release, name, version, f"{tag}-{platform}", is_extension)
         files |= {f"{stem}.dist-info/{path}": file for path, file in metadata.items()}
@@ -92,7 +95,7 @@ def _extension_names(release: Release) -> tuple[str, str]:
 
 
 def _package_files(
-    release: Release, module: Product, library: str
+    release: Release, module: Product, library: str, names: dict[str, str]
 ) -> list[tuple[str, Path | bytes]]:
     """Return the package's files. Libraries and weights are found beside the native code."""
     artifacts, files = release.project.file.artifacts, release.files
@@ -105,12 +108,15 @@ def _package_files(
     used = reachable([module.artifact], lambda n: (u for u in artifacts[n].uses if u in artifacts))
     data = (c.output.path for each in release.products if each.artifact in used for c in each.data)
     origins = {library: module.output.path}
-    for path in (*reachable([module.output.path], loaded)[1:], *filter(files.__contains__, data)):
+    binaries = reachable([module.output.path], loaded)
+    for path in (*binaries[1:], *filter(files.__contains__, data)):
         inside = re.sub(rf"^(bin|lib/{module.artifact}|lib)/", "", path)
+        inside = names.get(inside, inside) if path in binaries else inside
         if origins.setdefault(inside, path) != path:
             message = f"in the wheel, {path} and {origins[inside]} would both be {inside}"
             raise InputError(Problem(message, "rename the data file"))
-    return [(inside, files[path]) for inside, path in sorted(origins.items())]
+    renamed = {path: with_needs_renamed(files[path], names) for path in binaries}
+    return [(inside, renamed.get(path, files[path])) for inside, path in sorted(origins.items())]
 
 
 def _metadata(release: Release, name: str, version: Version, tag: str, is_extension: bool) -> Files:

@@ -56,6 +56,21 @@ def test_it_is_built_for_the_python_on_path(root, tmp_path, old_first):
     assert output_of(SCRIPT, site, old_python()) == "42 6"
 
 
+def test_two_projects_wheels_each_call_their_own_library_of_one_name(tmp_path):
+    for name, factor in ("fast", 2), ("other", 3):
+        files = {p.replace("fast", name): text.replace("fast", name) for p, text in FILES.items()}
+        files["base.c"] = "long factor(void); long twice(long n) { return factor() * n; }"
+        files["deep.c"] = f"long factor(void) {{ return {factor}; }}"
+        files["cubuild.yaml"] = files["cubuild.yaml"].replace(
+            "base.c}", "base.c, uses: deep}\n          deep: {kind: shared, sources: deep.c}"
+        )
+        installed(
+            packaged(write(tmp_path / name, files), "-f", "wheel")["wheel"], tmp_path / "site"
+        )
+    script = "import fast, other; print(fast.twice(1)[0], other.twice(1)[0])"
+    assert output_of(script, tmp_path / "site", ["python3"]) == "2 3"
+
+
 def test_a_shim_may_choose_another_python(root, tmp_path):
     shim = write(tmp_path, {"shims/python3": f'#!/bin/sh\nexec "$(cat {tmp_path}/choice)" "$@"'})
     (shim / "shims/python3").chmod(0o755)
