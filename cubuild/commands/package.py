@@ -94,7 +94,9 @@ def _pack(
     with lock_outputs(root, settings.reporter) as ledger:
         try:
             release = assemble_release(built, scratch, settings)
-            files = _write(release, formats, output and output.absolute(), ledger)
+            files = _write(
+                release, formats, output and output.absolute(), ledger, settings.reporter
+            )
         finally:
             remove(scratch)
     needs = tuple(need.soname for need in release.needs)
@@ -102,10 +104,14 @@ def _pack(
 
 
 def _write(
-    release: Release, formats: Sequence[PackageFormat], output: Path | None, ledger: Ledger
+    release: Release,
+    formats: Sequence[PackageFormat],
+    output: Path | None,
+    ledger: Ledger,
+    reporter: Reporter,
 ) -> tuple[PackageFile, ...]:
     folder = output or release.project.root / "dist"
-    wanted, sums = package_writers(release, formats), f"{file_stem(release)}.sha256"
+    wanted, sums = package_writers(release, formats, reporter), f"{file_stem(release)}.sha256"
     if not output:
         ledger.add(f"dist/{name}" for name in (*(name for _, name, _ in wanted), sums))
     files = []

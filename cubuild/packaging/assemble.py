@@ -57,7 +57,8 @@ def assemble_release(build: Built, scratch: Path, settings: Settings) -> Release
     )
     check_relocatable([each.binary for each in shipped], toolchain.target)
     libraries = [each for each in products if each.traits.is_library and not each.cmake]
-    secrets = SecretFilter(project, settings.reporter)
+    leaving = (each.artifact for each in _with_dependencies(project, plan))
+    secrets = SecretFilter(project, settings.reporter, leaving)
     headers = public_headers(project, plan, libraries, secrets)
     binaries, symbols = split_symbols(shipped, toolchain.objcopy, scratch, settings.environ)
     data = _data(build, secrets, settings.reporter)

@@ -17,6 +17,7 @@ from cubuild.toolchain.conan_profile import CONAN_ARCHITECTURES
 from cubuild.util.archive import FileSet, write_archive, write_zip
 from cubuild.util.errors import InputError, Problem, did_you_mean
 from cubuild.util.files import write_if_changed
+from cubuild.util.reporter import Reporter
 
 PackageFormat = Literal["tar", "deb", "conan", "wheel"]
 Writer = Callable[[Path], None]
@@ -41,7 +42,7 @@ def file_stem(release: Release) -> str:
 
 
 def package_writers(
-    release: Release, formats: Collection[PackageFormat]
+    release: Release, formats: Collection[PackageFormat], reporter: Reporter
 ) -> list[tuple[str, str, Writer]]:
     """Return each file's role, name and writer. All validation precedes any writing."""
     stem = file_stem(release)
@@ -73,7 +74,7 @@ def package_writers(
     found["sbom"] = metadata(".cdx.json", release.sbom_path)
     of_wheels = [
         ("wheel", name, partial(write_zip, files, mtime=release.epoch))
-        for name, files in (wheels(release) if "wheel" in formats else ())
+        for name, files in (wheels(release, reporter) if "wheel" in formats else ())
     ]
     return [*of_wheels, *((role, *file) for role, file in found.items())]
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from cubuild.audit.binary import read_binary
+from cubuild.backends.make.secret_filter import SecretFilter
 from cubuild.packaging.model import NO_VERSION, Files, Release
 from cubuild.packaging.wheel_libraries import private_names, with_needs_renamed
 from cubuild.plan.model import Product
@@ -21,6 +22,7 @@ from cubuild.util.archive import file_digests
 from cubuild.util.cpus import CPUS
 from cubuild.util.errors import InputError, Problem
 from cubuild.util.graph import reachable
+from cubuild.util.reporter import Reporter
 
 _GENERATED_LIBRARY = "_native.so"  # where codegen/python/runtime.py looks
 _HEADER_FOLDER = re.compile(r"python3\.(\d+)([a-z]*)")  # with the ABI's flags, as in python3.6m
@@ -34,7 +36,7 @@ def check_wheels(project: Project) -> None:
     _project_version(project)
 
 
-def wheels(release: Release) -> Iterator[tuple[str, Files]]:
+def wheels(release: Release, reporter: Reporter) -> Iterator[tuple[str, Files]]:
     """Yield each wheel's file name and its files, with the metadata last."""
     modules = [each.product for each in release.shipped if each.product.traits.is_python]
     if not modules:
@@ -49,7 +51,7 @@ def wheels(release: Release) -> Iterator[tuple[str, Files]]:
         tag, library = (
             _extension_names(release) if is_extension else ("py3-none", _GENERATED_LIBRARY)
         )
-        held = _package_files(release, module, library, names)
+        held = _package_files(release, module, library, names, reporter)
         files = {f"{name}/{path}": file for path, file in held}
         stem = f"{_distribution(name)}-{version}"
         metadata = _metadata(release, name, version, f"{tag}-{platform}", is_extension)
@@ -95,7 +97,7 @@ def _extension_names(release: Release) -> tuple[str, str]:
 
 
 def _package_files(
-    release: Release, module: Product, library: str, names: dict[str, str]
+    release: Release, module: Product, library: str, names: dict[str, str], reporter: Reporter
 ) -> list[tuple[str, Path | bytes]]:
     """Return the package's files. Libraries and weights are found beside the native code."""
     artifacts, files = release.project.file.artifacts, release.files
@@ -106,10 +108,12 @@ def _package_files(
         return [f"lib/{name}" for name in needed if f"lib/{name}" in files]
 
     used = reachable([module.artifact], lambda n: (u for u in artifacts[n].uses if u in artifacts))
-    data = (c.output.path for each in release.products if each.artifact in used for c in each.data)
+    copies = (c for each in release.products if each.artifact in used for c in each.data)
+    secrets = SecretFilter(release.project, reporter, used)  # another artifact may have named one
+    data = (c.output.path for c in copies if c.output.path in files and secrets.allows_release(c))
     origins = {library: module.output.path}
     binaries = reachable([module.output.path], loaded)
-    for path in (*binaries[1:], *filter(files.__contains__, data)):
+    for path in (*binaries[1:], *data):
         inside = re.sub(rf"^(bin|lib/{module.artifact}|lib)/", "", path)
         inside = names.get(inside, inside) if path in binaries else inside
         if origins.setdefault(inside, path) != path:

@@ -71,6 +71,21 @@ def test_two_projects_wheels_each_call_their_own_library_of_one_name(tmp_path):
     assert output_of(script, tmp_path / "site", ["python3"]) == "2 3"
 
 
+@pytest.mark.parametrize("listed", ["[fast]", "[fast, signer]"])
+def test_a_key_ships_only_with_the_artifact_that_names_it(root, listed):
+    text = FILES["cubuild.yaml"].replace(
+        "uses: base}",
+        f"""uses: base, data: config}}
+          signer: {{kind: static, sources: base.c, data: config/sign.key}}
+        package: {{artifacts: {listed}}}""",
+    )
+    write(root, {"cubuild.yaml": text, "config/sign.key": "made up", "config/plain.txt": "plain"})
+    made = packaged(root, "-f", "wheel", "-f", "tar")
+    with zipfile.ZipFile(made["wheel"]) as wheel:
+        assert [name for name in wheel.namelist() if "config" in name] == ["fast/config/plain.txt"]
+    assert ("sign.key" in run("tar", "tf", made["tar"]).stdout) == ("signer" in listed)
+
+
 def test_a_shim_may_choose_another_python(root, tmp_path):
     shim = write(tmp_path, {"shims/python3": f'#!/bin/sh\nexec "$(cat {tmp_path}/choice)" "$@"'})
     (shim / "shims/python3").chmod(0o755)

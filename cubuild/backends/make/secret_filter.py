@@ -29,11 +29,15 @@ _LIBRARY = re.compile(r"\.(a|so(\.\d+)*)$")
 class SecretFilter:
     """Paths are absolute, or relative to the project."""
 
-    def __init__(self, project: Project, reporter: Reporter) -> None:
+    def __init__(
+        self, project: Project, reporter: Reporter, leaving: Iterable[str] | None = None
+    ) -> None:
+        """If only some artifacts are `leaving`, what the others name stays a secret."""
         self._tree = FileTree(project.root)
         self._project, self._own_reason = project, cache(SecretDetector(project.root).reason)
         self._warn = cache(reporter.warning)
-        artifacts = project.file.artifacts.values()
+        known = project.file.artifacts
+        artifacts = [known[name] for name in (known if leaving is None else leaving)]
         self._data = self._named(path for each in artifacts for path in each.data)
         self._code = self._data | self._named(path for each in artifacts for path in each.sources)
         self._headers = self._named(project.file.package.headers)
