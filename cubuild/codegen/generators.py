@@ -43,7 +43,7 @@ from cubuild.codegen.generator_surroundings import (
     skips_work,
 )
 from cubuild.codegen.patches import SAVE_OR_DISCARD_HELP, HandEdits
-from cubuild.codegen.python_observer import observe_python
+from cubuild.codegen.python_observer import observe_python, remove_bytecode
 from cubuild.codegen.regeneration import PatchChoice
 from cubuild.codegen.state import FOLDER, GeneratorRun, OutputBackup
 from cubuild.machines.access import without_passwords
@@ -341,6 +341,7 @@ class _GeneratorRunner:
             self._edits.hunks(path)  # a damaged patch stops the run before anything is touched
         state, files = self._store.state, self._edits.files
         tops = [*self._spec.outputs, *filter(self._is_abandoned, last.files if last else ())]
+        remove_bytecode(self._root, not_installed(self._root, set(inputs)))
         before = state.unfinished = back_up_outputs(self._store, tops, inputs)
         self._store.save()
         try:

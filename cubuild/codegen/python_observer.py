@@ -1,8 +1,9 @@
 """Asks each Python that a generator starts what it read, which shows its installed packages."""
 
+import glob
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cubuild.codegen.state import FOLDER
@@ -67,3 +68,11 @@ def observe_python(
         is_own = path.split("/")[0] in (".git", FOLDER, *OUTPUT_FOLDERS)
         if not (is_own or path.startswith(_OF_THE_SYSTEM)):
             accesses.add(path, is_read=True)
+
+
+def remove_bytecode(root: Path, inputs: Iterable[str]) -> None:
+    """Python would reuse a module's bytecode after an edit that keeps its size and its second."""
+    for source in (root / path for path in inputs if path.endswith(".py")):
+        for file in source.parent.glob(f"__pycache__/{glob.escape(source.stem)}.*.pyc"):
+            with suppress(OSError):
+                file.unlink()

@@ -375,3 +375,12 @@ def test_files_that_settings_name_are_inputs_even_if_no_read_is_seen(tmp_path, l
     assert generated(root, {"over/local.yaml": ""}) == "3 bb over/local.yaml"
     write(root, {"notes/main.cu": "", "build/result.csv": "", "m/old.bin": ""})
     assert "generating" not in Planned(root).said
+
+
+def test_a_module_edited_within_a_second_is_not_run_from_its_old_bytecode(tmp_path):
+    root = project(tmp_path, {"gen.py": "import sizes; print(sizes.N)"}, PYTHON)
+    for size in ("16", "32"):
+        write(root, {"sizes.py": f"N = {size}"})
+        os.utime(root / "sizes.py", (1e9, 1e9))
+        assert generated(root) == size
+        py_compile.compile(root / "sizes.py")
