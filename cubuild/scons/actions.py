@@ -140,7 +140,8 @@ class PlanAction:
             if main:
                 trace = main.trace(done.stdout)
                 trace = msgspec.structs.replace(trace, read=[*trace.read, *options.files])
-                hidden.save(trace, main.search, [*work.temporary, *work.aliases])
+                folders = (work.toolchain.cuda_root, session.settings.home)
+                hidden.save(trace, main.search, [*work.temporary, *work.aliases], folders)
         return 0
 
 

@@ -22,6 +22,7 @@ from cubuild.util.hashing import digest_of
 from cubuild.util.snapshot import FileContent, FileSnapshot
 
 _FOLDER = ".sconsign.cubuild"
+_SYSTEM = ("/usr/include", "/usr/lib", "/usr/lib64", "/lib", "/lib64")
 _DRIVERS: dict[str, CompilerDriver] = {}
 
 
@@ -50,7 +51,13 @@ class HiddenInputs:
         file.unlink(missing_ok=True)
         return f"{_FOLDER}/{file.name}"
 
-    def save(self, trace: ReportedDeps, search: Sequence[str], temporary: Sequence[str]) -> None:
+    def save(
+        self,
+        trace: ReportedDeps,
+        search: Sequence[str],
+        temporary: Sequence[str],
+        toolchain_folders: Sequence[Path],
+    ) -> None:
         snapshot = self.snapshot
 
         @cache
@@ -66,7 +73,9 @@ class HiddenInputs:
         sets: dict[str, Digests] = {}
         trace = ReportedDeps([*hidden, *probing], trace.missing, trace.is_complete)
         reads = DepsTracker(snapshot, sets, _FOLDER).record(trace, search, self._started)
-        if self.token or not reads or reads.own:
+        installed = tuple(f"{real(str(each))}/" for each in (*_SYSTEM, *toolchain_folders))
+        has_others = not all(real(path).startswith(installed) for path in hidden)
+        if self.token or not reads or reads.own or has_others:
             self._target.set_nocache()  # a CacheDir would give it to a build with other files
         record = _Record(self.token, reads, tuple(search), sets, snapshot.contents)
         write_if_changed(self._file, msgspec.msgpack.encode(record))

@@ -229,3 +229,19 @@ def test_cleaning_fetches_nothing(tmp_path):
     write(tmp_path, {"SConstruct": script, "main.c": MAIN, "app": "", "main.o": ""})
     scons(tmp_path, "-c", env={"CUBUILD_HOME": tmp_path / "home"})
     assert files_in(tmp_path) == {"SConstruct", "main.c"}
+
+
+def test_a_cachedir_holds_no_object_of_a_header_outside_the_project(tmp_path):
+    files = {
+        "SConstruct": START
+        + f'CacheDir("../cache")\nenv.Append(CCFLAGS=["-isystem", "{tmp_path}/sdk"])\n'
+        + 'env.Program("app", ["main.c", "plain.c"])\n',
+        "main.c": '#include <stdio.h>\n#include <sdk.h>\nint main(void) { printf("%d", SIZE); }\n',
+        "plain.c": "#include <stdio.h>\nint plain;\n",
+    }
+    for size in ("1", "2"):
+        write(tmp_path, {"sdk/sdk.h": f"#define SIZE {size}\n"})
+        checkout = write(tmp_path / size, files)
+        said = scons(checkout).stdout
+        assert run(checkout / "app").stdout == size
+    assert "plain.o' from cache" in said
