@@ -23,6 +23,8 @@ _FAILURE = re.compile(
     r"\b(ERRORS?\b|Error\b|error:|(?i:fail|abort|mismatch|wrong|invalid|incorrect|diverge|fatal"
     r"|warning|exception|timeout|timed out|cannot|unable|(not|bad|nok)\b))|^errors?$"
 )
+# A column may be called `error` or `failed`, but not these.
+_NO_TITLE = re.compile(r"\bFAIL(ED)?\b|\b(?i:error|fatal|warning):")
 # A date or a version, such as 2024-01-31, 1.26.4 or R2024b, is no number.
 _NUMBER = re.compile(r"(?:^|[\s=]|\D:)[-+]?\d+(\.\d+)?([eE][-+]?\d+)?(?![-/:.]?\w)")
 _ONE_TITLE = re.compile(r"\S+( [(\[].*[)\]])?")  # with its unit, if any
@@ -104,7 +106,8 @@ def _check_heading(output: CsvTable, reference: CsvTable | None) -> Problem | No
     ours, theirs = _heading(output), _heading(reference) if reference else []
     if not theirs and len(ours) == 1 and _has_column_titles(output):
         # With no separator, titles look like a result. Only a text file could hold that result.
-        is_verdict = all(map(_FAILURE.search, filter(None, output.heading[0])))
+        cells = list(filter(None, output.heading[0]))
+        is_verdict = all(map(_FAILURE.search, cells)) or any(map(_NO_TITLE.search, cells))
         if (_is_split(output) and not is_verdict) or not (reference or _is_message(output)):
             return None
     elif reference and _has_column_titles(reference) and not _has_verdict(reference):

@@ -199,6 +199,8 @@ def test_numbers_round_trip_through_a_table(tmp_path, rows, delimiter, quoting):
         ("FAIL", "PASS", "'FAIL' where"),
         ("FAIL\n1,2,3", "1,2,3", "'FAIL' where ref.* has nothing"),
         ("ERROR,diverged\n1,2", "1,2", "'ERROR diverged' where ref.* has nothing"),
+        ("status,FAILED\n1,2", "1,2", "'status FAILED' where ref.* has nothing"),
+        ("error: no memory,retrying\n1,2", "1,2", "'error: no memory retrying'"),
         ("1,2,3", "PASS\n1,2,3", "nothing where ref.* has 'PASS'"),
         ("FAIL\nx,y\n1,2", "x,y\n1,2", "'FAIL' where"),
         ("y,x\n1,2", "x,y\n1,2", "'y x' where"),
