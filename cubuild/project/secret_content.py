@@ -43,9 +43,11 @@ _PEM_BODY = b"|".join(
 )
 _HEADER_AS_ARRAY = rb"0x50,\s*(?i:%b)" % rb",\s*".join(b"0x%02x" % c for c in b"RIVATE KEY-----")
 # Elsewhere a header counts only with a body, since manuals, code and libraries hold headers.
+_PEM_IN_URL = rb"PRIVATE(?:%20|\+)KEY-{5}(?:%0[ADad]){1,2}[\w%/]{40}"
 # Each pattern runs only if its marker is there, which takes far less time to find out.
 _MARKED = {
     b"PRIVATE KEY": rb"%b(?:%b)" % (_ARMOR, _PEM_BODY),
+    **dict.fromkeys((b"PRIVATE%20KEY", b"PRIVATE+KEY"), _PEM_IN_URL),
     b"Private-Lines: ": rb"Private-Lines: \d+\s+%b{20}" % _BASE64,
     b"PrivateKey": rb"PrivateKey ?= ?%b{43}=" % _BASE64,  # WireGuard
     b"OpenVPN Static key": rb"BEGIN OpenVPN Static key V1-+\s+[0-9a-f]{32}",

@@ -10,6 +10,7 @@ import shutil
 import tarfile
 import tracemalloc
 import zipfile
+from urllib.parse import quote, quote_plus
 
 import pytest
 import zstandard
@@ -235,6 +236,12 @@ def test_a_large_archive_is_searched_in_little_memory(tmp_path):
         assert tracemalloc.get_traced_memory()[1] < 10 << 20
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("encode", [quote, quote_plus])
+def test_a_percent_encoded_key_is_found(tmp_path, encode):
+    assert reason(tmp_path, f"https://host/?pem={encode(PEM)}") == "holds a private key"
+    assert reason(tmp_path, f"https://host/?pem={encode(PUBLIC)}") is None
 
 
 def test_a_damaged_member_hides_no_other(tmp_path):
