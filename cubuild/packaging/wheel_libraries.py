@@ -5,7 +5,7 @@ call the first one imported.
 """
 
 import base64
-import posixpath
+import re
 from pathlib import Path
 
 from cubuild.audit.elf import Elf
@@ -14,17 +14,20 @@ from cubuild.packaging.model import Release
 from cubuild.util.archive import file_digests
 from cubuild.util.hashing import digest_of
 
+# A process needs one CUDA runtime, since each copy has its own last error.
+_LIBRARY = re.compile(r"lib/lib(?!cudart\.)[^/]+")
+
 
 def private_names(release: Release) -> dict[str, str]:
-    """Return new names for the project's libraries. The wheels of one build still share them.
+    """Return new names for the shipped libraries. The wheels of one build still share them.
 
     A mark takes the place of `lib`, since a linked file has no room for a longer name.
     """
     code_and_data = {p: f for p, f in release.files.items() if p.startswith(("bin/", "lib/"))}
     digest = digest_of(sorted(file_digests(code_and_data).items()))
     mark = base64.b32encode(bytes.fromhex(digest)).decode()[:3]
-    names = (posixpath.basename(p.output.path) for p in release.products if p.kind == "shared")
-    return {name: mark + name[3:] for name in names if name.startswith("lib")}
+    names = (path.removeprefix("lib/") for path in code_and_data if _LIBRARY.fullmatch(path))
+    return {name: mark + name[3:] for name in names}
 
 
 def with_needs_renamed(file: Path | bytes, names: dict[str, str]) -> Path | bytes:

@@ -71,6 +71,22 @@ def test_two_projects_wheels_each_call_their_own_library_of_one_name(tmp_path):
     assert output_of(script, tmp_path / "site", ["python3"]) == "2 3"
 
 
+def test_two_projects_wheels_each_call_their_own_release_of_a_prebuilt_library(tmp_path):
+    for name, factor in ("fast", 2), ("other", 3):
+        files = {p.replace("fast", name): text.replace("fast", name) for p, text in FILES.items()}
+        files["base.c"] = "long factor(void); long twice(long n) { return factor() * n; }"
+        files["sdk/lib/deep.c"] = f"long factor(void) {{ return {factor}; }}"
+        files["sdk/lib/versions"] = "DEEP_1 { global: factor; };"
+        files["cubuild.yaml"] = files["cubuild.yaml"].replace("base.c}", "base.c, uses: deep}")
+        files["cubuild.yaml"] += "    requires: {deep: {path: sdk/lib/libdeep.so.1}}"
+        root = write(tmp_path / name, files)
+        options = "-shared", "-Wl,-soname,libdeep.so.1,--version-script=versions"
+        run("gcc", *options, "deep.c", "-o", "libdeep.so.1", cwd=root / "sdk/lib")
+        installed(packaged(root, "-f", "wheel")["wheel"], tmp_path / "site")
+    script = "import fast, other; print(fast.twice(1)[0], other.twice(1)[0])"
+    assert output_of(script, tmp_path / "site", ["python3"]) == "2 3"
+
+
 @pytest.mark.parametrize("listed", ["[fast]", "[fast, signer]"])
 def test_a_key_ships_only_with_the_artifact_that_names_it(root, listed):
     text = FILES["cubuild.yaml"].replace(
