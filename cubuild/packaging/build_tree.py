@@ -4,13 +4,14 @@ import os
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from cubuild.backends.results import Built
+from cubuild.packaging.export_defines import exported_defines
 from cubuild.packaging.export_uses import used_exports
 from cubuild.packaging.model import ExportedLibrary
-from cubuild.plan.model import Arg, Product, cflags_of
+from cubuild.plan.model import Arg, Product, Step, cflags_of
 from cubuild.util.files import write_if_changed
 from cubuild.util.fingerprint import fingerprint_of
 from cubuild.util.hashing import digest_of
@@ -64,7 +65,15 @@ def _export(built: Built, product: Product) -> ExportedLibrary:
     folders = (*own, *(folder for each in product.prebuilt for folder in each.include))
     include = [root / each for each in folders] + [f for each in used for f in each.include_dirs]
     defines = [word[2:] for each in used for word in each.defines if word.startswith("-D")]
-    defines += _generated_defines(options) if artifact.gpu_coder else ()
+    forced = f"obj/{name}.aux/exported_defines.h"
+    if artifact.gpu_coder:  # reading its headers would slow down every edit
+        defines += _generated_defines(options)
+        unsafe = ""
+    else:
+        safe, unsafe = exported_defines(artifact, _included_headers(root, steps, own))
+        defines += safe
+    if unsafe:
+        write_if_changed(built.folder / forced, unsafe.encode())
 
     link = [str(root / file.path) for each in product.prebuilt for file in each.files]
     for library in used:
@@ -91,9 +100,24 @@ def _export(built: Built, product: Product) -> ExportedLibrary:
         outside=(),
         link=tuple(map(_link_item, link)),
         whole_archive=artifact.whole_archive,
+        forced_headers=(forced,) if unsafe else (),
         data=tuple(dict.fromkeys(top for top in tops if top.startswith("bin/"))),
         source=f"{built.folder}/obj/{name}.aux/weights_place" if needs_source else "",
     )
+
+
+def _included_headers(root: Path, steps: Iterable[Step], folders: Iterable[str]) -> Iterator[bytes]:
+    """Yield the text of each header in the folders that the sources include."""
+    from cubuild.cpp.include_graph import IncludeScanner, LinkedPath, SearchPath
+
+    top = LinkedPath.at(root)
+    search = SearchPath((), tuple(map(top.join, folders)))
+    public = tuple(os.path.join(folder.path, "") for folder in search.folders)
+    sources = (top.join(step.source.path) for step in steps if step.source)
+    found = IncludeScanner().closure(sources, search, ()).found
+    for header in {folder.join(name) for folder, name in found}:
+        if header.path.startswith(public):
+            yield Path(header.real).read_bytes()
 
 
 def _generated_defines(options: list[Arg]) -> Iterator[str]:

@@ -10,10 +10,11 @@ from pathlib import Path
 from cubuild.backends.results import Built
 from cubuild.cpp.include_graph import IncludeScanner, LinkedPath, SearchPath
 from cubuild.cpp.includes import find_includes
+from cubuild.packaging.export_defines import exported_defines
 from cubuild.packaging.export_uses import used_exports
 from cubuild.packaging.headers import PublicHeaders
-from cubuild.packaging.model import ExportedLibrary, ExternalLibrary, PackagedArtifact
-from cubuild.plan.model import Arg, Prebuilt, cflags_of
+from cubuild.packaging.model import ExportedLibrary, ExternalLibrary, Files, PackagedArtifact
+from cubuild.plan.model import Prebuilt, cflags_of
 from cubuild.store.conan.model import ConanFolder
 from cubuild.targets.libraries import catalogue_with
 from cubuild.targets.model import CUDA_RUNTIME, CUDART_SYSTEM_LIBRARIES, Library
@@ -95,18 +96,22 @@ def make_exports(
     shipped: Sequence[PackagedArtifact],
     headers: PublicHeaders,
     runtime: Collection[str],
-) -> tuple[tuple[ExportedLibrary, ...], dict[str, Path]]:
-    """Return the exports, and the third-party files they need. `runtime` has shipped sonames."""
+) -> tuple[tuple[ExportedLibrary, ...], dict[str, Path], Files]:
+    """Return the exports, the third-party files they need, and their forced headers.
+
+    `runtime` has the shipped sonames.
+    """
     # A CMake project installs its own headers and config files.
     libraries = [e for e in shipped if e.product.traits.is_library and not e.product.cmake]
     exports = [_export(each, build, headers, runtime) for each in libraries]
-    files = {path: file for _, needed in exports for path, file in needed.items()}
-    return tuple(export for export, _ in exports), files
+    files = {path: file for _, needed, _ in exports for path, file in needed.items()}
+    forced = {path: text for _, _, written in exports for path, text in written.items()}
+    return tuple(export for export, _, _ in exports), files, forced
 
 
 def _export(
     library: PackagedArtifact, build: Built, headers: PublicHeaders, runtime: Collection[str]
-) -> tuple[ExportedLibrary, dict[str, Path]]:
+) -> tuple[ExportedLibrary, dict[str, Path], Files]:
     project, plan, toolchain = build.project, build.plan, build.require_toolchain()
     name, artifacts = library.product.artifact, project.file.artifacts
     steps = (step for step in plan.steps if step.source and step.artifact == name)
@@ -133,7 +138,8 @@ def _export(
         for each in used
         if each.conan and toolchain.conan
     ]
-    defines = list(_shared_defines(options, texts)) if artifacts[name].gpu_coder else []
+    defines, unsafe = exported_defines(artifacts[name], texts)
+    forced = {f"share/{project.file.name}/{name}_defines.h": unsafe.encode()} if unsafe else {}
     link = _link(library, artifacts[name].flags.link, bool(outside), bool(third_parties))
     for folder in headers.folders[name]:
         if bad := _NOT_IN_FOLDER.search(folder):
@@ -158,8 +164,10 @@ def _export(
             *link,
         ),
         whole_archive=artifacts[name].whole_archive,
+        forced_headers=tuple(forced),
     )
-    return export, {path: file for each in third_parties for path, file in each.files.items()}
+    files = {path: file for each in third_parties for path, file in each.files.items()}
+    return export, files, forced
 
 
 def _public_dependencies(
@@ -191,16 +199,6 @@ def _external_library(library: Library, toolchain: Toolchain) -> ExternalLibrary
     return ExternalLibrary(
         library.name, library.title, library.header, library.root, link, found.pkg_config
     )
-
-
-def _shared_defines(options: Sequence[Arg], texts: Sequence[bytes]) -> Iterator[str]:
-    """Yield the defines that generated headers use, so users read them as the library did."""
-    words = {word.decode() for text in texts for word in re.findall(rb"\w+", text)}
-    for option in options:
-        if isinstance(option, str) and option.startswith("-D"):
-            name = option[2:].partition("=")[0]
-            if name in words and not name.startswith("BUILDING_"):
-                yield option[2:]
 
 
 def _link(

@@ -55,6 +55,7 @@ class ExportedLibrary:
     outside: tuple[ExternalLibrary, ...]
     link: tuple[str, ...]  # further libraries, and options
     whole_archive: bool = False
+    forced_headers: tuple[str, ...] = ()  # for -include: the defines that are unsafe as options
     data: tuple[str, ...] = ()  # its files and folders in bin/
     source: str = ""  # for its users to compile, without the extension .c or .cpp
 
