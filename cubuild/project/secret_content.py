@@ -163,6 +163,12 @@ _BY_ISSUER = {
     b'"username"': rb'\A\s*\{\s*"username"\s*:\s*"[^"]+",\s*"key"\s*:\s*"[0-9a-f]{32}"',  # Kaggle
 }
 _ISSUERS = {marker: re.compile(pattern) for marker, pattern in _BY_ISSUER.items()}
+# A setting as an element, as an attribute, or as a name and a value, which ROS and .NET write.
+_XML_SETTING = re.compile(
+    rb"""\s(?:name|key)=["']([\w./:~-]+)["'][^<>]{0,200}?"""
+    rb"""(?:\s(?:value|default)=["']([^"'<>]+)["']|>([^<>]{1,400})</)"""
+    rb"""|<(?:\w+:)?([\w.-]+)>([^<>]{1,400})</|\s([\w.-]+)=["']([^"'<>]{1,400})["']"""
+)
 _JSON_BREAK = re.compile(rb'[{,]\s*(?="[\w.-]+"\s*:)|\}')
 
 
@@ -172,7 +178,7 @@ def content_reason(stream: IO[bytes]) -> str | None:
     start, is_wide = as_ascii(block[:_ENV_FILE_BYTES]), bool(_WIDE_START.match(block))
     if _BINARY_KEY.match(block) or _FIRST_LINE.match(start):
         return "holds a private key"
-    if _LOGINS.match(start) or _sets_a_secret(start):
+    if _LOGINS.match(start) or _sets_a_secret(start) or _xml_sets_a_secret(start):
         return "holds a password or a token"
     data = b""
     while block:
@@ -235,3 +241,13 @@ def _sets_a_secret(text: bytes) -> bool:
     return any(map(_SECRET_ASSIGNMENT.match, variables + assignments + members)) or any(
         map(_RANDOM_ASSIGNMENT.match, variables + assignments)
     )
+
+
+def _xml_sets_a_secret(text: bytes) -> bool:
+    for match in _XML_SETTING.finditer(text) if text.lstrip().startswith(b"<") else ():
+        name, value = (each.strip() for each in match.groups() if each is not None)
+        setting = b'%b="%b"' % (re.sub(rb"[-/:~]", b"_", name), value)
+        is_label = len(value.split()) > 1 and b";" not in value
+        if not is_label and not _EXAMPLE.search(setting) and _SECRET_ASSIGNMENT.match(setting):
+            return True
+    return False
