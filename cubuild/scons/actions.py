@@ -87,7 +87,9 @@ class PlanAction:
         environment = str(top) if options.records_folder or driver.records_folder else ""
         environment += machine_of(options.words, is_tuned=driver.is_tuned)
         inputs = hidden.token, options.files, environment
-        tools = toolchain_identity(toolchain, environ, (toolchain.nvcc_version, dates))
+        # A target from a CacheDir has no list of the headers that it read.
+        versions = [(name, each.version) for name, each in sorted(toolchain.libraries.items())]
+        tools = toolchain_identity(toolchain, environ, (toolchain.nvcc_version, dates, versions))
         return digest_of(tools, ascii((inputs, work.commands, work.temporary)))
 
     def _options(

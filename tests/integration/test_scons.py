@@ -156,6 +156,10 @@ def test_a_changed_define_and_a_librarys_uses_reach_the_program(tmp_path):
     assert files_in(project) == files.keys()
     assert "from cache" in scons(project, "word=two", env=env).stdout
     assert run(project / "app").stdout == "two, then 9"
+    scons(project, "word=two", "-c", env=env)
+    version = "include/cudnn_version.h"
+    write(lib.parent, {version: cudnn[version].replace("MINOR 1", "MINOR 2")})
+    assert "version.o' from cache" not in scons(project, "word=two", env=env).stdout
 
 
 def test_an_archive_with_its_device_link_done_needs_no_other(tmp_path):
