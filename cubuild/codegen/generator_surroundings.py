@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from cubuild.codegen.generator_inputs import is_script
 from cubuild.project.globs import Watch
 from cubuild.project.sources import language_of
+from cubuild.util.environment import ANY_VARIABLE, is_of_session
 from cubuild.util.read_observer import Accesses
 from cubuild.util.settings import OUTPUT_FOLDERS
 
@@ -22,10 +23,12 @@ _BARE_LOOKUP = re.compile(r"\bENVIRON\[.*?\]|\bifn?def[ \t]+\w+|\$\(\(.*?\)\)")
 _FILLS_TEMPLATES = re.compile(r"\b(?:envsubst|expandvars)\b|substitute\([*\s]*(?:os\.)?environ")
 _TEMPLATE_BYTES = 1 << 20
 _QUOTED_CAPITALS = re.compile(r"""["']([A-Z][A-Z0-9_]*)["']""")
-# These differ between terminals and editors, and do not choose what is generated.
-_OF_THE_SESSION = re.compile(
-    r"(OLD)?PWD|PATH|HOME|SHLVL|SHELL|USER|LOGNAME|HOSTNAME|DISPLAY|TERM|COLUMNS|LINES|TMPDIR"
-    r"|MAKE\w*|SSH_\w+|XDG_\w+|\w*_PASSWORD"
+_COMPUTED_LOOKUP = re.compile(
+    r"""\b(?:environ(?:\.get)?|getenv|ENV(?:IRON)?|process\.env)[\[({](?!\s*["']?\w*["']?\s*\}"""
+    r"""|\s*["']\w+["']\s*[\]),])"""
+    r"|\benviron\.(?:items|keys)\(|\bfor\b.*\bin (?:sorted\()?(?:os\.)?environ\b"
+    r"""|\$\{!\w+[*@]?(?![\w\[])|\beval\b.*\\\$|\bprintenv\b(?! +\w)"""
+    r"|\benv *\|(?!\|)|\bcompgen -[ev]"
 )
 _COMMENT = re.compile(r"(?:^|\s)#(?!!).*")
 _BARE_NAME = re.compile(r"(?<![\w./$-])[A-Za-z][\w.+-]+(?![\w./=-])")
@@ -62,12 +65,14 @@ class Scripts:
             names.update(re.findall(r"\b[A-Za-z]\w*", lookup))
         if any(map(_FILLS_TEMPLATES.search, self._commands)):
             files = (self._root / each for each in self._files)
-            texts = (each.read_bytes() for each in files if each.stat().st_size <= _TEMPLATE_BYTES)
-            for template in (each for each in texts if b"\0" not in each):
+            small = (each.read_bytes() for each in files if each.stat().st_size <= _TEMPLATE_BYTES)
+            for template in (each for each in small if b"\0" not in each):
                 names.update(_VARIABLE.findall(os.fsdecode(template)))
         for text in filter(_READS_ENVIRONMENT.search, (*self._run, *self._texts.values())):
             names.update(_LOOKUP.findall(text), _QUOTED_CAPITALS.findall(text))
-        return tuple(sorted(name for name in names if not _OF_THE_SESSION.fullmatch(name)))
+        texts = (_COMMENT.sub("", text) for text in (*self._run, *self._texts.values()))
+        names.update([ANY_VARIABLE] * any(map(_COMPUTED_LOOKUP.search, texts)))
+        return tuple(sorted(name for name in names if not is_of_session(name)))
 
     def program_names(self) -> set[str]:
         """Return the words that may name a program on PATH."""

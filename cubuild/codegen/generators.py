@@ -51,6 +51,7 @@ from cubuild.project.globs import FileTree, Watch, no_watch
 from cubuild.project.model import PROJECT_FILE, Project
 from cubuild.project.sources import is_header, language_of
 from cubuild.util import process
+from cubuild.util.environment import value_of
 from cubuild.util.errors import CubuildError, FailedError, InputError, Problem
 from cubuild.util.files import remove
 from cubuild.util.hashing import digest_of
@@ -233,8 +234,8 @@ class _GeneratorRunner:
         inputs = sorted(each for each in states.items() if each[0] not in side_outputs)
         for name in run.variables:
             watch(f"${name}")
-            if name in self._settings.environ:
-                inputs.append((f"${name}", self._settings.environ[name]))
+            if (value := value_of(name, self._settings.environ)) is not None:
+                inputs.append((f"${name}", value))
         if run.git_queries:
             with_changes = "changes" in run.git_queries
             inputs.append((".git", self._edits.git.version(watch, with_changes=with_changes)))

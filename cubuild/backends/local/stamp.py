@@ -8,6 +8,7 @@ import os
 import sys
 from hashlib import blake2b
 
+from cubuild.util.environment import value_of
 from cubuild.util.fingerprint import Fingerprint, cpu_identity, fingerprint_of
 
 FOLDER = "build/.cubuild/stamps"
@@ -66,7 +67,7 @@ def encode_stamp(
 
 def _variable(name: str) -> bytes:
     """Return a digest, since the value may be a secret."""
-    return blake2b(ascii(os.environ.get(name[1:])).encode(), digest_size=16).digest()
+    return blake2b(ascii(value_of(name[1:], os.environ)).encode(), digest_size=16).digest()
 
 
 def _folder(arguments: list[str]) -> str:

@@ -242,6 +242,43 @@ def test_a_variable_in_a_template_or_with_no_dollar_is_an_input(tmp_path, monkey
         assert generated(tmp_path) == value
 
 
+@pytest.mark.parametrize(
+    ("run", "script"),
+    [
+        (PYTHON, "key = 'size'\nprint(os.environ.get(f'GEN_{key.upper()}', 0))"),
+        (PYTHON, "print(os.getenv('GEN_' + 'size'.upper(), 0))"),
+        (PYTHON, "print(sum(int(v) for k, v in os.environ.items() if k[:4] == 'GEN_'))"),
+        (SHELL, "key=SIZE; eval echo \\${GEN_$key:-0}"),
+        (SHELL, "bash -c 'key=SIZE; name=GEN_$key; echo ${!name:-0}'"),
+        (SHELL, "{ env | sed -n 's/^GEN_.*=//p'; echo 0; } | head -n 1"),
+    ],
+)
+def test_a_variable_with_a_computed_name_is_an_input(tmp_path, monkeypatch, run, script):
+    files = {"gen.py": f"import os\n{script}"} if run == PYTHON else {"gen.sh": script}
+    assert generated(project(tmp_path, files, run)) == "0"
+    stamp = encode_stamp(
+        {path: fingerprint_of(path) for path in Planned(tmp_path).watched}, [], "", ""
+    )
+    monkeypatch.setenv("TMUX_PANE", "%2")
+    assert not Stamp(str(tmp_path), stamp).changed and not Planned(tmp_path).said
+    monkeypatch.setenv("GEN_SIZE", "4")
+    assert Stamp(str(tmp_path), stamp).changed and generated(tmp_path) == "4"
+
+
+@pytest.mark.parametrize(
+    ("run", "script"),
+    [
+        (PYTHON, "env = {**os.environ, 'A': os.environ.get( 'B', '')}  # not os.getenv(name)"),
+        (SHELL, "bash -c 'a=(1); echo ${!a[@]}'; printenv A || env A=1 true"),
+    ],
+)
+def test_other_variables_are_no_inputs_if_every_name_is_written(tmp_path, monkeypatch, run, script):
+    files = {"gen.py": f"import os\n{script}"} if run == PYTHON else {"gen.sh": script}
+    Planned(project(tmp_path, files, run))
+    monkeypatch.setenv("GEN_SIZE", "4")
+    assert not Planned(tmp_path).said
+
+
 def test_the_names_in_a_folder_count_if_no_file_there_is_read(tmp_path):
     files = {"gen.sh": "n=a; cat size/$n; ls m | xargs", "m/a.onnx": "", "size/a": "1"}
     assert generated(project(tmp_path, files, SHELL)) == "1a.onnx"
