@@ -57,7 +57,6 @@ def files_read_by(
     names: Sequence[str],
     watch: Watch = no_watch,
     written: Collection[str] = (),
-    note_folder: Watch = no_watch,
 ) -> list[str]:
     """Return the files that `names` mean, and those that these import or name, at any depth."""
     tree = FileTree(root, watch)
@@ -85,8 +84,6 @@ def files_read_by(
             tried |= paths
             # Beside an installed tool, a word would name another of the system's programs.
             found |= files(p for p in sorted(paths) if not os.path.isabs(p) or _SUFFIX.search(p))
-    for folder in folders:
-        note_folder(folder)
     sources = [path for path in found if language_of(path)]  # a generator may be compiled
     headers = walk_includes(sources, partial(_headers_of, root, sorted(folders)))
     return list(dict.fromkeys([*found, *headers]))
@@ -101,13 +98,6 @@ def paths_in_settings(root: Path, files: Iterable[str]) -> Iterator[str]:
                 names = {word.strip("[]") for word in _words(_ADDRESS.sub("", text))}
                 for name in filter(_SUFFIX.search, names):
                     yield from (_join(root, top, name) for top in (".", posixpath.dirname(file)))
-
-
-def shadowing_headers(read: Iterable[str], folders: Collection[str]) -> Iterator[str]:
-    """Yield each place where a header may be found before one that was read from `folders`."""
-    for header in filter(is_header, read):
-        names = [header.removeprefix(f"{top}/") for top in folders if header.startswith(f"{top}/")]
-        yield from (posixpath.normpath(f"{top}/{name}") for top in folders for name in names)
 
 
 def _files_at(tree: FileTree, path: str, watch: Watch) -> list[str]:

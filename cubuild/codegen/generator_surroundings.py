@@ -1,11 +1,13 @@
 """What a generator depends on besides files: variables, programs, the commit and file names."""
 
+import glob
 import os
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 
 from cubuild.codegen.generator_inputs import is_script
@@ -15,14 +17,12 @@ from cubuild.util.environment import ANY_VARIABLE, is_of_session
 from cubuild.util.read_observer import Accesses
 from cubuild.util.settings import OUTPUT_FOLDERS
 
-_VARIABLE = re.compile(r"(?:\$(?:ENV|env:)?[{(]?|\bprocess\.env\.)([A-Za-z]\w*)")
-_LOOKUP = re.compile(r"""\b(?:environ(?:\.get)?|getenv|ENV)[\[(]\s*["'](\w+)""")
-_READS_ENVIRONMENT = re.compile(r"\b(?:environ|getenv|ENV)\b")
-# awk, make's conditions and the shell's arithmetic need no dollar before a name.
-_BARE_LOOKUP = re.compile(r"\bENVIRON\[.*?\]|\bifn?def[ \t]+\w+|\$\(\(.*?\)\)")
-_FILLS_TEMPLATES = re.compile(r"\b(?:envsubst|expandvars)\b|substitute\([*\s]*(?:os\.)?environ")
-_TEMPLATE_BYTES = 1 << 20
-_QUOTED_CAPITALS = re.compile(r"""["']([A-Z][A-Z0-9_]*)["']""")
+# Each language has its own way to ask for a variable, so any word that looks like one counts.
+_VARIABLE = re.compile(
+    r"(?:\$(?:ENV|env:)?[{(]?|\b(?i:(?:get)?env\w*)(?:\.get)?\W{1,3})([A-Za-z]\w*)"
+)
+_CAPITALS = re.compile(r"\b[A-Z][A-Z0-9_]*\b")
+_TEMPLATE_BYTES, _SETTINGS_BYTES = 1 << 20, 1 << 16
 _COMPUTED_LOOKUP = re.compile(
     r"""\b(?:environ(?:\.get)?|getenv|ENV(?:IRON)?|process\.env)[\[({](?!\s*["']?\w*["']?\s*\}"""
     r"""|\s*["']\w+["']\s*[\]),])"""
@@ -31,17 +31,12 @@ _COMPUTED_LOOKUP = re.compile(
     r"|\benv *\|(?!\|)|\bcompgen -[ev]"
 )
 _COMMENT = re.compile(r"(?:^|\s)#(?!!).*")
-_BARE_NAME = re.compile(r"(?<![\w./$-])[A-Za-z][\w.+-]+(?![\w./=-])")
-_PYTHON_COMMAND = re.compile(r"""\A#!.*|["'][A-Za-z][\w.+-]+(?=["' ])""")
-_STARTS_PROCESS = re.compile(r"\b(?:subprocess|system|popen)\b")
 _ASKS_FOR_COMMIT = re.compile(
     r"\bgit\b.*?\b(?:describe|log|show(?!-)|rev-list|cat-file|branch|tag|status|diff|HEAD)\b"
 )
 _TRACED_COMMAND = re.compile(r"built-in: (git .*)")
 _ASKS_FOR_CHANGES = re.compile(r"\bgit\b.*?\b(?:dirty|status|diff)\b")
-_DEFAULT_PYTHON_PATH = re.compile(
-    r"""\$\{PYTHONPATH:?[-=][^}]|-[zn] "?\$\{?PYTHONPATH|PYTHONPATH\s*\?=|["']PYTHONPATH["']"""
-)
+_ASKS_FOR_FILES = re.compile(r"\bgit\b.*?\b(?:ls-files|ls-tree|grep)\b")
 _BUILD_TOOL = re.compile(
     r"[gnc]?make|ninja|meson|scons|bazel\w*|cargo|go|gradlew?|mvnw?|dotnet|dune|cabal|stack|zig"
     r"|snakemake|doit|dvc|task|rake|tsc"
@@ -60,39 +55,26 @@ class Scripts:
         self._run = run
 
     def variables(self) -> tuple[str, ...]:
-        names = {name for text in self._commands for name in _VARIABLE.findall(text)}
-        for lookup in (each for text in self._commands for each in _BARE_LOOKUP.findall(text)):
-            names.update(re.findall(r"\b[A-Za-z]\w*", lookup))
-        if any(map(_FILLS_TEMPLATES.search, self._commands)):
-            files = (self._root / each for each in self._files)
-            small = (each.read_bytes() for each in files if each.stat().st_size <= _TEMPLATE_BYTES)
-            for template in (each for each in small if b"\0" not in each):
-                names.update(_VARIABLE.findall(os.fsdecode(template)))
-        for text in filter(_READS_ENVIRONMENT.search, (*self._run, *self._texts.values())):
-            names.update(_LOOKUP.findall(text), _QUOTED_CAPITALS.findall(text))
-        texts = (_COMMENT.sub("", text) for text in (*self._run, *self._texts.values()))
-        names.update([ANY_VARIABLE] * any(map(_COMPUTED_LOOKUP.search, texts)))
-        return tuple(sorted(name for name in names if not is_of_session(name)))
-
-    def program_names(self) -> set[str]:
-        """Return the words that may name a program on PATH."""
-        texts = list(self._run)
-        for path, text in self._texts.items():
-            if path.endswith(".py") or "python" in text.partition("\n")[0]:
-                is_used = _STARTS_PROCESS.search(text)
-                texts += _PYTHON_COMMAND.findall(text if is_used else text.partition("\n")[0])
-            elif not (language_of(path) or path.endswith(".m")):
-                texts.append(_COMMENT.sub("", text))
-        return {name for text in texts for name in _BARE_NAME.findall(text)}
-
-    def may_default_python_path(self) -> bool:
-        return any(map(_DEFAULT_PYTHON_PATH.search, self._commands))
+        code = (*self._run, *self._texts.values())
+        names = {name for text in code for name in _CAPITALS.findall(text)}
+        names.update(name for text in code for name in _VARIABLE.findall(text))
+        for file in (self._root / each for each in self._files if each not in self._texts):
+            if file.stat().st_size <= _TEMPLATE_BYTES:
+                text = os.fsdecode(file.read_bytes())
+                names.update(_VARIABLE.findall(text) if "\0" not in text else ())
+                names.update(_CAPITALS.findall(text) if len(text) <= _SETTINGS_BYTES else ())
+        is_computed = any(_COMPUTED_LOOKUP.search(_COMMENT.sub("", text)) for text in code)
+        return (ANY_VARIABLE,) if is_computed else tuple(sorted(filterfalse(is_of_session, names)))
 
     def git_queries(self, trace: Path) -> tuple[str, ...]:
         """Git's trace has the commands of the run, but not those in a container."""
         traced = _TRACED_COMMAND.findall(os.fsdecode(trace.read_bytes())) if trace.exists() else []
         texts = [*traced, *(_COMMENT.sub("", text) for text in self._commands)]
-        queries = {"commit": _ASKS_FOR_COMMIT, "changes": _ASKS_FOR_CHANGES}
+        queries = {
+            "commit": _ASKS_FOR_COMMIT,
+            "changes": _ASKS_FOR_CHANGES,
+            "files": _ASKS_FOR_FILES,
+        }
         return tuple(name for name, query in queries.items() if any(map(query.search, texts)))
 
 
@@ -102,14 +84,14 @@ def skips_work(programs: Iterable[str]) -> bool:
 
 
 def not_installed(root: Path, paths: Iterable[str]) -> list[str]:
-    """Return the paths in or beside the project that are no part of an installed package."""
+    """Return the paths that are no part of an installed package."""
 
     @cache
     def is_installed(folder: PurePosixPath) -> bool:
         return folder.name == "node_modules" or (root / folder / "pyvenv.cfg").exists()
 
-    near = (PurePosixPath(p) for p in paths if not os.path.isabs(p) and "-packages/" not in p)
-    return [str(path) for path in near if not any(map(is_installed, (path, *path.parents)))]
+    found = (PurePosixPath(p) for p in paths if not p.startswith("/usr/") and "-packages/" not in p)
+    return [str(path) for path in found if not any(map(is_installed, (path, *path.parents)))]
 
 
 def folders_to_follow(
@@ -147,6 +129,22 @@ def names_in(root: Path, folders: Mapping[str, Collection[str]], watch: Watch) -
         watch(os.path.normpath(root / folder))
         found = (n for n in _names(root, folder) if _ANY_NAME in kinds or _kind(n) in kinds)
         yield from sorted(posixpath.join(folder, name) for name in found)
+
+
+def presence_of(root: Path, path: str, watch: Watch) -> str:
+    """Return what a program learns from a path without opening it."""
+    watch(file := os.path.normpath(root / path))
+    if link := os.readlink(file) if os.path.islink(file) else "":
+        watch(os.path.dirname(file))
+    return ascii((os.path.exists(file), os.path.isdir(file), link))
+
+
+def remove_bytecode(root: Path, inputs: Iterable[str]) -> None:
+    """Python would reuse a module's bytecode after an edit that keeps its size and its second."""
+    for source in (root / path for path in inputs if path.endswith(".py")):
+        for file in source.parent.glob(f"__pycache__/{glob.escape(source.stem)}.*.pyc"):
+            with suppress(OSError):
+                file.unlink()
 
 
 def _names(root: Path, folder: str) -> Iterator[str]:

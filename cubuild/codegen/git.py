@@ -2,15 +2,20 @@
 
 import hashlib
 import os
+import posixpath
 import shutil
 import subprocess
+from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 
 from cubuild.codegen.unified_diff import same_text
 from cubuild.project.globs import Watch
 
-_ANY_FILE = "cubuild.yaml"
+_QUESTIONS = {
+    "commit": ("rev-parse HEAD --abbrev-ref HEAD", "describe --tags --long", "tag --merged"),
+    "files": ("ls-files",),
+}
 
 
 class Git:
@@ -51,16 +56,25 @@ class Git:
             self._positions[repository] = digest, stash.decode().strip()
         return self._positions[repository]
 
-    def version(self, watch: Watch, *, with_changes: bool) -> str:
-        """Return what a script could make the project's version from."""
-        places = ("HEAD", "logs/HEAD", "packed-refs", "refs/tags")
-        found = self._run(_ANY_FILE, "rev-parse", *(w for p in places for w in ("--git-path", p)))
+    def answers(self, folder: str, queries: Collection[str], watch: Watch) -> str:
+        """Return what a script could have learnt from the repository that holds the folder."""
+        inside = posixpath.join(folder, "file")
+        places = (
+            "HEAD",
+            "logs/HEAD",
+            "packed-refs",
+            "refs/tags",
+            *["index"] * ("files" in queries),
+        )
+        found = self._run(inside, "rev-parse", *(w for p in places for w in ("--git-path", p)))
         for path in os.fsdecode(found or b"").splitlines():
-            watch(str((self._repository(_ANY_FILE) or self._root) / path))
-        queries = ["rev-parse HEAD --abbrev-ref HEAD", "describe --tags --long"]
-        answers = [self._run(_ANY_FILE, *query.split()) for query in queries]
+            place = str((self._repository(inside) or self._root) / path)
+            for each in (place, *(below for below, _, _ in os.walk(place))):
+                watch(each)
+        asked = [_QUESTIONS[name] for name in _QUESTIONS if name in queries]
+        answers = [self._run(inside, *each.split()) for questions in asked for each in questions]
         status = ("--no-optional-locks", "status", "--porcelain", "--untracked-files=no")
-        return ascii((answers, with_changes and bool(self._run(_ANY_FILE, *status))))
+        return ascii((answers, "changes" in queries and bool(self._run(inside, *status))))
 
     def _name(self, path: str) -> str:
         file = Path(os.path.realpath(self._root / path))

@@ -50,6 +50,9 @@ class GeneratorRun(Struct, frozen=True):
     read_states: dict[str, str] = field(default_factory=dict)  # of `reads`, when it started
     git_queries: tuple[str, ...] = ()  # what its scripts ask Git
     listings: dict[str, tuple[str, ...]] = field(default_factory=dict)  # kinds of name, by folder
+    looked_up: tuple[str, ...] = ()  # paths of which it asked only whether they exist
+    installed: dict[str, str] = field(default_factory=dict)  # size and date of what it loaded
+    repositories: tuple[str, ...] = ()  # those in which Git worked
 
 
 class OutputBackup(Struct, frozen=True):

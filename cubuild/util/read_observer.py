@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from cubuild.util.settings import OUTPUT_FOLDERS
 
@@ -31,10 +31,15 @@ class Accesses:
 
     def add(self, path: str, is_read: bool) -> None:
         if is_read:
-            self.read.add(_BYTECODE.sub(r"\1.py", path))  # Python does not open a cached module
+            self.read.add(source_of(path))
         elif path not in self.written:
             self.written.add(path)
             self.written_later.update([path] if path in self.read else [])
+
+
+def source_of(path: str) -> str:
+    """Python does not open a module whose bytecode it has cached."""
+    return _BYTECODE.sub(r"\1.py", path)
 
 
 @contextmanager
@@ -102,19 +107,6 @@ def places_in(root: Path) -> Iterator[str]:
                         folders.append(path)
                 elif entry.is_symlink():
                     yield path
-
-
-def add_other_paths(root: Path, places: Iterable[str], accesses: Accesses) -> None:
-    """Add each path that leads to a file that was read, so that a repointed link is noticed."""
-    real = {place: os.path.realpath(root / place) for place in places}
-    names: dict[str, list[str]] = {}
-    for place, target in real.items():
-        if not (root / place).with_name("pyvenv.cfg").exists():  # its lib64 is its lib
-            names.setdefault(target, []).append(place)
-    for paths in (accesses.read, accesses.written, accesses.written_later):
-        for path in list(paths):
-            for top in filter(real.__contains__, map(str, PurePosixPath(path).parents)):
-                paths.update(name + path[len(top) :] for name in names.get(real[top], ()))
 
 
 def _collect(events: int, stopped: int, places: dict[int, list[str]], accesses: Accesses) -> None:

@@ -181,7 +181,7 @@ def test_an_edit_can_be_saved_or_dropped_after_a_pull_of_other_output(root, disc
 
 
 def test_an_interruption_after_the_run_makes_no_edit(root, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     model(root, a=NEWER, b="b\n")

@@ -1,0 +1,68 @@
+"""Asks a generator's programs which paths they used, anywhere, with the help of file_tracer.c.
+
+That needs Linux and a C compiler. Static programs and those in containers do not answer.
+"""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from cubuild.util import process
+from cubuild.util.errors import UnavailableError
+from cubuild.util.files import atomic_path
+from cubuild.util.hashing import sha256_of
+from cubuild.util.settings import Settings
+
+READ, WRITTEN, LISTED, LOOKED_UP, PROGRAM = "rwlsx"
+Trace = list[tuple[str, str]]  # one of those letters and an absolute path, in the order of use
+
+_SOURCE = Path(__file__).with_suffix(".c")
+_OPTIONS = ("-O1", "-shared", "-fPIC", "-fno-builtin", "-fno-stack-protector", "-nostdlib")
+_LIBRARIES = ("-Wl,--no-as-needed", "-l:libdl.so.2")
+_UNFIT_FOR_PRELOAD = re.compile(r"[\s:$]")
+
+
+@contextmanager
+def trace_files(
+    settings: Settings, environ: Mapping[str, str]
+) -> Iterator[tuple[dict[str, str], Trace]]:
+    """Yield the environment for the run, and a trace that is filled afterwards."""
+    trace: Trace = []
+    if not (library := _library(settings)):
+        yield dict(environ), trace
+        return
+    with TemporaryDirectory(prefix="cubuild-") as folder:
+        log, link = Path(folder, "log"), Path(folder, library.name)
+        log.touch()
+        link.symlink_to(library)
+        # A server that the run leaves behind needs the library for longer than the link lasts.
+        preload = link if _UNFIT_FOR_PRELOAD.search(str(library)) else library
+        added = {"LD_PRELOAD": str(preload), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+        joined = {n: ":".join(filter(None, (environ.get(n), v))) for n, v in added.items()}
+        yield {**environ, **joined, "CUBUILD_FILE_LOG": str(log)}, trace
+        records = dict.fromkeys(os.fsdecode(log.read_bytes()).split("\0")[:-1])
+        trace += ((each[0], _normalised(each[1:])) for each in records if each[1:2] == "/")
+
+
+def _normalised(path: str) -> str:
+    """Keep the links in a path, so that one that is repointed changes what it leads to."""
+    before, up, after = path.rpartition("/../")
+    return os.path.normpath(f"{os.path.realpath(before + up).rstrip('/')}/{after}" if up else path)
+
+
+def _library(settings: Settings) -> Path | None:
+    if sys.platform != "linux":
+        return None
+    name = f"file-tracer-{os.uname().machine}-{sha256_of(_SOURCE)[:16]}.so"
+    library, environ = settings.home / "helpers" / name, settings.environ
+    compilers = (shutil.which(each, path=environ.get("PATH")) for each in ("cc", "gcc"))
+    if not library.is_file() and (compiler := next(filter(None, compilers), None)):
+        # A compile that fails leaves no draft to rename.
+        with suppress(OSError, UnavailableError), atomic_path(library) as draft:
+            process.run([compiler, *_OPTIONS, _SOURCE, *_LIBRARIES, "-o", draft], env=environ)
+    return library if library.is_file() else None
