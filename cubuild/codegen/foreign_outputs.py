@@ -76,7 +76,8 @@ def follow_change(edits: HandEdits, path: str, saving: bool, inputs: Iterable[st
         is_unclear = len(dates - {b""}) > 1 or edits.lacks_edits(path, tracked.expected)
         if not is_unclear and is_new_change(edits, path):
             # `git restore` leaves no trace but the content.
-            is_restored = not saving and edits.git.is_committed(path, content)
+            is_committed = edits.git.is_committed(path, content)
+            is_restored = not saving if is_committed else edits.git.is_in_history(path, content)
             is_unclear = is_restored or _is_older_than(edits.store.root, path, inputs)
         edits.files[path] = replace(tracked, is_unclear=is_unclear)
         if not (saving or is_unclear):

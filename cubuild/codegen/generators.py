@@ -71,9 +71,11 @@ def find_edits(
 
 
 def stray_patches(project: Project, edits: HandEdits) -> list[str]:
-    """Return the patched files in a folder that `outputs` no longer names."""
-    runs = (run for name, run in edits.store.state.runs.items() if name in project.file.generate)
-    return edits.strays(path for run in runs for path in run.files)
+    """Return the patched files that `outputs` no longer names."""
+    runs = [run for name, run in edits.store.state.runs.items() if name in project.file.generate]
+    abandoned = (path for run in runs for path in run.abandoned if edits.hunks(path))
+    gone = (path for path in abandoned if not (project.root / path).exists())
+    return list(dict.fromkeys([*edits.strays(path for run in runs for path in run.files), *gone]))
 
 
 def recover_interrupted_run(edits: HandEdits) -> None:
@@ -217,7 +219,9 @@ class _GeneratorRunner:
         end = list_outputs(self._root, self._spec.outputs, frozenset(before.spared))
         self._check(done.status)
         folders = tuple(sorted(set(end.folders).difference(start.folders)))
-        return GeneratorRun("", end.files, folders)
+        earlier = filter(self._is_abandoned, (*last.files, *last.abandoned) if last else ())
+        abandoned = tuple(filter(self._edits.hunks, earlier))
+        return GeneratorRun("", end.files, folders, abandoned=abandoned)
 
     def _check(self, status: int) -> None:
         where = self._project.locate("generate", self._name, "run")

@@ -39,8 +39,19 @@ class Git:
 
     def has_object(self, path: str, content: bytes) -> bool:
         """Return whether any commit or stash has had this content."""
-        name = self._run(path, "hash-object", "--stdin", f"--path={self._name(path)}", text=content)
-        return bool(name and self._run(path, "cat-file", "-t", name.decode().strip()))
+        name = self._object_name(path, content)
+        return bool(name and self._run(path, "cat-file", "-t", name))
+
+    def is_in_history(self, path: str, content: bytes) -> bool:
+        """Return whether the file has had this content on any branch. A stash is none."""
+        search = ("log", "-1", "--format=%H", "--branches", "--tags", "--remotes", "HEAD")
+        wanted = (f"--find-object={self._object_name(path, content)}", "--", self._name(path))
+        return self.has_object(path, content) and bool(self._run(path, *search, *wanted))
+
+    def index_entry(self, path: str) -> str:
+        """Return a digest that changes whenever Git writes the file, as in `git restore`."""
+        entry = self._run(path, "ls-files", "--debug", "--", self._name(path))
+        return hashlib.sha256(entry).hexdigest() if entry else ""
 
     def is_ignored(self, path: str) -> bool:
         return bool(self._run(path, "check-ignore", "--", self._name(path)))
@@ -75,6 +86,10 @@ class Git:
         answers = [self._run(inside, *each.split()) for questions in asked for each in questions]
         status = ("--no-optional-locks", "status", "--porcelain", "--untracked-files=no")
         return ascii((answers, "changes" in queries and bool(self._run(inside, *status))))
+
+    def _object_name(self, path: str, content: bytes) -> str:
+        name = self._run(path, "hash-object", "--stdin", f"--path={self._name(path)}", text=content)
+        return (name or b"").decode().strip()
 
     def _name(self, path: str) -> str:
         file = Path(os.path.realpath(self._root / path))

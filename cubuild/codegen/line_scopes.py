@@ -46,6 +46,7 @@ class _Block(Struct):
     start: int
     end: int
     is_container: bool
+    conditions: str = ""  # the directives that choose it
 
 
 def scopes_of(content: bytes) -> list[str]:
@@ -53,12 +54,14 @@ def scopes_of(content: bytes) -> list[str]:
     text = content.decode("ascii", errors="replace").replace("\ufffd", "_")
     blocks = _blocks_without_braces(text) or sorted(_blocks(text), key=lambda each: each.start)
     names, heads = Counter(block.name for block in blocks), Counter[str]()
+    twins = Counter((block.name, block.head) for block in blocks)
     labels = [FILE_SCOPE] * (text.count("\n") + 1)
     line = at = 0
     for block in blocks:
         label = block.name
         if names[label] > 1 and not block.is_container:
             label = f"{label} {block.head}".strip()
+            label += block.conditions if twins[block.name, block.head] > 1 else ""
             heads[label] += 1
             label += f" #{heads[label]}" if heads[label] > 1 else ""
         line, at = line + text.count("\n", at, block.start), block.start
@@ -87,6 +90,7 @@ def _blocks(text: str) -> list[_Block]:
     blocks: list[_Block] = []
     stack: list[_Block | None] = []
     conditions: list[list[_Block | None]] = []
+    branches: list[str] = []
     head, start, at = "", 0, 0
     for token in _TOKEN.finditer(text):
         is_outside = not stack or bool(stack[-1] and stack[-1].is_container)
@@ -97,14 +101,18 @@ def _blocks(text: str) -> list[_Block]:
         blocks += _long_macro(token) if is_outside and directive == "define" else ()
         if directive.startswith("if"):
             conditions.append(stack.copy())
+            branches.append("".join(token[0].split()))
         elif directive.startswith("el") and conditions:
             for opened in filter(None, stack[len(conditions[-1]) :]):
                 opened.end = token.start()
             stack = conditions[-1].copy()  # each branch may open the same brace
+            branches[-1] += "".join(token[0].split())
         elif directive == "endif" and conditions:
             conditions.pop()
+            branches.pop()
         elif token[0] == "{" and is_outside:
             blocks.append(_block(head, stack, start if head else token.start(), len(text)))
+            blocks[-1].conditions = "".join(branches)
             stack.append(blocks[-1])
         elif token[0] == "{":
             stack.append(None)

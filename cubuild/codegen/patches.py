@@ -323,6 +323,7 @@ class HandEdits:
             seen=seen,
             position=self.git.position(path),
             edited=edited,
+            index_entry=self.git.index_entry(path) if is_edit else "",
             is_unclear=tracked.is_unclear and self.is_unsaved(path),
         )
 

@@ -239,7 +239,9 @@ class _EditTracker:
         if git.is_staged(path, content) or git.has_object(path, content):
             return None
         if not edits.has_git_moved(path):
-            return True
+            entry = edits.files[path].index_entry
+            is_restored = entry and entry != git.index_entry(path) and not git.is_staged(path, seen)
+            return None if is_restored else True
         if git.is_committed(path, seen):
             return True if git.position(path)[1] == edits.files[path].position[1] else None
         return False if git.has_object(path, seen) else None

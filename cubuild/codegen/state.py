@@ -34,6 +34,7 @@ class TrackedFile(Struct, frozen=True):
     earlier: tuple[str, ...] = ()  # the generations before `original`, newest first
     edited: tuple[tuple[str, str], ...] = ()  # generations, each with an edit that was seen in it
     is_unclear: bool = False  # the file may hold a hand edit, or be the output of another run
+    index_entry: str = ""  # Git's, when an unsaved edit was last seen
 
 
 class GeneratorRun(Struct, frozen=True):
@@ -52,6 +53,7 @@ class GeneratorRun(Struct, frozen=True):
     listings: dict[str, tuple[str, ...]] = field(default_factory=dict)  # kinds of name, by folder
     looked_up: tuple[str, ...] = ()  # paths of which it asked only whether they exist
     installed: dict[str, str] = field(default_factory=dict)  # size and date of what it loaded
+    abandoned: tuple[str, ...] = ()  # patched files that earlier runs wrote
     repositories: tuple[str, ...] = ()  # those in which Git worked
 
 

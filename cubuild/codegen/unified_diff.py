@@ -18,11 +18,14 @@ _HEADER = re.compile(rb"@@ -(\d{1,9})(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 _OLD, _NEW = b" -", b" +"
 _CONTEXTS = (3, 6, 12, 24, 48)
+_CASE_LABEL = re.compile(rb"\s*(?:case\b|default\s*:)")
 _SCOPE = re.compile(rb" in (.+?)(?: => (.+?))?(?:, context (\d{1,9}))?(?:, id ([0-9a-f ]+))?\s*")
 
 # The comment in which a generator dates its output differs on every run.
 GENERATED_ON = re.compile(
-    rb"^[ \t]*(?://|/?\*|#)[^\n]{0,80}?[Gg]enerated on\b[^\r\n]*", re.MULTILINE
+    rb"^[ \t]*(?://|/?\*|#)[^\n]{0,80}?[Gg]enerated on\b"
+    rb"(?=[^\r\n]{0,80}?\b(?:\d|Mon|Tue|Wed|Thu|Fri|Sat|Sun))[^\r\n]*",
+    re.MULTILINE,
 )
 BANNER_BYTES = 4096
 
@@ -297,6 +300,9 @@ class _IndexedLines:
             return None
         whole = max(*hunk.margins, 1)
         least = min(hunk.least, whole) if hunk.is_anchored else whole
+        leading = enumerate(hunk.lines[: hunk.margins[0]])
+        labels = [hunk.margins[0] - at for at, line in leading if _CASE_LABEL.match(line, 1)]
+        least = max(least, min(labels, default=0))  # under another label it is other code
         for context in range(whole, least - 1, -1):
             cut = hunk.narrowed(context)
             if context < whole and not any(re.search(rb"\w", line) for line in cut.marked(_OLD)):

@@ -853,3 +853,14 @@ def test_a_seen_edit_that_leaves_a_generators_output_is_backed_up(root, command)
     git(root, *command.split())
     assert "has left gen/a.cu" in Planned(root).said
     assert "mine" in saved_texts(root) and not Planned(root).said
+
+
+def test_an_edit_that_git_restored_before_matlab_ran_does_not_come_back_unasked(linux):
+    commit(linux.root)
+    linux.add_sync()
+    Planned(linux.root)
+    git(linux.root, "restore", "code/scale.cu")
+    linux.generate()
+    with pytest.raises(FailedError, match="either Git or MATLAB"):
+        Planned(linux.root)
+    assert "sync()" not in linux.source.read_text()

@@ -211,6 +211,30 @@ def test_old_output_that_git_restores_is_not_built_as_an_edit(root, step, runs, 
 
 
 @STEPS
+def test_output_that_git_takes_from_another_branch_is_no_edit(root, step):
+    commit(root, "switch", "-c", "other")
+    run_by_hand(root, a=NEWER)
+    commit(root, "switch", "main")
+    git(root, "checkout", "other", "--", "gen")
+    with pytest.raises(FailedError, match="hand-edited or out of date"):
+        step(root)
+    assert not changes(root)
+
+
+def test_the_patch_of_a_renamed_output_is_a_conflict(root):
+    edit(root / "cubuild.yaml", "outputs: gen}", "outputs: [gen/a.cu, gen/b.cu]}")
+    edit(root / "gen.py", 'os.mkdir("gen")', "")
+    save_edit(root)
+    edit(root / "cubuild.yaml", "gen/a.cu", "gen/c.cu")
+    for code in (CODE, NEWER):
+        model(root, c=code, b="b\n")
+        with pytest.raises(FailedError, match=r"gen/a\.cu is no longer generated"):
+            Planned(root)
+    save(root, "gen/a.cu", discard=True)
+    assert Planned(root).sources("p") == {"b.cu", "c.cu"}
+
+
+@STEPS
 def test_a_run_on_inputs_that_were_changed_back_is_not_built_as_an_edit(root, step):
     run_by_hand(root, a=NEWER)
     os.utime(root / "gen/a.cu", (1e9, 1e9))

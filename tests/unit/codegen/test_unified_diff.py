@@ -118,6 +118,30 @@ def test_a_hunk_does_not_move_to_similar_code_in_its_function():
     assert unified_diff.apply(hunks, old.replace(b"y = 2", b"y = 3", 1)).failed == hunks
 
 
+def test_a_hunk_does_not_move_under_another_label():
+    def switch(*steps):
+        cases = ((f"case {n}:", step, "tile = 16", "break") for n, step in enumerate(steps))
+        return numbered("void f() {", *(line for case in cases for line in case), "}")
+
+    hunks = unified_diff.compare(switch("a", "b"), switch("a", "b").replace(b"16", b"32", 1))
+    assert unified_diff.apply(hunks, switch("c", "a")).failed == hunks
+    assert not unified_diff.apply(hunks, switch("a", "c")).failed
+
+
+def test_a_hunk_stays_out_of_its_functions_twin_in_another_branch():
+    twin = functions(("void f()", "y = 2"))
+    old = b"#ifdef JETSON\n" + twin + b"#else\n" + twin + b"#endif\n"
+    new = old.replace(b"y = 2", b"y = 9", 1)
+    hunks = unified_diff.parse(unified_diff.render(unified_diff.compare(old, new)))
+    assert unified_diff.apply(hunks, b"int x;\n" + old).content == b"int x;\n" + new
+    assert unified_diff.apply(hunks, old.replace(b"ifdef", b"ifndef")).failed == hunks
+
+
+@pytest.mark.parametrize("line", [b"/* generated on the host */", b'#define A "generated on host"'])
+def test_a_line_with_no_date_is_no_banner(line):
+    assert not unified_diff.same_but_for_date(line, line.replace(b"host", b"board"))
+
+
 def test_braces_in_comments_literals_and_branches_end_no_function():
     lines = ["namespace n {", "#if A", "int f(int a) {", "#else", "int f() {", "#endif"]
     lines += ["g('}', \"}\"); // }", "}", "int h() { /* { */", "}", "}", "int x;"]
