@@ -27,6 +27,8 @@ _FAILURE = re.compile(
 _NO_TITLE = re.compile(r"\bFAIL(ED)?\b|\b(?i:error|fatal|warning):")
 # A date or a version, such as 2024-01-31, 1.26.4 or R2024b, is no number.
 _NUMBER = re.compile(r"(?:^|[\s=]|\D:)[-+]?\d+(\.\d+)?([eE][-+]?\d+)?(?![-/:.]?\w)")
+# A later title of several small words reads as the second half of a message.
+_SENTENCE = re.compile(r"\w [^,]*, [a-z]+ [A-Za-z]")
 _ONE_TITLE = re.compile(r"\S+( [(\[].*[)\]])?")  # with its unit, if any
 
 
@@ -108,6 +110,7 @@ def _check_heading(output: CsvTable, reference: CsvTable | None) -> Problem | No
         # With no separator, titles look like a result. Only a text file could hold that result.
         cells = list(filter(None, output.heading[0]))
         is_verdict = all(map(_FAILURE.search, cells)) or any(map(_NO_TITLE.search, cells))
+        is_verdict = is_verdict or bool(_SENTENCE.search(", ".join(cells)))
         if (_is_split(output) and not is_verdict) or not (reference or _is_message(output)):
             return None
     elif reference and _has_column_titles(reference) and not _has_verdict(reference):
@@ -127,7 +130,7 @@ def _check_heading(output: CsvTable, reference: CsvTable | None) -> Problem | No
 
 def _has_column_titles(table: CsvTable) -> bool:
     """Return whether the heading ends with a title for each column."""
-    if not table.heading:
+    if not table.heading or re.search(r"\w: \S", _heading(table)[-1]):  # `label: cat` is a result
         return False
     if table.columns == 1:  # `Time (s)` was split at the blank, so the count says nothing
         return not table.name.lower().endswith(".txt")

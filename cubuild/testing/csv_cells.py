@@ -59,11 +59,14 @@ def text_blocks(file: TextIO, separator: str) -> Iterator[TextBlock]:
 
 def find_separator(sample: str) -> str:
     """Detect the separator, from all-numeric lines if there are any. A space means any blanks."""
-    lines = [each.strip() for each in sample.split("\n") if not COMMENT.match(each)]
+    whole = [each for each in sample.split("\n") if not COMMENT.match(each)]
+    lines = [each.strip() for each in whole]
     numeric = [each for each in lines if re.search(r"\d", each) and not _has_word(each)]
     unquoted = [re.sub(r'"[^"]*"', "0", each) for each in numeric or lines or [""]]
     text = "\n".join(unquoted)
     found = next((each for each in _SEPARATORS if each in text), " ")
+    if found == " " and not re.search(r"\S +\S", text) and any("\t" in each for each in whole):
+        return "\t"  # each row has one value, and its tabs tell the column
     cells = max(unquoted, key=len).split()
     spaced_decimals = len(cells) > 1 and all(re.fullmatch(r"[^,]*\d,\d[^,]*", c) for c in cells)
     return " " if found == "," and spaced_decimals else found

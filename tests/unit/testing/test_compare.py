@@ -326,6 +326,14 @@ def test_memory_is_in_proportion_to_the_numbers(compare, monkeypatch, columns):
         ("csv", "1", "1\n# PASS"),
         ("txt", "# dog\n1\n# cat\n2", "# cat\n1\n# dog\n2"),
         ("csv", "x,y,z\n1,,3", "x,y,z\n1,3,"),
+        ("tsv", "left\tright\n\t1\n2\t", "left\tright\n1\t\n\t2"),
+        ("tsv", "\t1\n\t2", "1\t\n2\t"),
+        ("csv", "CUDA error, out of memory\n1,2", "1,2"),
+        ("csv", "no GPU found, using the CPU\n1,2", "1,2"),
+        ("csv", "None,None\n1,2", "1,2"),
+        ("csv", "1,2", "checksum,a3f9c2\n1,2"),
+        ("csv", "1,2", "true,false\n1,2"),
+        ("txt", "1 2", "label: cat\n1 2"),
     ],
 )
 def test_a_result_is_never_taken_for_a_title_or_a_remark(compare, ending, actual, expected):
