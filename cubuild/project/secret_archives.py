@@ -18,7 +18,7 @@ Entry = tuple[str, IO[bytes] | None]
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}
 _ZSTD, _ZIP = b"\x28\xb5\x2f\xfd", b"PK\3\4"
 _ZIP_ENCRYPTED = 1
-_NO_READER = (b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07")
+_NO_READER = (b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"# v2 git bundle", b"# v3 git bundle")
 _DEBIAN, _AR_MAGIC_BYTES, _AR_HEADER_BYTES = b"!<arch>\ndebian-binary", 8, 60
 _MAT, _MAT_HEADER_BYTES, _MAT_COMPRESSED = b"MATLAB 5.0 MAT-file", 128, 15
 _READ_BYTES = 1 << 16  # small, since a read that meets damage returns nothing
@@ -102,7 +102,7 @@ def _walk(stream: io.BufferedReader, name: str, budget: _Budget, depth: int) -> 
 def _entries(stream: io.BufferedReader, name: str) -> Iterator[Entry]:
     head = stream.peek()
     if head.startswith(_NO_READER):
-        raise UnsearchableError("cubuild opens no 7z or RAR archive")
+        raise UnsearchableError("cubuild opens no 7z or RAR archive, and no Git bundle")
     try:
         if head[257:262] == b"ustar":
             yield from _tar_entries(stream)

@@ -1,6 +1,9 @@
 """Recognises private keys and logins in a file's bytes, a block at a time."""
 
+import base64
 import re
+from contextlib import suppress
+from io import BytesIO
 from typing import IO
 
 _BLOCK_BYTES, _OVERLAP_BYTES, _ENV_FILE_BYTES = 1 << 20, 4096, 1 << 16
@@ -30,6 +33,7 @@ _ARMOR = rb"BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-{4,5}"
 _FIRST_LINE = re.compile(rb"\s*(?:-{4,5} ?%b|PuTTY-User-Key-File-\d|SSH PRIVATE KEY FILE)" % _ARMOR)
 
 _BASE64 = rb"[A-Za-z0-9+/]"
+_ENCODED = re.compile(rb"[A-Za-z0-9+/\r\n]{16,}=*\s*")
 _BREAK = rb"(?:[\r\n]|\\{1,2}[rn]|&#(?:1[03]|x0?[ADad]);)"  # also as JSON, C and XML write it
 _PEM_FIELD = rb"(?:Proc-Type|Version|Comment): [^\0]{0,300}?%b[ \t]*" % _BREAK
 _PEM_BODY = b"|".join(
@@ -52,7 +56,7 @@ _MARKED = {
     b"PrivateKey": rb"PrivateKey ?= ?%b{43}=" % _BASE64,  # WireGuard
     b"OpenVPN Static key": rb"BEGIN OpenVPN Static key V1-+\s+[0-9a-f]{32}",
     b"secret key": rb"untrusted comment: [^\n]{0,40}secret key\s+%b{80}" % _BASE64,  # minisign
-    b"Private-Key: (": rb"Private-Key: \(.{0,4000}?(?:privateExponent|priv):\s+(?:\w\w:){15}",
+    b"Private-Key:": rb"Private-Key:\s.{0,4000}?(?:privateExponent|priv):\s+(?:\w\w:){15}",
     b"0x4b,": _HEADER_AS_ARRAY,
     b"0x4B,": _HEADER_AS_ARRAY,
     b"<RSAKeyValue>": rb"<D>%b{40}" % _BASE64,  # .NET
@@ -176,6 +180,8 @@ def content_reason(stream: IO[bytes]) -> str | None:
     """Return why the content is a secret, as the end of a sentence about its file."""
     block = stream.read(_BLOCK_BYTES)
     start, is_wide = as_ascii(block[:_ENV_FILE_BYTES]), bool(_WIDE_START.match(block))
+    if (decoded := _decoded(start)) and (reason := content_reason(BytesIO(decoded))):
+        return reason
     if _BINARY_KEY.match(block) or _FIRST_LINE.match(start):
         return "holds a private key"
     if _LOGINS.match(start) or _sets_a_secret(start) or _xml_sets_a_secret(start):
@@ -196,6 +202,17 @@ def content_reason(stream: IO[bytes]) -> str | None:
 def as_ascii(content: bytes) -> bytes:
     """Without zeros and a byte order mark, ASCII is the same in UTF-8, UTF-16 and UTF-32."""
     return content.translate(None, b"\0").lstrip(b"\xef\xbb\xbf\xfe\xff")
+
+
+def _decoded(text: bytes) -> bytes:
+    """Return what a file of nothing but hexadecimal or base64 digits stands for."""
+    if not _ENCODED.fullmatch(text):
+        return b""
+    digits = b"".join(text.split())
+    with suppress(ValueError):
+        return bytes.fromhex(digits[: len(digits) // 2 * 2].decode())
+    digits = digits.partition(b"=")[0]
+    return base64.b64decode(digits[: len(digits) // 4 * 4])
 
 
 def _holds_key(data: bytes) -> bool:

@@ -26,7 +26,12 @@ _NAME = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 # Public keys have these names too, and so do larger files such as meshes and slides.
-_KEY_NAME = re.compile(rf"(?is)(id_(rsa|dsa|ecdsa|ed25519)[\w-]*|.*\.key){_BACKUP_ENDING}")
+_KEY_NAME = re.compile(
+    rf"(?is)(id_(rsa|dsa|ecdsa|ed25519)[\w-]*|.*\.(key|priv)|.*private[_-]?key){_BACKUP_ENDING}"
+)
+# Code and data may have these names too, so the content must be variables.
+_ENV_NAME = re.compile(r"(?is)(.*[._-])?env([._-].*)?")
+_VARIABLE = re.compile(rb"[A-Z_][A-Z0-9_]*=")
 _KEY_BYTES = 1 << 14
 _PUBLIC_KEY = re.compile(rb"\s*(-+ ?BEGIN [A-Z0-9 ]*(PUBLIC KEY|CERTIFICATE)|(ssh|ecdsa)-\S+ AAAA)")
 _FOLDERS = (".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".git", ".hg", ".svn")
@@ -53,7 +58,8 @@ class SecretDetector:
         may_be_key = status.st_size <= _KEY_BYTES and not _PUBLIC_KEY.match(as_ascii(head))
         for alias in _link_chain(file):
             folder, name = os.path.split(alias)
-            if _NAME.fullmatch(name) or (may_be_key and _KEY_NAME.fullmatch(name)):
+            is_env_file = _ENV_NAME.fullmatch(name) and _is_variables(as_ascii(head))
+            if is_env_file or _NAME.fullmatch(name) or (may_be_key and _KEY_NAME.fullmatch(name)):
                 return "may hold secrets" if name == os.path.basename(file) else f"links to {name}"
             if private := self._private_folder(folder):
                 return f"lies in a {private} folder"
@@ -88,11 +94,17 @@ class SecretDetector:
             parent, name = os.path.split(alias)
             if alias in self._above:
                 return None
-            if name in _FOLDERS:
+            if name in _FOLDERS or (name.endswith(".git") and os.path.isfile(f"{alias}/HEAD")):
                 return name
             if parent != alias and (found := self._private_folder(parent)):
                 return found
         return None
+
+
+def _is_variables(text: bytes) -> bool:
+    lines = (line.strip() for line in text.splitlines()[:100])
+    settings = [line for line in lines if line and not line.startswith(b"#")]
+    return bool(settings) and all(map(_VARIABLE.match, settings))
 
 
 def _identity(status: os.stat_result) -> tuple[int, int]:

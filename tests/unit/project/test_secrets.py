@@ -1,6 +1,7 @@
 """Keys and env files stay on this machine. Every key here is made up on the spot."""
 
 import base64
+import binascii
 import gzip
 import io
 import json
@@ -502,3 +503,28 @@ def test_a_key_is_found_in_any_style_of_array_and_as_xml(tmp_path):
 )
 def test_filters_switches_and_colours_are_no_passwords(tmp_path, line):
     assert not reason(tmp_path, f"{line}\nSIZE=3\n")
+
+
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.encodebytes, binascii.hexlify])
+def test_a_secret_is_found_in_a_file_of_nothing_but_its_digits(tmp_path, encode):
+    der = (Encoding.DER, PrivateFormat.TraditionalOpenSSL, PLAIN)
+    bundled = pkcs12.serialize_key_and_certificates(b"a", KEYS[0], None, None, LOCKED)
+    for secret in (*(key.private_bytes(*der) for key in KEYS[:2]), bundled, b"DB_PASSWORD=sesame"):
+        assert reason(tmp_path, encode(secret))
+    assert not reason(tmp_path, encode(random.Random(1).randbytes(100_000)))
+
+
+def test_variables_under_a_name_like_an_env_files_are_one(tmp_path):
+    for name in ("app.env.jetson", "env.jetson", "env-prod", "deploy_env"):
+        assert reason(tmp_path, "# the broker\nHOST=a\nLOGIN=sesame\n", name), name
+    assert not reason(tmp_path, "HOST=a\n", "envelope.txt")
+    assert not reason(tmp_path, "#define A 1\nint b;\n", "env.h")
+
+
+def test_a_bare_key_and_a_copy_of_a_repository_are_left_out(tmp_path):
+    for name in ("server_privatekey", "client_private_key", "wg0.priv"):
+        assert reason(tmp_path, base64.b64encode(bytes(range(32))), name), name
+    assert reason(tmp_path, "ED25519 Private-Key:\npriv:\n    " + "ab:" * 15)
+    assert reason(tmp_path, "# v2 git bundle\n")
+    write(tmp_path, {"mirror.git/HEAD": "ref: refs/heads/main"})
+    assert reason(tmp_path, "", "mirror.git/packed-refs")
