@@ -28,11 +28,12 @@ from cubuild.codegen.generator_surroundings import (
 )
 from cubuild.codegen.generator_trace import TracedPaths
 from cubuild.codegen.patches import HandEdits
-from cubuild.codegen.state import FOLDER, GeneratorRun
+from cubuild.codegen.state import GeneratorRun
 from cubuild.machines.access import without_passwords
 from cubuild.project.globs import FileTree, Watch
 from cubuild.project.model import PROJECT_FILE, Project
 from cubuild.project.sources import is_header, language_of
+from cubuild.util.backups import FOLDER
 from cubuild.util.environment import ANY_VARIABLE, value_of
 from cubuild.util.errors import InputError, Problem
 from cubuild.util.files import remove

@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, field
 
+from cubuild.util.backups import FOLDER, hide_from_git, new_backup_folder
 from cubuild.util.errors import InputError, Problem
 from cubuild.util.files import atomic_path, write_if_changed
 from cubuild.util.fingerprint import (
@@ -18,8 +19,6 @@ from cubuild.util.fingerprint import (
     fingerprint_of,
 )
 from cubuild.util.hashing import sha256_of
-
-FOLDER = ".cubuild"
 
 
 class TrackedFile(Struct, frozen=True):
@@ -84,8 +83,7 @@ class CodegenState:
         self.root = root
         self._folder = root / FOLDER
         self._file = self._folder / "state.json"
-        self.marker = self._folder / ".gitignore"  # lasts, unchanged, as long as the records do
-        write_if_changed(self.marker, b"*\n")
+        self.marker = hide_from_git(root)  # lasts, unchanged, as long as the records do
         self.state = self._load()
         self._backup_folder = ""
 
@@ -140,10 +138,7 @@ class CodegenState:
         return backup
 
     def backup_path(self, path: str) -> str:
-        if not self._backup_folder:
-            saved = self._folder / "saved"
-            taken = [int(each.name) for each in saved.glob("[0-9]*") if each.name.isdecimal()]
-            self._backup_folder = f"{FOLDER}/saved/{max(taken, default=0) + 1}"
+        self._backup_folder = self._backup_folder or new_backup_folder(self.root)
         return f"{self._backup_folder}/{escape_path(path)}"
 
     def drop_unused_copies(self) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
+from cubuild.util.data_copies import DataCopies
 from cubuild.util.files import file_lock, remove
 from cubuild.util.reporter import Reporter
 from cubuild.util.settings import OUTPUT_FOLDERS
@@ -16,8 +17,9 @@ SUPPORT_FOLDER = f"{STATE_FOLDER}/support"  # the sources that cubuild writes it
 class Ledger:
     """Paths are relative to the project, under build/ or dist/."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, reporter: Reporter | None = None) -> None:
         self._root = root
+        self.data = DataCopies(root, root / STATE_FOLDER / "data", reporter or Reporter())
         self._file = root / STATE_FOLDER / "made"
         self._paths = set(self._read())
 
@@ -45,11 +47,14 @@ class Ledger:
         own = (path for path in listed if path in self and not self._is_behind_link(path))
         existed = [path for path in own if self._exists(path)]
         for path in existed:
+            if path in self.data:
+                self.data.set_aside_if_changed(path)
             remove(self._root / path)
             if path.endswith(".py"):
                 _remove_bytecode(self._root / path)
             remove_empty_parents(self._root, path)
         if listed:
+            self.data.save()
             self._paths.difference_update(listed)
             self._file.write_text(json.dumps(sorted(self._paths)), encoding="ascii")
         return existed
@@ -94,4 +99,4 @@ def remove_empty_parents(root: Path, path: str) -> None:
 def lock_outputs(root: Path, reporter: Reporter) -> Iterator[Ledger]:
     """Lock the project against other cubuild processes. Not re-entrant."""
     with file_lock(root / STATE_FOLDER / "lock", reporter, "this project"):
-        yield Ledger(root)
+        yield Ledger(root, reporter)

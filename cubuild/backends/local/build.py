@@ -8,6 +8,7 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
+from cubuild.backends.data import copy_data
 from cubuild.backends.local.command import StepFailedError
 from cubuild.backends.local.compile_commands import COMPILE_COMMANDS, write_compile_commands
 from cubuild.backends.local.head_start import likely_longest_compiles
@@ -61,8 +62,9 @@ def run_plan(
         plan = unity.plan()
         runner.claim_speculations(needed_steps(plan))
         # The audit of a link reads the prebuilt libraries in lib/.
-        for copy in dict.fromkeys(copy for each in plan.wanted_products for copy in each.data):
-            workspace.snapshot.copy_if_changed(render.path(copy.source), render.path(copy.output))
+        copies = dict.fromkeys(copy for each in plan.wanted_products for copy in each.data)
+        paths = ((render.path(copy.source), render.path(copy.output)) for copy in copies)
+        copy_data(paths, workspace.snapshot, ledger)
         while failures := _run_steps(workspace, plan, unity, runner, partial(describe, built)):
             _dissolve_or_fail(workspace, unity, failures)
             plan = unity.plan()

@@ -14,6 +14,7 @@ from cubuild.audit.findings import Finding, enforce_findings
 from cubuild.audit.ldd import check_with_ldd, programs_of
 from cubuild.backends.cmake.errors import cmake_library_hint
 from cubuild.backends.cmake.products import with_cmake_products
+from cubuild.backends.data import copy_data
 from cubuild.backends.hints import missing_library_hint
 from cubuild.backends.make.bundle import bundle_files
 from cubuild.backends.make.cmake import remote_manifests
@@ -122,8 +123,7 @@ def run_make(
             _fetch(site, changed, copies, runs_there, settings)
         for path, text in plan.symlinks.items():
             symlink_if_changed(folder / path, text)
-        for copy in copies:
-            local.copy_if_changed(copy.source.path, f"{build_dir}/{copy.output.path}")
+        copy_data(((c.source.path, f"{build_dir}/{c.output.path}") for c in copies), local, ledger)
     return site
 
 
