@@ -55,6 +55,8 @@ nm=$nm awk '
                 n = split(field[2], words, " "); name = words[n]; size[file, name] = number(words[1])
                 n = split(field[1], words, " "); home[file, name] = words[n]
                 start[file, name] = number(words[1]); is_local[file, name] = words[2] == "l"
+                if (size[file, name]) name_at[file, words[n], start[file, name]] = name
+                if (name ~ /^_GLOBAL__sub_I/ && name !~ /\.cold/) start_up[file] = name
             } else if (part == "data" && n) {
                 line = substr(line, length(field[1]) + 3, 35); gsub(/ /, "", line)
                 bytes[file, section] = bytes[file, section] line
@@ -73,6 +75,26 @@ nm=$nm awk '
         }
         close(command)
     }
+    # Return what the pointers in a variable lead to.
+    function pointees(file, name, seen,    command, line, field, part, offset, found, n, i, text) {
+        command = tool("objdump") " -r -j " quoted(home[file, name]) " " quoted(file)
+        while ((command | getline line) > 0) {
+            if (split(line, field, " ") != 3 || field[2] !~ /^R_/) continue
+            offset = number(field[1]) - start[file, name]
+            if (offset < 0 || offset >= size[file, name]) continue
+            split(field[3] "+0x0", part, /\+0x/)
+            found[++n] = (file, part[1], number(part[2])) in name_at ? name_at[file, part[1], number(part[2])] : part[1]
+        }
+        close(command)
+        for (i = 1; i <= n; i++) text = text (is_local[file, found[i]] ? content(file, found[i], seen) : found[i])
+        return text
+    }
+    function device_code(file,    command, sum) {
+        command = tool("objdump") " -s -j .nv_fatbin " quoted(file) " 2>/dev/null | grep \"^ \" | cksum"
+        command | getline sum
+        close(command)
+        return sum
+    }
     function number(hex,    i, value) {
         for (i = 1; i <= length(hex); i++) value = value * 16 + index("123456789abcdef", substr(hex, i, 1))
         return value + 0
@@ -83,9 +105,11 @@ nm=$nm awk '
         seen[name]
         if (!((file, name) in body)) {
             section = (file, name) in home ? home[file, name] : name
+            # Such a variable gets its value at the start, or stands for something on the device.
+            if (section ~ /^\.bss/) return size[file, name] device_code(file) content(file, start_up[file], seen)
             if (!size[file, name]) return bytes[file, section]
             text = substr(bytes[file, section], 2 * start[file, name] + 1, 2 * size[file, name])
-            if (section ~ /^\.data\.rel/) text = text bytes[file, ".rodata.str1.1"] bytes[file, ".rodata"]
+            if (section ~ /^\.data\.rel/) text = text pointees(file, name, seen)
             return size[file, name] ":" text
         }
         text = body[file, name]
@@ -94,14 +118,9 @@ nm=$nm awk '
             if (others[i] ~ /^\./ || is_local[file, others[i]]) text = text content(file, others[i], seen)
         return text
     }
-    function definition(group, name,    seen, command, sum) {
+    function definition(group, name,    seen) {
         # The host code of a kernel only launches it, so the device code of its file is compared.
-        if (name in kernels) {
-            command = tool("objdump") " -s -j .nv_fatbin " quoted(object[group, name]) " 2>/dev/null | grep \"^ \" | cksum"
-            command | getline sum
-            close(command)
-            return sum
-        }
+        if (name in kernels) return device_code(object[group, name])
         load(object[group, name])
         split("", seen)
         return content(object[group, name], name, seen)
