@@ -1,5 +1,6 @@
 """Components keep their internal names private, and clashes between libraries are reported."""
 
+import re
 import subprocess
 import tarfile
 
@@ -391,3 +392,54 @@ def test_the_tables_that_nvcc_makes_stay_private(tmp_path):
     cubuild("build", "a", cwd=tmp_path)
     assert "hostRef" in run("nm", tmp_path / "build/host/lib/liba.a").stdout
     assert "hostRef" not in visible(tmp_path / "build/host/lib/liba.a")
+
+
+def test_start_up_values_pointers_and_launched_kernels_count_in_a_definition(tmp_path):
+    sources = {
+        "path.cpp": '#include <string>\nstd::string NAME_path = "modelVALUE.bin";',
+        "taps.cpp": "#include <vector>\nstd::vector<float> NAME_taps = {VALUE.f, 0.5f};",
+        "ops.c": "static int run(void) { return VALUE; }\nint (*NAME_ops[])(void) = {0, run};",
+        "scale.cu": "static __global__ void k(float *p) { *p *= VALUE.5f; }\n"
+        "void NAME_scale(float *p) { k<<<1, 1>>>(p); }",
+    }
+    files = {
+        f"{library}/{name}_{path}": text.replace("NAME", name).replace("VALUE", value)
+        for library, own in (("one", "1"), ("two", "2"))
+        for name, value in (("same", "3"), ("other", own))
+        for path, text in sources.items()
+    }
+    files["app.cpp"] = "int main() {}"
+    files["cubuild.yaml"] = """
+        name: p
+        targets: {host: {sm: 90}}
+        artifacts:
+          one: {kind: static, sources: one/*}
+          two: {kind: static, sources: two/*}
+          app: {kind: executable, sources: app.cpp, uses: [one, two]}
+    """
+    lines = cubuild("build", cwd=write(tmp_path, files)).stderr.splitlines()
+    named = {re.split(r"\W", line.split()[5])[0] for line in lines if line.startswith("warning:")}
+    assert named == {"other_path", "other_taps", "other_ops", "other_scale"}
+
+
+@pytest.mark.parametrize(
+    ("header", "more"),
+    [
+        ("#ifdef WIDE\nstruct Cell { long a; };\n#else\nstruct Cell { int a; };\n#endif\n", "WIDE"),
+        ("PACKING\nstruct Cell { char a; long b; };\n", ""),
+        ("#include <cell.h>\n", ""),
+    ],
+    ids=["condition", "packing", "library"],
+)
+def test_array_apis_whose_types_differ_in_any_way_do_not_merge(tmp_path, header, more):
+    files = project(calls=CREATE, more=f", defines: [{more}], uses: a_types")
+    files["cubuild.yaml"] = files["cubuild.yaml"].replace("coder: b", "coder: b, uses: b_types")
+    for name, packing, cell in (("a", "#pragma pack(1)", "long"), ("b", "", "int")):
+        files[f"{name}/cells.h"] = banner() + header.replace("PACKING", packing)
+        sized = '#include "cells.h"\nint padded(int size) { return size + sizeof(Cell); }\n'
+        files[f"{name}/{name}_emxutil.cpp"] = banner() + sized
+        files |= {f"{name}_types/cell.h": f"struct Cell {{ {cell} a; }};", f"{name}_types/x.c": ""}
+        files["cubuild.yaml"] += (
+            f"  {name}_types: {{kind: static, sources: {name}_types/x.c, include: {name}_types}}\n"
+        )
+    assert "is ambiguous" in cubuild("build", cwd=write(tmp_path, files), status=1).stderr

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cubuild.cpp.directives import Directive, split_directives
 from cubuild.util import graph
@@ -32,6 +33,7 @@ class TopLevelDeclaration(Struct, frozen=True):
     text: str  # without comments
     is_function: bool
     is_definition: bool
+    directives: str = ""  # its file's conditions and pragmas, which may change a type
 
     @property
     def plain(self) -> str:
@@ -50,13 +52,16 @@ class TopLevelDeclaration(Struct, frozen=True):
 @lru_cache(maxsize=2048)
 def split_declarations(content: bytes) -> tuple[TopLevelDeclaration, ...]:
     """Return the declarations and macros of every #if branch."""
-    code, macros = [], []
+    code, macros, directives = [], [], []
     for piece in split_directives(content):
         if not isinstance(piece, Directive):
             code.append(piece)
         elif piece.name == "define" and (name := _WORD.search(piece.body)):
             macros.append(TopLevelDeclaration(name[0], frozenset(), piece.body, False, False))
-    return (*macros, *_split("\n".join(code)))
+        elif piece.is_conditional or piece.name == "pragma":
+            directives.append(piece.body)
+    text, found = "\n".join(directives), (*macros, *_split("\n".join(code)))
+    return tuple(each if each.is_function else replace(each, directives=text) for each in found)
 
 
 def reachable(words: Iterable[str], known: dict[str, list[TopLevelDeclaration]]) -> set[str]:

@@ -21,8 +21,10 @@ from cubuild.codegen.gpu_coder.source_fixups import (
 )
 from cubuild.codegen.gpu_coder.weak_symbols import WeakSymbolReader
 from cubuild.codegen.gpu_coder.weights import Weights, find_weights
+from cubuild.plan.flag_parser import find_flag_paths
 from cubuild.plan.isolation import ComponentInterface
-from cubuild.plan.model import Copy, File, Plan
+from cubuild.plan.model import NVCC, Copy, File, Plan
+from cubuild.plan.nvcc_quoting import extract_defines
 from cubuild.project.globs import FileTree, Watch
 from cubuild.project.model import Artifact, ArtifactFiles, Flags, Project, Source
 from cubuild.project.sources import language_of
@@ -210,10 +212,14 @@ def _interface(
     functions, classes = reader.names()
     beside = (inputs_of(user, only_cuda=False) for user in others)
     weak = WeakSymbolReader(component, inputs_of(name, only_cuda=False), beside, fs)
+    flags = artifacts[name].flags
+    defines = {**artifacts[name].defines, **extract_defines((*flags.cuda, *flags.cxx))[1]}
+    outside = [path for each in _used_by(name, artifacts)[1:] for path in artifacts[each].include]
+    outside += (f.text for f in find_flag_paths((NVCC, *flags.cuda)) if f.role == "include")
     return ComponentInterface(
         functions,
         classes,
-        reader.fingerprints(artifacts[name].defines),
+        reader.fingerprints(defines, [absolute_path(project, p) for p in outside]),
         any(reader.shares_device_code(*inputs_of(user, only_cuda=True)) for user in users),
         weak.shared_state(),
         reader.direct_names(functions),

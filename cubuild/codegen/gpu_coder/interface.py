@@ -20,6 +20,7 @@ _ARRAY_API = ("emxCreate", "emxDestroy", "emxInitArray")
 _MERGEABLE = ("emx", "rtIs", "rtGet")
 _ON_DEVICE = frozenset(("__device__", "__constant__", "__managed__"))
 _LOCAL_DECLARATION = re.compile(r"\b(?!return\b|else\b)[A-Za-z_]\w*[\s*]+(?=(\w+)\s*\()")
+_PACK = re.compile(r"pack\s*\(.*")
 _TOKEN = re.compile(r"\w+|\S")
 
 
@@ -86,16 +87,28 @@ class InterfaceReader:
         direct |= {each.plain for _, each in self._defined if "__global__" in each.head}
         return [each for each in functions if each.rpartition("::")[2] in direct]
 
-    def fingerprints(self, defines: Mapping[str, str | None]) -> dict[str, str]:
-        """Hash each mergeable function with the functions, types and macros that it leads to."""
-        everything = (each for found in self._files.values() for each in found)
+    def fingerprints(
+        self, defines: Mapping[str, str | None], include: Sequence[str]
+    ) -> dict[str, str]:
+        """Hash each mergeable function with the functions, types and macros that it leads to.
+
+        `include` has the folders of the libraries that the component uses.
+        """
+        fs, files = self._fs, self._files
+        others = follow_includes(fs, list(files), include, {}).files if include else ()
+        files = {**{path: split_declarations(fs.read(path)) for path in others}, **files}
+        everything = (each for found in files.values() for each in found)
         known = by_plain_name(d for d in everything if d.is_definition or not d.is_function)
         result = {}
         for _, each in self._defined:
             if each.is_function and each.plain.startswith(_MERGEABLE):
                 words = reachable([each.plain], known)
-                code = {" ".join(_TOKEN.findall(d.text)) for w in words for d in known.get(w, ())}
-                code |= {f"{word}={defines[word]}" for word in words & defines.keys()}
+                found = [d for word in words for d in known.get(word, ())]
+                words.update(word for d in found for word in _TOKEN.findall(d.directives))
+                code = {" ".join(_TOKEN.findall(d.text)) for d in found}
+                code |= {pack for d in found for pack in _PACK.findall(d.directives)}
+                chosen = (w for w in words & defines.keys() if not w.startswith("BUILDING_"))
+                code |= {f"{word}={defines[word]}" for word in chosen}
                 result[each.name] = hashlib.sha256(ascii(sorted(code)).encode()).hexdigest()[:8]
         return result
 
