@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from cubuild.plan import lto, mex
 from cubuild.plan.artifact import ArtifactPlan
+from cubuild.plan.flag_parser import TO_HOST_COMPILER, with_values
 from cubuild.plan.model import (
     CC,
     CXX,
@@ -54,7 +55,7 @@ def _compile_flags(
 ) -> tuple[tuple[Arg, ...], list[GeneratedFile]]:
     artifact = part.artifact
     given = {"cuda": artifact.flags.cuda, "cxx": artifact.flags.cxx}.get(language, artifact.flags.c)
-    user_flags, lifted = extract_defines(lto.without_device_lto_flags(given))
+    user_flags, lifted = extract_defines(lto.without_device_lto_flags(_without_depfiles(given)))
     defines, text = route_defines({} if language == "assembler" else {**artifact.defines, **lifted})
     header = part.scratch(f"defines_{language}.h")
     flags: tuple[Arg, ...] = (
@@ -70,6 +71,13 @@ def _compile_flags(
         *lto.compile_flags(language, part, user_flags),
     )
     return flags, [GeneratedFile(header, text)] if text else []
+
+
+def _without_depfiles(flags: Sequence[str]) -> list[str]:
+    """Drop the flags from a Makefile that would cut short, or pad, the list of headers."""
+    pairs = with_values(flags, TO_HOST_COMPILER.__contains__)
+    kept = (pair for pair in pairs if (pair[1] or pair[0]) not in ("-MMD", "-MP"))
+    return [word for pair in kept for word in pair if word]
 
 
 def _default_flags(language: Language, part: ArtifactPlan, given: Sequence[str]) -> list[Arg]:

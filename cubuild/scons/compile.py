@@ -6,7 +6,7 @@ import msgspec
 
 from cubuild.backends.local import depfiles
 from cubuild.backends.local.deps_log import ReportedDeps, parse_depfile
-from cubuild.backends.local.flag_inputs import DEPFILE_FLAGS, FlagInputs
+from cubuild.backends.local.flag_inputs import FlagInputs
 from cubuild.backends.local.speculative import depfile_options
 from cubuild.plan.nvcc_quoting import check_nvcc_paths
 from cubuild.project.model import Flags, Language, Source
@@ -50,7 +50,7 @@ class CompileAction(PlanAction):
         headers, assembled = hidden.depfile("cc"), hidden.depfile("as")
         plain = work.commands[0]
         argv = [
-            *(word for word in plain if word not in DEPFILE_FLAGS),
+            *plain,
             *depfiles.header_options(driver, options, nvcc=nvcc),
             *depfiles.assembler_options(driver, options, assembled, nvcc=nvcc),
             *depfile_options(headers),
@@ -63,7 +63,7 @@ class CompileAction(PlanAction):
                 (session.top / headers).unlink()
             if check := cross_input_check(work.toolchain, session.top, session.settings.home):
                 check.check(f"compile {given.sources[0]}", plain, read)
-            return depfiles.compile_deps(hidden.snapshot, read, assembled)
+            return depfiles.compile_deps(hidden.snapshot, read, assembled, options)
 
         return TracedCommand(plain, argv, (*options.header_folders, *driver.search), trace)
 

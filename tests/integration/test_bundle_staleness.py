@@ -86,6 +86,17 @@ def test_outside_headers_through_links_and_response_files(tmp_path):
         assert result(folder, flags) == value
 
 
+@pytest.mark.parametrize("option", ["", "-MMD"])
+def test_a_header_deep_in_a_system_folder_and_one_that_shadows_it(tmp_path, option):
+    folder = unpacked(tmp_path, {"main.c": MAIN.replace("v.h", "a/b/c/d/v.h")}, {"app": PLAIN})
+    flags = f"CPPFLAGS={option} -I{tmp_path}/early -isystem {tmp_path}/late"
+    write(tmp_path, {"early/a/b/c/d/other": ""})
+    for top, value in (("late", "1"), ("late", "2"), ("early", "3")):
+        write(tmp_path, {f"{top}/a/b/c/d/v.h": f"#define V {value}"})
+        make(folder, flags)
+        assert run(folder / "bin/app").stdout == f"{value}\n"
+
+
 def test_a_header_that_is_saved_during_its_compile_counts(tmp_path):
     folder = unpacked(tmp_path, {"main.c": MAIN}, {"app": PLAIN})
     write(tmp_path, {"inc/v.h": "#define V 1"})

@@ -77,6 +77,12 @@ def test_a_file_that_the_link_embeds_is_never_stale(tmp_path):
         ("", {"cxx": ["@outer"]}, {"outer": "@inner", "inner": "-DN=49"}, {"inner": "-DN=50"}),
         ("#include <n.h>", {"cxx": ["-MMD", "-isystem", "a"]}, {"a/n.h": ONE}, {"a/n.h": TWO}),
         (
+            '#include "a/c.h"\n#include "b/c.h"\n#ifndef N\n#define N 49\n#endif',
+            {},
+            {"a/c.h": "#pragma once\n", "b/c.h": "#pragma once\n"},
+            {"b/c.h": "#pragma once\n" + TWO},
+        ),
+        (
             "",
             {"cxx": ["-specs=./a.specs"]},
             {"a.specs": "%include <./b.specs>\n", "b.specs": "*cpp:\n+ -DN=49\n\n"},
@@ -118,6 +124,12 @@ def test_indirect_inputs_are_tracked(tmp_path, text, flags, first, second):
     assert result(write(tmp_path, first)) == "1"
     assert build(tmp_path, "-j1") == []
     assert result(write(tmp_path, second)) == "2"
+
+
+def test_a_flag_that_hides_headers_leaves_no_stale_object(tmp_path):
+    write(project(tmp_path, "#include <n.h>", cxx=["@flags"]), {"flags": "-isystem a -MMD"})
+    for text, value in ((ONE, "1"), (TWO, "2")):
+        assert result(write(tmp_path, {"a/n.h": text})) == value
 
 
 def test_a_link_below_a_system_folder_is_followed(tmp_path):

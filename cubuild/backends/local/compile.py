@@ -181,7 +181,8 @@ class ObjectCompiler:
         workspace = self._workspace
         listed = self._listed(depfile) if _is_preprocessed(command.step) else []
         read = [*command.inputs, *listed, *unlisted]
-        reported = depfiles.compile_deps(workspace.snapshot, read, self._assembler_depfile(command))
+        assembled = self._assembler_depfile(command)
+        reported = depfiles.compile_deps(workspace.snapshot, read, assembled, command.flag_inputs)
         self.has_untracked |= not reported.is_complete
         if len(reported.read) == len(read) and self._ignores_comments(command, read):
             reported = replace(reported, ignores_comments=True)

@@ -72,11 +72,15 @@ def assembler_options(
     return [f"-Xcompiler={','.join(words)}"] if nvcc else words
 
 
-def compile_deps(snapshot: FileSnapshot, read: Sequence[str], depfile: str) -> ReportedDeps:
+def compile_deps(
+    snapshot: FileSnapshot, read: Sequence[str], depfile: str, options: FlagInputs
+) -> ReportedDeps:
     """Return the sources and headers in `read`, with what the assembler listed in `depfile`."""
     file = Path(snapshot.absolute(depfile))
-    if not file.exists():
-        return ReportedDeps(read, is_complete=not may_embed(snapshot, read))
+    if options.hides_headers or not file.exists():
+        return ReportedDeps(
+            read, is_complete=not (options.hides_headers or may_embed(snapshot, read))
+        )
     # It also lists temporary files, and the bare name of the source.
     listed = set(parse_depfile(file.read_bytes())) - set(map(os.path.basename, read))
     file.unlink()

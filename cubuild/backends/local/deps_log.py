@@ -128,7 +128,11 @@ class DepsTracker:
         # No tool reports what __has_include(MACRO) looked for, so any new header may matter.
         is_open = search and any(snapshot.content(path).has_computed_probe for path in own)
         folders = sorted(self._folders(own, search)) if is_open else []
-        return digest_of(candidates, precompiled, *map(self._headers_in, folders))
+        # `#pragma once` may have skipped these, until they differ from their namesakes.
+        names, read = set(map(posixpath.basename, own)), set(map(posixpath.normpath, own))
+        near = (p for p in candidates if p[0] != "/" and p.rpartition("/")[2] in names)
+        twins = [snapshot.code_digest(p) for p in map(posixpath.normpath, near) if p not in read]
+        return digest_of(candidates, precompiled, twins, *map(self._headers_in, folders))
 
     def _headers_in(self, folder: str) -> str:
         if folder not in self._header_lists:

@@ -12,9 +12,6 @@ from cubuild.plan.model import CXX, NVCC
 from cubuild.util.fingerprint import cpu_identity
 from cubuild.util.snapshot import FileSnapshot
 
-# Flags from a Makefile that would cut short, or pad, the list of headers.
-DEPFILE_FLAGS = ("-MMD", "-MP")
-
 _NVCC_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 _HEADER_ROLES = ("quote", "include", "system", "after")
 _RECORDS_FOLDER = re.compile(
@@ -30,6 +27,7 @@ _READS_COMMENTS = re.compile(
     r"(^|[=, ])(-CC?|--?(src|source)-in-ptx|-ansi|-std=(c89|c90|gnu89|iso9899:199[04]\d*))($|[, ])"
     r"|-Wimplicit-fallthrough=1|-finput-charset"
 )
+_HIDES_HEADERS = re.compile(r"(^|[=, ])-MMD($|[, ])")
 _PROFILE = re.compile(r"-f(?:profile-use|profile-dir|branch-probabilities)(?:=([^,]+))?")
 _OUTPUT = re.compile(r"(-Map|-MF|-fopt-info[\w-]*)[,=][^,]*")
 _SPECS_INCLUDE = re.compile(r"^%include(?:_noerr)?\s*<(.+)>", re.MULTILINE)
@@ -47,6 +45,7 @@ class FlagInputs(Struct, frozen=True):
     uses_profile: bool
     names_clang: bool
     reads_comments: bool
+    hides_headers: bool  # the list of those that were read then lacks the system's
 
 
 def read_flag_inputs(
@@ -82,6 +81,7 @@ def read_flag_inputs(
         uses_profile=any(map(_PROFILE.search, options)),
         names_clang=any("clang" in word for word in every),
         reads_comments=any(map(_READS_COMMENTS.search, options)),
+        hides_headers=any(map(_HIDES_HEADERS.search, options)),
     )
 
 

@@ -12,7 +12,7 @@ from cubuild.backends.local import depfiles
 from cubuild.backends.local.command import BoundStep, StepFailedError
 from cubuild.backends.local.compile import ObjectCompiler, has_nvcc_passes
 from cubuild.backends.local.deps_log import Deps, Digests, ReportedDeps
-from cubuild.backends.local.flag_inputs import DEPFILE_FLAGS, machine_of
+from cubuild.backends.local.flag_inputs import machine_of
 from cubuild.backends.local.precompiled_header import PrecompiledHeaders
 from cubuild.backends.local.spawn import ProcessGroup
 from cubuild.backends.local.speculative import SpeculativeCompile, take_speculative_compiles
@@ -105,7 +105,7 @@ class StepRunner:
         workspace, render = self._workspace, self._workspace.renderer
         options = workspace.flag_inputs(step)
         records_folder = options.records_folder or workspace.driver(step).records_folder
-        argv = [word for word in render.argv(step.options) if word not in DEPFILE_FLAGS]
+        argv = render.argv(step.options)
         machine = machine_of([*argv, *options.words], is_tuned=workspace.driver(step).is_tuned)
         return BoundStep(
             step,

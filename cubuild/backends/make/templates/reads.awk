@@ -8,7 +8,7 @@ END {
     record = "obj/.reads/" ENVIRON["OUTPUT"]
     if (index(command, record ".ld") && !read_trace(record ".ld")) exit 2
     if (!index(command, ENVIRON["OUTPUT"] ".d")) exit
-    if (!read_depfile(ENVIRON["OUTPUT"] ".d")) exit 2
+    if (hides_headers || !read_depfile(ENVIRON["OUTPUT"] ".d")) exit 2
     has_assembled = read_depfile(record ".as")
     list_folders()
     # With link-time optimization, the assembler runs only during the link.
@@ -49,6 +49,7 @@ function read_piece(piece,    option, line) {
     option = previous
     previous = piece
     if (piece ~ /^-flto/) has_lto = 1
+    if (piece == "-MMD") hides_headers = 1
     if (match(piece, /^-[A-Za-z_-]*=/) || match(piece, /^(@|-[IT]|-isystem|-iquote|-idirafter)/)) {
         option = substr(piece, 1, RLENGTH)
         sub(/=$/, "", option)
@@ -112,7 +113,7 @@ function list_folders(    paths, count, at, folder, holder, tail, tails) {
     for (holder in holders) {
         if (!is_bundled(holder)) list(holder "/.")
         for (tail = holder; sub(/^[^\/]*\//, "", tail); )
-            if (tail !~ /\/.*\/.*\/|\.\./) tails[tail] = 1
+            if (tail !~ /\.\./) tails[tail] = 1
     }
     for (folder in searched) {
         if (is_bundled(folder)) continue
