@@ -15,7 +15,7 @@ from typing import IO, Any
 # A name comes with no content if the content follows separately, or cannot be read.
 Entry = tuple[str, IO[bytes] | None]
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma", b"]\0\0": "lzma"}
 _ZSTD, _ZIP = b"\x28\xb5\x2f\xfd", b"PK\3\4"
 _ZIP_ENCRYPTED = 1
 _NO_READER = (b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"# v2 git bundle", b"# v3 git bundle")

@@ -5,6 +5,7 @@ import binascii
 import gzip
 import io
 import json
+import lzma
 import os
 import random
 import shutil
@@ -191,7 +192,9 @@ def test_archives_are_opened(tmp_path, form):
         archive = shutil.make_archive(tmp_path / f"{index}", form, folder)
         assert bool(SecretDetector(tmp_path).reason(archive)) == (name != "plain.txt"), name
     assert reason(tmp_path, gzip.compress(PEM.encode()))
+    assert reason(tmp_path, lzma.compress(PEM.encode(), lzma.FORMAT_ALONE))
     assert not reason(tmp_path, b"\x1f\x8b damaged")
+    assert not reason(tmp_path, (93).to_bytes(4, "little") + bytes(range(256)))
 
 
 def zipped(content, name="inner"):
