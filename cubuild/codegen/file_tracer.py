@@ -18,7 +18,7 @@ from cubuild.util.files import atomic_path
 from cubuild.util.hashing import sha256_of
 from cubuild.util.settings import Settings
 
-READ, WRITTEN, LISTED, LOOKED_UP, PROGRAM = "rwlsx"
+READ, WRITTEN, UPDATED, LISTED, LOOKED_UP, PROGRAM, VARIABLE = "rwulsxv"
 Trace = list[tuple[str, str]]  # one of those letters and an absolute path, in the order of use
 
 _SOURCE = Path(__file__).with_suffix(".c")
@@ -37,7 +37,7 @@ def trace_files(
         yield dict(environ), trace
         return
     with TemporaryDirectory(prefix="cubuild-") as folder:
-        log, link = Path(folder, "log"), Path(folder, library.name)
+        log, link = Path(folder, "log"), Path(folder, "log.so")
         log.touch()
         link.symlink_to(library)
         # A server that the run leaves behind needs the library for longer than the link lasts.
@@ -46,6 +46,7 @@ def trace_files(
         joined = {n: ":".join(filter(None, (environ.get(n), v))) for n, v in added.items()}
         yield {**environ, **joined, "CUBUILD_FILE_LOG": str(log)}, trace
         records = dict.fromkeys(os.fsdecode(log.read_bytes()).split("\0")[:-1])
+        records.pop(READ + os.path.realpath(library), None)
         trace += ((each[0], _normalised(each[1:])) for each in records if each[1:2] == "/")
 
 

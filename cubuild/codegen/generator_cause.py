@@ -19,6 +19,7 @@ from cubuild.codegen.generator_outputs import (
     is_under,
 )
 from cubuild.codegen.generator_surroundings import (
+    DATABASE_LOG,
     Scripts,
     folders_to_follow,
     names_in,
@@ -74,11 +75,12 @@ class GeneratorCause:
     def unchanged_run(self) -> GeneratorRun | None:
         """Return the last run, if another would give the same."""
         last, programs = self._last, self._found_programs
+        lacks_program = last and last.programs.keys() - programs.keys()  # as on another machine
         if (
             last
             and last.cause == self._cause(last)
             and all(last.programs.get(name, now) == now for name, now in programs.items())
-            and self._installed(last.installed).items() <= last.installed.items()
+            and (lacks_program or self._installed(last.installed).items() <= last.installed.items())
             and all(map(self._exists, (*last.files, *last.reads)))
         ):
             return replace(last, programs=last.programs | programs)
@@ -94,6 +96,9 @@ class GeneratorCause:
             with trace_files(self._settings, environ) as (traced_environ, trace):
                 yield traced_environ
             self._traced = TracedPaths(self._root, environ, trace)
+            scripts = Scripts(self._root, self._spec.run, filter(self._exists, self._own))
+            if skips_work({self._spec.run[0], *self._traced.programs}) or scripts.uses_sizes():
+                self._traced.count_lookups_as_reads()
             self._traced.add_to(self._accesses)
 
     def recorded_in(self, run: GeneratorRun) -> GeneratorRun:
@@ -108,6 +113,7 @@ class GeneratorCause:
         computed = not_installed(root, reads - named - accesses.written - self._side_outputs)
         scripts = Scripts(root, self._spec.run, filter(self._exists, [*self._own, *computed]))
         looked_up = traced.looked_up.difference(accesses.written, states, reads)
+        looked_up.update(path for path in accesses.written if path.endswith(DATABASE_LOG))
         run = replace(
             run,
             changed=tuple(sorted(changed)),
@@ -117,8 +123,10 @@ class GeneratorCause:
             looked_up=tuple(sorted(filterfalse(self._is_product, looked_up))),
             reads=tuple(sorted(reads)),
             read_states={path: states[path] for path in sorted(reads) if path in states},
-            variables=scripts.variables(),
-            git_queries=scripts.git_queries(self._git_trace),
+            variables=scripts.variables(traced.tools, traced.variables),
+            git_queries=scripts.git_queries(
+                self._git_trace, lambda: self._git.refs(traced.repositories)
+            ),
             repositories=tuple(sorted(traced.repositories)),
             listings=folders_to_follow(root, computed, self._spec.outputs, accesses),
         )
@@ -132,11 +140,11 @@ class GeneratorCause:
         for path in reads - states.keys():
             if path in accesses.written_later or path not in accesses.written:
                 states[path] = "" if path in accesses.written_later else self._state(path)
-        # A file is the generator's log or the like if a run creates it, or if two runs in a
-        # row change it. One change may be the user's, and makes the generator run again.
+        # A file is the generator's log or the like if a run creates it or is seen to write it, or
+        # if two runs in a row change it. One change may be the user's, and makes it run again.
         changed = {path for path in unlisted if states.get(path) != self._state(path)}
-        again = set(last.changed if last else ())
-        self._side_outputs |= {path for path in changed if path not in states or path in again}
+        own = self._traced.written.union(last.changed if last else ())
+        self._side_outputs |= {path for path in changed if path not in states or path in own}
         self._store.state.left.update((path, self._state(path)) for path in changed)
         return changed
 

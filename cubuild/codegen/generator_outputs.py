@@ -1,6 +1,7 @@
 """Lists and backs up a generator's outputs, and restores them after a failed run."""
 
 import os
+import posixpath
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -80,7 +81,22 @@ def restore_outputs(store: CodegenState, before: OutputBackup) -> list[str]:
     return backups
 
 
+def is_taken(root: Path, before: OutputBackup, path: str) -> bool:
+    """Return whether a run has put something else in the place of a file or its folders."""
+    inner = (root / each for each in _below_outputs(before, path))
+    return os.path.lexists(root / path) or any(p.is_symlink() or p.is_file() for p in inner)
+
+
+def _below_outputs(before: OutputBackup, path: str) -> Iterator[str]:
+    while path and path not in before.outputs:
+        yield path
+        path = posixpath.dirname(path)
+
+
 def restore_file(store: CodegenState, before: OutputBackup, path: str) -> None:
     digest, mode = before.files[path]
+    for each in reversed([store.root / p for p in _below_outputs(before, path)]):
+        if each.is_symlink():  # a run made it, and it leads to another's file
+            each.unlink()
     store.write(path, store.kept(digest))
     (store.root / path).chmod(mode)

@@ -4,7 +4,7 @@ import glob
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import filterfalse
@@ -14,8 +14,12 @@ from cubuild.codegen.generator_inputs import is_script
 from cubuild.project.globs import Watch
 from cubuild.project.sources import language_of
 from cubuild.util.environment import ANY_VARIABLE, is_of_session
+from cubuild.util.fingerprint import portable_fingerprint
 from cubuild.util.read_observer import Accesses
 from cubuild.util.settings import OUTPUT_FOLDERS
+
+# SQLite's readers open this for writing, and the last one deletes it. Changes go there first.
+DATABASE_LOG = "-wal"
 
 # Each language has its own way to ask for a variable, so any word that looks like one counts.
 _VARIABLE = re.compile(
@@ -41,6 +45,12 @@ _BUILD_TOOL = re.compile(
     r"[gnc]?make|ninja|meson|scons|bazel\w*|cargo|go|gradlew?|mvnw?|dotnet|dune|cabal|stack|zig"
     r"|snakemake|doit|dvc|task|rake|tsc"
 )
+_ASKS_FOR_SIZE = re.compile(
+    r"\bl?stat(?:Sync)?\b|(?i:getsize|file_?size)|\.bytes\b|-printf\b|\bdu |\bls +-\w*[lsSt]"
+    r"|\bgetmtime\b|-s \$| -[no]t "
+)
+_ASKS_FOR_ALL_REFS = re.compile(r"--(?:all|branches|remotes)\b|(?:each|show)-ref|@\{|branch -[ar]")
+_PACKAGE_FOLDERS = ("node_modules", "site-packages", "dist-packages")
 _SUBFOLDERS, _ANY_NAME = "/", "*"
 
 
@@ -54,9 +64,17 @@ class Scripts:
         self._commands = [" ".join(run), *(t for p, t in self._texts.items() if not language_of(p))]
         self._run = run
 
-    def variables(self) -> tuple[str, ...]:
+    def uses_sizes(self) -> bool:
+        """Return whether it may depend on the size or the date of a file that it does not open."""
+        return any(_ASKS_FOR_SIZE.search(text) for text in (*self._commands, *self._texts.values()))
+
+    def variables(self, tools: Iterable[str], asked: Iterable[str]) -> tuple[str, ...]:
+        """Of the scripts among `tools`, which are installed, only plain lookups count."""
         code = (*self._run, *self._texts.values())
-        names = {name for text in code for name in _CAPITALS.findall(text)}
+        names = {*asked, *(name for text in code for name in _CAPITALS.findall(text))}
+        for path in tools:
+            if (self._root / path).is_file() and is_script(self._root, path):
+                names.update(_VARIABLE.findall(os.fsdecode((self._root / path).read_bytes())))
         names.update(name for text in code for name in _VARIABLE.findall(text))
         for file in (self._root / each for each in self._files if each not in self._texts):
             if file.stat().st_size <= _TEMPLATE_BYTES:
@@ -66,7 +84,7 @@ class Scripts:
         is_computed = any(_COMPUTED_LOOKUP.search(_COMMENT.sub("", text)) for text in code)
         return (ANY_VARIABLE,) if is_computed else tuple(sorted(filterfalse(is_of_session, names)))
 
-    def git_queries(self, trace: Path) -> tuple[str, ...]:
+    def git_queries(self, trace: Path, refs: Callable[[], Iterable[str]]) -> tuple[str, ...]:
         """Git's trace has the commands of the run, but not those in a container."""
         traced = _TRACED_COMMAND.findall(os.fsdecode(trace.read_bytes())) if trace.exists() else []
         texts = [*traced, *(_COMMENT.sub("", text) for text in self._commands)]
@@ -75,7 +93,16 @@ class Scripts:
             "changes": _ASKS_FOR_CHANGES,
             "files": _ASKS_FOR_FILES,
         }
-        return tuple(name for name, query in queries.items() if any(map(query.search, texts)))
+        asked = [name for name, query in queries.items() if any(map(query.search, texts))]
+        if any(map(_ASKS_FOR_ALL_REFS.search, traced)):
+            return (*asked, "refs/")
+        words = set(re.split(r"[\s'^~:=]|\.{2,3}", " ".join(traced)))
+        named = (ref for ref in (refs() if traced else ()) if words & set(_short_names(ref)))
+        return (*asked, *sorted(set(named)))
+
+
+def _short_names(ref: str) -> list[str]:
+    return [ref.removesuffix(end).split("/", cut)[-1] for end in ("", "/HEAD") for cut in range(3)]
 
 
 def skips_work(programs: Iterable[str]) -> bool:
@@ -88,9 +115,9 @@ def not_installed(root: Path, paths: Iterable[str]) -> list[str]:
 
     @cache
     def is_installed(folder: PurePosixPath) -> bool:
-        return folder.name == "node_modules" or (root / folder / "pyvenv.cfg").exists()
+        return folder.name in _PACKAGE_FOLDERS or (root / folder / "pyvenv.cfg").exists()
 
-    found = (PurePosixPath(p) for p in paths if not p.startswith("/usr/") and "-packages/" not in p)
+    found = (PurePosixPath(p) for p in paths if not p.startswith("/usr/"))
     return [str(path) for path in found if not any(map(is_installed, (path, *path.parents)))]
 
 
@@ -113,12 +140,11 @@ def folders_to_follow(
         listed.add("")  # it searched the whole project
     unread = listed.difference(map(posixpath.dirname, accesses.read))
     for folder in listed:
-        present = set(map(_kind, _names(root, folder)))
         is_part_of_search = every and posixpath.dirname(folder) in listed
-        if not present:
+        wants_names = folder in unread and not is_part_of_search
+        has_data = folder and kinds.get(folder, set()) - {".py"}
+        if wants_names or has_data or not any(_names(root, folder)):
             kinds[folder] = {_ANY_NAME}
-        elif folder in unread and not is_part_of_search:  # the names are what it wanted
-            kinds[folder] = {*every, *present, _SUBFOLDERS}
         elif every:
             kinds[folder] = {*every, _SUBFOLDERS}
     return {folder: tuple(sorted(kinds[folder])) for folder in sorted(kinds)}
@@ -136,7 +162,8 @@ def presence_of(root: Path, path: str, watch: Watch) -> str:
     watch(file := os.path.normpath(root / path))
     if link := os.readlink(file) if os.path.islink(file) else "":
         watch(os.path.dirname(file))
-    return ascii((os.path.exists(file), os.path.isdir(file), link))
+    log = portable_fingerprint(file) if path.endswith(DATABASE_LOG) else None
+    return ascii((os.path.exists(file), os.path.isdir(file), link, log))
 
 
 def remove_bytecode(root: Path, inputs: Iterable[str]) -> None:

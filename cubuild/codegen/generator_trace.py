@@ -6,15 +6,24 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from cubuild.codegen.file_tracer import LISTED, LOOKED_UP, PROGRAM, READ, WRITTEN, Trace
+from cubuild.codegen.file_tracer import (
+    LISTED,
+    LOOKED_UP,
+    PROGRAM,
+    READ,
+    UPDATED,
+    VARIABLE,
+    WRITTEN,
+    Trace,
+)
 from cubuild.util.read_observer import Accesses, source_of
 
 _NO_INPUT = re.compile(
     r"/(dev|etc|proc|run|sys|var/(cache|lib|lock|log|run))(/|$)|build/[^/]+/obj(/|$)"
     r"|(.*/)?(\.git|\.cubuild|__pycache__)(/|$)"
 )
-_PACKAGE = re.compile(r"-packages(/|$)|(^|/)node_modules(/|$)")
-_OF_THE_SYSTEM = {"/usr", "/lib", "/lib64"}
+_PACKAGE = re.compile(r"(^|/)((site|dist)-packages|node_modules|lib/python3[\d.]*)(/|$)")
+_OF_THE_SYSTEM = re.compile(r"/(usr(?!/local/)|s?bin|lib|lib64)(/|$)")
 _HOME_FOLDER = r"(\.(cache|config|local/(share|state))/[^/]+|\.(?!local/)[^/]+)"
 
 
@@ -25,20 +34,32 @@ class TracedPaths:
         self.programs: set[str] = set()  # by their names on PATH
         self.repositories: set[str] = set()  # in which Git worked
         self.installed: set[str] = set()  # the files that were read of packages and programs
+        self.tools: set[str] = set()  # those files and programs that no package manager put there
+        self.variables: set[str] = set()  # that the user's own programs asked for
         self.looked_up: set[str] = set()  # only whether these exist counts, and where a link leads
         self.uses: Trace = []  # of all others
         self._root, home, temporary = str(root), os.path.expanduser("~"), tempfile.gettempdir()
         self._shared = {*map(str, (root, *root.parents)), home, temporary}
         self._search = set(map(os.path.normpath, environ.get("PATH", "").split(os.pathsep)))
         # What lies beside the project is not installed, even if a program was found there.
-        self._prefixes = {*self._search, *_installations(trace)} - self._shared | _OF_THE_SYSTEM
+        self._prefixes = {*self._search, *_installations(trace)} - self._shared | {"/usr"}
         # A program keeps preferences and caches in a hidden or temporary folder that it writes to.
         hidden = re.compile(f"{re.escape(home)}/{_HOME_FOLDER}|{re.escape(temporary)}/[^/]+")
+        self.written = {self._spelled(path) for kind, path in trace if kind == WRITTEN}  # for sure
+        trace = [(WRITTEN if kind == UPDATED else kind, path) for kind, path in trace]
         written = (p for kind, p in trace if kind == WRITTEN and not _NO_INPUT.match(p))
         states = {found[0] for found in map(hidden.match, written) if found} - self._shared
         for kind, path in trace:
-            if states.isdisjoint(_up_from(path)) or _PACKAGE.search(path):
+            if kind == VARIABLE:
+                self._add_variable(*os.path.split(path))
+            elif states.isdisjoint(_up_from(path)) or _PACKAGE.search(path):
                 self._add(kind, source_of(path) if kind == READ else path)
+
+    def count_lookups_as_reads(self) -> None:
+        """For a run that decides by the files' dates or sizes."""
+        written = {path for kind, path in self.uses if kind == WRITTEN}
+        files = (path for path in self.looked_up - written if os.path.isfile(self._absolute(path)))
+        self.uses += ((READ, path) for path in files)
 
     def add_to(self, accesses: Accesses) -> None:
         read_in = {os.path.dirname(path) for kind, path in self.uses if kind == READ}
@@ -57,12 +78,29 @@ class TracedPaths:
             return
         elif is_outside and folder in self._search and _is_program(absolute):
             self.programs.add(name)
-        elif _PACKAGE.search(path) or (is_outside and self._is_installed(absolute)):
+            self.tools.update([] if _OF_THE_SYSTEM.match(absolute) else [path])
+        elif _PACKAGE.search(path) or (is_outside and _OF_THE_SYSTEM.match(absolute)):
             self.installed.update([path] if kind in (READ, PROGRAM) else [])
+        elif is_outside and self._is_installed(absolute):
+            self._add_tool_file(kind, path, folder)
         elif kind == LOOKED_UP:
             self.looked_up.update([] if absolute in self._shared else [path])
         else:
             self.uses.append((READ if kind == PROGRAM else kind, path))
+
+    def _add_tool_file(self, kind: str, path: str, folder: str) -> None:
+        """A folder's date shows that a file came or went. Those on PATH are merely searched."""
+        if kind in (READ, PROGRAM, LISTED):
+            self.installed.add(path)
+            self.tools.update([path] if kind == READ else [])
+        if kind != WRITTEN and folder not in self._search and self._is_installed(folder):
+            self.installed.add(os.path.dirname(path))
+
+    def _add_variable(self, program: str, name: str) -> None:
+        """A large application asks for much that describes only the desktop or the terminal."""
+        is_own = os.path.dirname(program) in self._search or not self._is_installed(program)
+        if is_own and not (_OF_THE_SYSTEM.match(program) or _PACKAGE.search(program)):
+            self.variables.add(name)
 
     def _is_installed(self, path: str) -> bool:
         return not self._prefixes.isdisjoint(_up_from(path))

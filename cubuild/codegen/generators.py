@@ -20,6 +20,7 @@ from cubuild.codegen.generator_needs import GeneratorNeeds
 from cubuild.codegen.generator_order import GeneratorOrder
 from cubuild.codegen.generator_outputs import (
     back_up_outputs,
+    is_taken,
     is_under,
     list_outputs,
     remove_empty,
@@ -122,7 +123,7 @@ class _GeneratorRunner:
         ):
             if edits.lacks_edits(path, edits.files[path].expected):
                 edits.rebase(path, self._store.kept(edits.files[path].original))
-        return list(dict.fromkeys([*filter(self._exists, self._tracked()), *self._patched()]))
+        return list(dict.fromkeys([*filter(self._exists, self._with_earlier()), *self._patched()]))
 
     def _run_if_dirty(self, watch: Watch, holding: bool = False) -> GeneratorRun:
         """With `holding`, an unsaved edit stops nothing: its file stays, and the run stays due."""
@@ -137,7 +138,7 @@ class _GeneratorRunner:
             return unchanged
         self._read = ()  # this run tells its changes from edits
         checked_out = self._checked_out()
-        outputs = ChangedOutputs(self._edits, self._unsaved(last, checked_out))
+        outputs = ChangedOutputs(self._edits, self._unsaved(checked_out))
         run = inputs.recorded_in(self._run(inputs, last, outputs, checked_out, holding))
         run = state.runs[self._name] = replace(run, cause="") if outputs.edited else run
         state.unfinished = None
@@ -240,7 +241,7 @@ class _GeneratorRunner:
         """Patch the new files, restore the user's, and back up any that may be the user's."""
         files, known = self._edits.files, dict(self._edits.files)
         for path in written:
-            self._edits.adopt(path, self._store.read(path))
+            self._edits.adopt(path, self._store.read(path), is_unedited=True)
         fresh = set(written)
         for path in known.keys() - fresh:
             if path in before.files or self._is_output(path):
@@ -250,10 +251,10 @@ class _GeneratorRunner:
                 if path not in known or path in checked_out:
                     stash = known[path].position[1] if path in known else ""
                     reconcile(self._edits, path, self._store.kept(digest), stash)
-            elif path not in known:
+            elif path not in known and not is_taken(self._root, before, path):
                 restore_file(self._store, before, path)
                 self._reporter.warning(f"'{self._name}' did not write {path}, which stays")
-            elif not self._edits.is_added_by_patch(path):
+            elif path not in known or not self._edits.is_added_by_patch(path):
                 # A file that was saved during the last run looks like one that the run wrote.
                 backup = self._store.back_up(path, self._store.kept(digest))
                 self._reporter.warning(f"'{self._name}' did not write {path}; it is now {backup}")
@@ -264,12 +265,15 @@ class _GeneratorRunner:
                 if self._exists(leads_to) or not self._is_output(leads_to):
                     (self._root / path).symlink_to(target)
 
-    def _unsaved(self, last: GeneratorRun | None, checked_out: Collection[str]) -> list[str]:
-        edits = self._edits
-        paths = dict.fromkeys([*self._tracked(), *(last.files if last else ())])
-        return [
-            p for p in paths if p in edits.files and p not in checked_out and edits.is_unsaved(p)
-        ]
+    def _unsaved(self, checked_out: Collection[str]) -> list[str]:
+        paths = self._with_earlier()
+        return [path for path in paths if path not in checked_out and self._edits.is_unsaved(path)]
+
+    def _with_earlier(self) -> list[str]:
+        """Return the tracked files, with those of the last run that `outputs` no longer names."""
+        last = self._store.state.runs.get(self._name)
+        earlier = filter(self._edits.files.__contains__, last.files if last else ())
+        return list(dict.fromkeys([*self._tracked(), *earlier]))
 
     def _refuse_edits(self, paths: Collection[str]) -> None:
         problems = [

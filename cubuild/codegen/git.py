@@ -5,7 +5,7 @@ import os
 import posixpath
 import shutil
 import subprocess
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -70,12 +70,14 @@ class Git:
     def answers(self, folder: str, queries: Collection[str], watch: Watch) -> str:
         """Return what a script could have learnt from the repository that holds the folder."""
         inside = posixpath.join(folder, "file")
+        refs = [each for each in queries if each.startswith("refs/")]
         places = (
             "HEAD",
             "logs/HEAD",
             "packed-refs",
             "refs/tags",
             *["index"] * ("files" in queries),
+            *["refs"] * bool(refs),
         )
         found = self._run(inside, "rev-parse", *(w for p in places for w in ("--git-path", p)))
         for path in os.fsdecode(found or b"").splitlines():
@@ -84,8 +86,14 @@ class Git:
                 watch(each)
         asked = [_QUESTIONS[name] for name in _QUESTIONS if name in queries]
         answers = [self._run(inside, *each.split()) for questions in asked for each in questions]
+        answers.append(self._run(inside, "for-each-ref", *refs) if refs else None)
         status = ("--no-optional-locks", "status", "--porcelain", "--untracked-files=no")
         return ascii((answers, "changes" in queries and bool(self._run(inside, *status))))
+
+    def refs(self, folders: Iterable[str]) -> Iterator[str]:
+        for folder in folders:
+            found = self._run(posixpath.join(folder, "file"), "for-each-ref", "--format=%(refname)")
+            yield from os.fsdecode(found or b"").split()
 
     def _object_name(self, path: str, content: bytes) -> str:
         name = self._run(path, "hash-object", "--stdin", f"--path={self._name(path)}", text=content)

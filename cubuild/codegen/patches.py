@@ -99,9 +99,9 @@ class HandEdits:
             if self.had_unsaved_edit(old) and not self.has_git_moved(old):
                 self.save(old, store.kept(self.files[old].seen))
 
-    def adopt(self, path: str, content: bytes) -> bool:
+    def adopt(self, path: str, content: bytes, *, is_unedited: bool = False) -> bool:
         """Record `content` as newly generated and apply the patch. Return whether it changed."""
-        result = self._record(path, content)
+        result = self._record(path, content, is_unedited)
         if result.content != content or not (self.store.root / path).exists():
             self.store.write(path, result.content)
         return result.content != content
@@ -116,10 +116,14 @@ class HandEdits:
             self.reporter.status(f"applied {patch_path(path)}")
         self.note_seen(path)
 
-    def _record(self, path: str, generated: bytes) -> unified_diff.ApplyResult:
-        result = unified_diff.apply(self.hunks(path), generated)
-        original = self.store.keep(unified_diff.revert(result.present, generated))
-        expected, last = self.store.keep(result.content), self.files.get(path)
+    def _record(
+        self, path: str, generated: bytes, is_unedited: bool = False
+    ) -> unified_diff.ApplyResult:
+        result, last = unified_diff.apply(self.hunks(path), generated), self.files.get(path)
+        original, expected = self.store.keep(generated), self.store.keep(result.content)
+        # A hunk that is there already was applied earlier, unless the generator itself wrote it.
+        if not (is_unedited or (last and last.original == original)):
+            original = self.store.keep(unified_diff.revert(result.present, generated))
         earlier = [d for d in (last.original, *last.earlier) if d != original] if last else []
         self.files[path] = TrackedFile(
             original,

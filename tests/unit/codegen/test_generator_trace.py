@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 
@@ -16,6 +18,11 @@ def read(name): return open(f'../models/{name}').read()
 if __name__ == '__main__':
     with Pool(1) as pool: print(*pool.map(read, 'a'))
 """
+OWN_ENVIRONMENT = "import subprocess\nsubprocess.run(['cat', '../mod' + 'els/a'], env={})"
+VALUE_TOOL = {
+    "tool/main.c": 'int value(void), printf(); int main(void) { printf("%d", value()); }',
+    "tool/value.c": "int value(void) { return 1; }",
+}
 ALL_MODELS = "import glob\nprint(*(open(f).read() for f in sorted(glob.glob('../models/*'))))"
 
 
@@ -36,10 +43,15 @@ def git(folder, *words):
         (SHELL, "n=a; cat .hidden/$n build/export/$n", ".hidden/a"),
         (SHELL, "n=a; cat .hidden/$n build/export/$n", "build/export/a"),
         (SHELL, "PYTHONPATH=$(dirname $PWD)/lib python3 -c 'import m; print(m.v)'", "../lib/m.py"),
+        (SHELL, 'd=mod; env -i /bin/sh -c "cat ../${d}els/*"', "../models/a"),
+        (PYTHON, OWN_ENVIRONMENT, "../models/a"),
+        (SHELL, "d=mod; cat ../${d}els/*", "../models/another.type"),
+        (SHELL, "d=msg; cat ../$d-packages/*", "../msg-packages/b"),
     ],
 )
 def test_no_output_is_stale(tmp_path, command, script, changed):
     names = ("../models/a", "m/a/spec", "m/b/other", ".hidden/a", "build/export/a", "cfg/a")
+    names += ("../msg-packages/a",)
     files = {**dict.fromkeys(names, ""), "../lib/m.py": "v = 0", "gen.sh": script, "gen.py": script}
     root = project(tmp_path / "p", files, command)
     assert "changed" not in generated(root)
@@ -96,6 +108,88 @@ def test_a_programs_installation_counts_but_not_its_preferences(tmp_path, monkey
     assert generated(root) == "1"
     assert "generating" not in Planned(write(root, {"../home/.tool/recent": "\n"})).said
     assert generated(root, {"../tool/share/version": "22"}) == "22"
+
+
+def test_a_tool_on_the_path_counts_with_its_folders_and_variables(tmp_path, monkeypatch):
+    script = '#!/bin/sh\nprintf %s "$mode"; cat "${0%/*}"/parts/*'
+    write(tmp_path / "tools", {"emit": script, "parts/a": "a"})
+    (tmp_path / "tools/emit").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/tools:{os.environ['PATH']}")
+    root = project(tmp_path / "p", {"gen.sh": "emit"}, SHELL)
+    assert generated(root) == "a"
+    assert generated(root, {"../tools/parts/b": "b"}) == "ab"
+    (tmp_path / "tools/parts/a").unlink()
+    assert generated(root) == "b"
+    monkeypatch.setenv("mode", "fast ")
+    assert generated(root) == "fast b"
+    assert "generating" not in Planned(write(root, {"../tools/other": ""})).said
+
+
+def test_a_programs_libraries_and_variables_are_inputs(tmp_path, monkeypatch):
+    tool = write(tmp_path, VALUE_TOOL) / "tool"
+    build_library = ("cc", "-shared", "-fPIC", "value.c", "-o", "libvalue.so")
+    run(*build_library, cwd=tool)
+    run("cc", "main.c", "-L.", "-lvalue", f"-Wl,-rpath,{tool}", "-o", "emit", cwd=tool)
+    root = project(tmp_path / "p", {"gen.sh": "../tool/emit"}, SHELL)
+    assert generated(root) == "1"
+    source = '#include <stdlib.h>\nint value(void) { return getenv("mode") ? 3 : 2; }'
+    run(*build_library, cwd=write(tool, {"value.c": source}))
+    assert generated(root) == "2"
+    monkeypatch.setenv("mode", "")
+    assert generated(root) == "3"
+
+
+def test_the_sources_of_a_tool_that_was_built_by_hand_are_inputs(tmp_path):
+    files = {**VALUE_TOOL, "tool/Makefile": "main: value.o main.o"}
+    project(tmp_path, {**files, "gen.sh": "make -sC tool; tool/main"}, SHELL)
+    for name in VALUE_TOOL:
+        os.utime(tmp_path / name, (1, 1))
+    run("make", "-C", tmp_path / "tool")
+    os.utime(tmp_path / "tool/value.o", (2, 2))
+    assert generated(tmp_path) == "1"
+    os.utime(tmp_path / "tool/main", (3, 3))
+    assert generated(tmp_path, {"tool/value.c": "int value(void) { return 2; }"}) == "2"
+
+
+def test_a_size_is_an_input_of_a_script_that_asks_for_sizes(tmp_path):
+    project(tmp_path, {"gen.sh": "d=f; find ${d}w -type f -printf %s", "fw/a.bin": "a"}, SHELL)
+    assert generated(tmp_path) == "1"
+    assert generated(tmp_path, {"fw/a.bin": "abc"}) == "3"
+
+
+def test_a_change_that_is_still_in_a_databases_log_counts(tmp_path):
+    script = (
+        "import sqlite3\nprint(*sqlite3.connect('../db').execute('select x from t').fetchone())"
+    )
+    root = project(tmp_path / "p", {"gen.py": script}, PYTHON)
+    with closing(sqlite3.connect(tmp_path / "db", isolation_level=None)) as editor:
+        editor.executescript("pragma journal_mode=wal; create table t as select 1 as x")
+    assert generated(root) == "1"
+    with closing(sqlite3.connect(tmp_path / "db", isolation_level=None)) as editor:
+        for value in "23":
+            editor.execute(f"update t set x = {value}")
+            Planned(root)
+            assert generated(root) == value
+
+
+@pytest.mark.parametrize("ref", ["origin/api", "origin"])
+def test_a_branch_that_git_was_asked_about_is_an_input(tmp_path, ref):
+    origin = write(tmp_path / "origin", {"v": "0"})
+    for words in (
+        ("init", "-b", "api"),
+        ("add", "v"),
+        ("commit", "-m", "0"),
+        ("clone", ".", "../c"),
+    ):
+        git(origin, *words)
+    root = project(tmp_path / "p", {"gen.sh": f"git -C ../c show {ref}:v"}, SHELL)
+    for value in "12":
+        git(write(origin, {"v": value}), "commit", "-am", value)
+        git(tmp_path / "c", "fetch")
+        assert generated(root) == value
+    assert str(tmp_path / "c/.git/refs/remotes/origin") in Planned(root).watched
+    git(tmp_path / "c", "branch", "other")
+    assert "generating" not in Planned(root).said
 
 
 def test_programs_behave_as_they_do_untraced(tmp_path, monkeypatch):

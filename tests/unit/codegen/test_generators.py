@@ -864,3 +864,41 @@ def test_an_edit_that_git_restored_before_matlab_ran_does_not_come_back_unasked(
     with pytest.raises(FailedError, match="either Git or MATLAB"):
         Planned(linux.root)
     assert "sync()" not in linux.source.read_text()
+
+
+@pytest.mark.parametrize("how", ["discard", "delete"])
+def test_dropping_a_patch_keeps_what_the_generator_now_writes(root, how):
+    fixed = CODE.replace("launch", "fixed")
+    edit(root / "gen/a.cu", "launch", "fixed")
+    save(root)
+    model(root, a=fixed)
+    Planned(root)
+    if how == "discard":
+        save(root, "gen/a.cu", discard=True)
+    else:
+        (root / "patches/gen/a.cu.patch").unlink()
+    Planned(root)
+    assert (root / "gen/a.cu").read_text() == fixed
+
+
+@pytest.mark.parametrize("link", ["mkdir gen/sub; ln -sr own/x.h gen/sub", "ln -sr own gen/sub"])
+def test_no_file_is_restored_through_a_link_that_the_run_made(root, link):
+    write(root, {"gen/sub/x.h": "among the outputs", "own/x.h": "outside"})
+    edit(root / "gen.py", 'os.mkdir("gen")', f'os.system("rm -r gen; mkdir gen; {link}")')
+    Planned(root)
+    assert (root / "own/x.h").read_text() == "outside"
+    assert [p.read_text() for p in root.glob(".cubuild/saved/*/gen/sub/x.h")] == [
+        "among the outputs"
+    ]
+
+
+def test_an_edit_under_outputs_that_were_renamed_can_be_discarded(root):
+    edit(root / "gen/a.cu", "launch", "edited")
+    write(root, {"gen.py": GENERATOR.replace('"gen', '"out')})
+    write(root, {"cubuild.yaml": PROJECT.replace("gen}", "out}").replace("gen/", "out/")})
+    with pytest.raises(FailedError, match=r"would undo the hand edit in gen/a\.cu"):
+        Planned(root)
+    assert (
+        "edited" in (root / save(root, "gen/a.cu", discard=True).discarded["gen/a.cu"]).read_text()
+    )
+    assert Planned(root).sources("p") == {"a.cu", "b.cu"}
