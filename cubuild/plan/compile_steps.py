@@ -1,5 +1,6 @@
 """Decides the flags of every compile."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -22,6 +23,8 @@ from cubuild.plan.nvcc_quoting import extract_defines, route_defines
 from cubuild.project.model import Language
 from cubuild.project.sources import is_assembly
 from cubuild.targets.tables import known_libraries
+
+_DEPFILE_FLAG = re.compile(r"-MMD|-MP|-Wp,-M?MD,[^,]*")
 
 
 def compile_steps(part: ArtifactPlan) -> tuple[tuple[Step, ...], list[GeneratedFile]]:
@@ -74,9 +77,9 @@ def _compile_flags(
 
 
 def _without_depfiles(flags: Sequence[str]) -> list[str]:
-    """Drop the flags from a Makefile that would cut short, or pad, the list of headers."""
+    """Drop the flags from a Makefile that would cut short, pad or divert the list of headers."""
     pairs = with_values(flags, TO_HOST_COMPILER.__contains__)
-    kept = (pair for pair in pairs if (pair[1] or pair[0]) not in ("-MMD", "-MP"))
+    kept = (pair for pair in pairs if not _DEPFILE_FLAG.fullmatch(pair[1] or pair[0]))
     return [word for pair in kept for word in pair if word]
 
 

@@ -192,7 +192,7 @@ class FileSnapshot:
             probes.append(first[1] + b".gch")
         is_own_source = path.endswith(SOURCE_SUFFIXES) and not os.path.isabs(path)
         # Nor does it list a header that `#pragma once` takes for one that it has read.
-        probes += (name for name in _INCLUDE.findall(text) if b"/" in name) if is_own_source else ()
+        probes += _INCLUDE.findall(text) if is_own_source else ()
         return FileContent(
             state,
             digest,

@@ -182,6 +182,19 @@ def test_data_follows_its_mode_and_a_changed_copy_is_kept(tmp_path):
     make(folder)
     assert (folder / "bin/tool").read_text() == "shipped"
     assert (folder / "set-aside/1/bin/tool").read_text() == "mine"
+    make(write(folder, {"bin/tool": "tuned"}), "clean")
+    assert (folder / "set-aside/2/bin/tool").read_text() == "tuned"
+    make(folder)
+    make(write(folder, {"src/tool": "newer"}), "clean")
+    assert not (folder / "bin").exists() and not (folder / "set-aside/3").exists()
+
+
+def test_a_header_that_pragma_once_took_for_another_counts(tmp_path):
+    main = '#include "a.h"\n#include "b.h"\n' + MAIN
+    files = {"main.c": main, "v.h": "#ifndef V\n#define V 1\n#endif", "a.h": "#pragma once\n"}
+    for text, value in (("", "1"), ("#define V 2", "2")):
+        folder = unpacked(tmp_path, {**files, "b.h": f"#pragma once\n{text}"}, {"app": PLAIN})
+        assert result(folder) == value
 
 
 def test_a_forwarding_header_with_a_backslash_is_bundled(tmp_path):

@@ -75,6 +75,7 @@ def test_a_file_that_the_link_embeds_is_never_stale(tmp_path):
             {"a/n.h": TWO},
         ),
         ("", {"cxx": ["@outer"]}, {"outer": "@inner", "inner": "-DN=49"}, {"inner": "-DN=50"}),
+        ('#include "n.h"', {"cxx": ["-Wp,-MMD,x.d"]}, {"n.h": ONE}, {"n.h": TWO}),
         ("#include <n.h>", {"cxx": ["-MMD", "-isystem", "a"]}, {"a/n.h": ONE}, {"a/n.h": TWO}),
         (
             '#include "a/c.h"\n#include "b/c.h"\n#ifndef N\n#define N 49\n#endif',
@@ -124,6 +125,17 @@ def test_indirect_inputs_are_tracked(tmp_path, text, flags, first, second):
     assert result(write(tmp_path, first)) == "1"
     assert build(tmp_path, "-j1") == []
     assert result(write(tmp_path, second)) == "2"
+
+
+@pytest.mark.parametrize("names", [("left.h", "right.h"), ("../a/c.h", "../b/c.h")])
+def test_a_header_that_pragma_once_took_for_another_counts(tmp_path, names):
+    lines = [f'#include "{name.removeprefix("../")}"' for name in names]
+    text = "\n".join([*lines, "#ifndef N", ONE, "#endif"])
+    root = project(tmp_path / "p", text, cxx=[f"-I{tmp_path}"])
+    for name in names:
+        os.utime(write(root, {name: "#pragma once\n"}) / name, (1, 1))
+    assert result(root) == "1"
+    assert result(write(root, {names[1]: f"#pragma once\n{TWO}"})) == "2"
 
 
 def test_a_flag_that_hides_headers_leaves_no_stale_object(tmp_path):

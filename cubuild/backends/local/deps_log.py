@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from functools import cache
 
@@ -128,11 +129,20 @@ class DepsTracker:
         # No tool reports what __has_include(MACRO) looked for, so any new header may matter.
         is_open = search and any(snapshot.content(path).has_computed_probe for path in own)
         folders = sorted(self._folders(own, search)) if is_open else []
-        # `#pragma once` may have skipped these, until they differ from their namesakes.
-        names, read = set(map(posixpath.basename, own)), set(map(posixpath.normpath, own))
-        near = (p for p in candidates if p[0] != "/" and p.rpartition("/")[2] in names)
-        twins = [snapshot.code_digest(p) for p in map(posixpath.normpath, near) if p not in read]
+        twins = self._twins(candidates)
         return digest_of(candidates, precompiled, twins, *map(self._headers_in, folders))
+
+    def _twins(self, candidates: list[str]) -> list[str]:
+        """Return those with equal content, of which `#pragma once` reads and lists only one."""
+        snapshot = self._snapshot
+        near = {path.removeprefix("./") for path in candidates if not path.startswith("/usr/")}
+        sizes = {path: state[2] for path in near if (state := snapshot.watch(path))}
+        counts = Counter(sizes.values())
+        digests = {
+            path: snapshot.input_digest(path) for path in near if counts[sizes.get(path, -1)] > 1
+        }
+        copies = Counter(digests.values())
+        return sorted(path for path in digests if copies[digests[path]] > 1)
 
     def _headers_in(self, folder: str) -> str:
         if folder not in self._header_lists:

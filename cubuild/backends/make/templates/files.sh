@@ -22,6 +22,12 @@ copy() {
     mv -f -- "$2.part" "$2"
 }
 
+# is_copy ORIGIN DESTINATION, as the origin is now or as the last run saw it.
+is_copy() {
+    date=$(LC_ALL=C TZ=UTC0 stat -L -c %y -- "$2")
+    grep -qsF "file$tab$1$tab$date" obj/state || cmp -s -- "$1" "$2"
+}
+
 # A link in place of one of its folders makes a name mean another file, such as the original.
 is_own_file() {
     folder=$1
@@ -79,6 +85,9 @@ rows "$1" | while IFS=$tab read -r kind destination origin; do
             put "$origin" "$2/$destination"
             ;;
         clean:data | clean:product | clean:link)
+            if [ "$kind" = data ] && [ -f "$destination" ] && ! is_copy "$origin" "$destination"; then
+                printf '%s\n' "$destination" | sh "$0" set-aside
+            fi
             ! is_own_file "$destination" || rm -f "$destination" "$destination.part"
             rmdir -p "${destination%/*}" 2>/dev/null || :
             ;;

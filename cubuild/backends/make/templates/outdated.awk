@@ -9,6 +9,7 @@
 BEGIN { FS = OFS = "\t" }
 $1 == "exists" { exists[$2] = $3; next }
 FILENAME == "obj/seen" { seen[$2, $3] = 1; next }
+FILENAME == "obj/state" && $1 == "file" && $3 ~ /^[0-9]+ [0-9]+$/ { checksum[$2] = $3 }
 FILENAME == "obj/state" { before[$1, $2] = before[$1, $2] $0; if ($1 == "data") was[$2] = $3; next }
 $1 == "outside" { outside[$2] = $3; next }
 { now[$1, $2] = now[$1, $2] $0 }
@@ -29,6 +30,11 @@ END {
         if (!(key in before)) note_name(words[2])
         else if (before[key] != now[key]) changed[plain(words[2])] = any_change = 1
     }
+    # Of two equal headers, #pragma once reads and lists only one.
+    for (name in checksum)
+        if (("file", name) in now && !index(now["file", name], "\t" checksum[name])) outgrown[checksum[name]] = 1
+    for (name in checksum)
+        if (checksum[name] in outgrown && name ~ /\.(h|hh|hpp|hxx|cuh|inc|inl)$/) changed[plain(name)] = 1
     for (key in seen) {
         split(key, words, SUBSEP)
         if (outside[words[1]] != words[2] && !is_own(words[1])) changed[words[1]] = any_change = 1
