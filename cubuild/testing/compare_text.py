@@ -30,6 +30,13 @@ _NUMBER = re.compile(r"(?:^|[\s=]|\D:)[-+]?\d+(\.\d+)?([eE][-+]?\d+)?(?![-/:.]?\
 # A later title of several small words reads as the second half of a message.
 _SENTENCE = re.compile(r"\w [^,]*, [a-z]+ [A-Za-z]")
 _ONE_TITLE = re.compile(r"\S+( [(\[].*[)\]])?")  # with its unit, if any
+_NAMED_VALUE = re.compile(r": \S|[^\W\d]:\S")
+_ANSWER = re.compile(r"(?i)\b(true|false|yes|no|none)\b")
+_UNIT = (
+    r"(?:[pnuµμmcdkMG]?(?:[mgsAVWJNKB]|Hz|Pa|rad|bar|Ohm)|°[CF]?|deg|sec|min|h|px|dBm?|rpm|fps|[-%])"
+    r"(?:\^?-?\d|[²³])?"
+)
+_UNITS = re.compile(rf"|[(\[].*[)\]]|{_UNIT}(?:[/*·]{_UNIT}){{0,3}}")
 
 
 def compare_text(output: CsvTable | None, reference: CsvTable | None) -> Problem | None:
@@ -39,8 +46,9 @@ def compare_text(output: CsvTable | None, reference: CsvTable | None) -> Problem
     if output and (problem := _check_heading(output, reference)):
         return problem
     if output and reference:
-        if problem := _check_places(output, reference) or _check_drawing(output, reference):
-            return problem
+        for check in (_check_columns, _check_heading_cells, _check_empty_rows, _check_drawing):
+            if problem := check(output, reference):
+                return problem
         return None if output.is_matrix and reference.is_matrix else _check_cells(output, reference)
     table = output or reference
     return check_is_matrix(table) if table else None
@@ -104,17 +112,17 @@ def _described(line: TextLine) -> str:
 
 
 def _check_heading(output: CsvTable, reference: CsvTable | None) -> Problem | None:
-    """Compare headings. Column titles are optional, as is the rest of the output's heading."""
+    """Compare the words of the headings. One that holds no value is optional."""
     ours, theirs = _heading(output), _heading(reference) if reference else []
-    if not theirs and len(ours) == 1 and _has_column_titles(output):
+    if not theirs and len(ours) == 1 and _names_columns(output, output.heading[0]):
         # With no separator, titles look like a result. Only a text file could hold that result.
         cells = list(filter(None, output.heading[0]))
         is_verdict = all(map(_FAILURE.search, cells)) or any(map(_NO_TITLE.search, cells))
         is_verdict = is_verdict or bool(_SENTENCE.search(", ".join(cells)))
         if (_is_split(output) and not is_verdict) or not (reference or _is_message(output)):
             return None
-    elif reference and _has_column_titles(reference) and not _has_verdict(reference):
-        has_titles = len(ours) == 1 and _is_title_row(ours[0], reference)
+    elif reference and (titles := _optional_titles(reference)):
+        has_titles = reference.columns > 1 and [each.casefold() for each in ours] == [titles]
         if has_titles or not ours:
             return None
     for one, other in zip_longest(ours, theirs):
@@ -128,20 +136,33 @@ def _check_heading(output: CsvTable, reference: CsvTable | None) -> Problem | No
     return None
 
 
-def _has_column_titles(table: CsvTable) -> bool:
-    """Return whether the heading ends with a title for each column."""
-    if not table.heading or re.search(r"\w: \S", _heading(table)[-1]):  # `label: cat` is a result
+def _names_columns(table: CsvTable, row: list[str]) -> bool:
+    """Return whether a row of the heading has a title for each column."""
+    if re.search(r"\w: \S", _line(row)):  # `label: cat` is a result
         return False
     if table.columns == 1:  # `Time (s)` was split at the blank, so the count says nothing
         return not table.name.lower().endswith(".txt")
-    return _count_words(table.heading[-1]) == table.columns
+    return _count_words(row) == table.columns
 
 
-def _is_title_row(line: str, reference: CsvTable) -> bool:
-    """Return whether `line` is one of the reference's rows of titles. One column has none."""
-    rows = zip(_heading(reference), reference.heading, strict=True)
-    titles = (text for text, row in rows if _count_words(row) == reference.columns > 1)
-    return line.casefold() in map(str.casefold, titles)
+def _optional_titles(table: CsvTable) -> str:
+    """Return the titles in lower case, if the heading is only captions, titles and units."""
+    rows = [row for row in table.heading if re.search(r"\w", _line(row))]
+    if len(rows) > 1 and all(map(_UNITS.fullmatch, rows[-1])) and _names_columns(table, rows[-2]):
+        rows.pop()
+    if not rows or not _names_columns(table, rows[-1]):
+        return ""
+    titles = _line(rows.pop())
+    is_verdict = _SUCCESS.search(titles) and not _is_split(table)
+    return "" if is_verdict or not all(_is_caption(table, r) for r in rows) else titles.casefold()
+
+
+def _is_caption(table: CsvTable, row: list[str]) -> bool:
+    """Tell `Filter results` from a result such as `cat`, `Label,cat` or `Found 3 cars`."""
+    line, cells = _line(row), _count_words(row)
+    is_row = cells > 1 and (table.separator != " " or cells == table.columns)
+    values = (_NAMED_VALUE, _NUMBER, _ANSWER, _SUCCESS, _FAILURE)
+    return not (is_row or line[0].islower() or any(each.search(line) for each in values))
 
 
 def _count_words(row: list[str]) -> int:
@@ -158,28 +179,64 @@ def _is_message(output: CsvTable) -> bool:
     return bool(_FAILURE.search(line)) or (output.columns == 1 and not _ONE_TITLE.fullmatch(line))
 
 
-def _has_verdict(reference: CsvTable) -> bool:
-    return any(map(_SUCCESS.search, _heading(reference)[: -1 if _is_split(reference) else None]))
-
-
 def _heading(table: CsvTable) -> list[str]:
-    return [" ".join(" ".join(row).split()) for row in table.heading]
+    return list(map(_line, table.heading))
 
 
-def _check_places(output: CsvTable, reference: CsvTable) -> Problem | None:
+def _line(row: list[str]) -> str:
+    return " ".join(" ".join(row).split())
+
+
+def _check_columns(output: CsvTable, reference: CsvTable) -> Problem | None:
     """Empty cells are layout if only one file has any. Otherwise they show a value's column."""
     tables = output, reference
     moved = set(output.empty_columns) ^ set(reference.empty_columns)
     if moved and all(each.empty_columns or each.has_empty_ends for each in tables):
         empty, other = tables if min(moved) in output.empty_columns else tables[::-1]
         return Problem(f"column {min(moved) + 1} is empty in {empty.name}, but not in {other.name}")
-    # A file of words alone is all heading, and has no columns to leave out.
-    if output.separator == reference.separator and not output.kinds.size:
-        for row, (ours, theirs) in enumerate(zip(output.heading, reference.heading, strict=False)):
-            if [cell.split() for cell in ours] != [cell.split() for cell in theirs]:
-                message = f"{output.name} has the cells {ours} in row {row + 1}"
-                return Problem(f"{message}, where {reference.name} has {theirs}")
     return None
+
+
+def _check_heading_cells(output: CsvTable, reference: CsvTable) -> Problem | None:
+    """Rows of words above the first number are results too, so each word's column counts."""
+    if (output.separator == " ") != (reference.separator == " "):
+        return None
+    if _optional_titles(reference) and not (
+        _optional_titles(output) and _heading(output) == _heading(reference)
+    ):
+        return None
+    rows = zip(_heading_cells(output, reference), _heading_cells(reference, output), strict=False)
+    for row, (ours, theirs) in enumerate(rows, 1):
+        if ours != theirs:
+            message = f"{output.name} has the cells {ours} in row {row}"
+            return Problem(f"{message}, where {reference.name} has {theirs}")
+    return None
+
+
+def _heading_cells(table: CsvTable, other: CsvTable) -> list[list[str]]:
+    layout = set(table.empty_columns) - set(other.empty_columns)
+    return [
+        [_line([cell]) for column, cell in enumerate(row) if cell or column not in layout]
+        for row in table.heading
+    ]
+
+
+def _check_empty_rows(output: CsvTable, reference: CsvTable) -> Problem | None:
+    """A row of empty cells moves the rows below it, unless it only spaces out a heading."""
+    ours, theirs = output.empty_rows, reference.empty_rows
+    if _optional_titles(reference) or not reference.heading:
+        ours, theirs = ours[ours >= 0], theirs[theirs >= 0]
+    byte = _first_difference(ours.tobytes(), theirs.tobytes())
+    if byte is None:
+        return None
+    at = byte // ours.itemsize
+    is_ours = at == theirs.size or (at < ours.size and ours[at] < theirs[at])
+    empty, other, rows = (output, reference, ours) if is_ours else (reference, output, theirs)
+    row = len(empty.heading) + rows[at] + empty.empty_rows.size - rows.size + at + 1
+    return Problem(
+        f"row {row} is empty in {empty.name}, but not in {other.name}",
+        "if it is only a gap, delete it or make it a blank line",
+    )
 
 
 def _check_cells(output: CsvTable, reference: CsvTable) -> Problem | None:

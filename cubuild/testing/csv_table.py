@@ -2,6 +2,7 @@
 
 import csv
 import re
+from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import repeat
@@ -47,6 +48,9 @@ class CsvTable:
     drawing: list[TextLine]  # as they were written; they are comments, heading or rows too
     separator: str
     empty_columns: tuple[int, ...]  # those that were left out, by their place in the file
+    # For each row of empty cells above the last value, the number of rows with values above it.
+    # Inside the heading it is negative: -1 is just above the heading's last line.
+    empty_rows: NDArray[np.int64]
     has_empty_ends: bool  # whether a row ended with an empty cell
     # One element for each cell below the heading. Two dimensions if all rows are equally long.
     kinds: NDArray[np.uint8]
@@ -106,6 +110,7 @@ class _CsvReader:
         self._comments: list[TextLine] = []
         self._drawing: list[TextLine] = []
         self._rows = 0
+        self._empty_rows = array("q")
         self._kinds, self._low, self._words = bytearray(), bytearray(), bytearray()
         self._values: list[NDArray[Any]] = [np.empty(0)]
         self._first_comma: tuple[int, str] | None = None
@@ -120,7 +125,7 @@ class _CsvReader:
             line = block.line + block.text.count("\n", 0, found.start())
             message = f"{found[0].strip()!r} could be one number or two"
             raise InputError(Problem(message, PLAIN_NUMBERS_HELP, Position(self._name, line)))
-        if block.text.strip() and not self._add_matrix(block):
+        if not (block.text.strip() and self._add_matrix(block)):
             self._add_cells(block)
 
     def finish(self) -> CsvTable:
@@ -148,6 +153,7 @@ class _CsvReader:
                 kinds, values, low = (each.compress(used, axis=1) for each in (kinds, values, low))
                 kinds[:, 0] |= ROW_START
         words = bytes(self._words)
+        empty_rows = np.array(self._empty_rows, np.int64) - len(self._heading)
         return CsvTable(
             self._name,
             self._heading,
@@ -155,6 +161,7 @@ class _CsvReader:
             self._drawing,
             self.separator,
             empty_columns,
+            empty_rows[empty_rows < rows],
             self._has_empty_ends,
             kinds,
             values,
@@ -214,6 +221,8 @@ class _CsvReader:
                 self._comments.append(TextLine(" ".join(words), self._rows))
             return []
         row = csv_cells.split_cells(text, self.separator)
+        if is_whole and not any(row) and (len(row) > 1 or '"' in text):
+            self._empty_rows.append(len(self._heading) + self._rows)
         while block.ends_line and row and not row[-1]:
             row.pop()
             self._has_empty_ends |= any(row)

@@ -349,7 +349,8 @@ def test_ordinary_titles_are_left_out_beside_an_array(compare, text):
 @pytest.mark.parametrize("word", ["FAILED", "error", "crashed", "dog", "false"])
 @pytest.mark.parametrize("above", ["", "0\n", "cat\n", "ERROR\n", "cat\ndog\n"])
 def test_a_word_above_one_column_is_compared(compare, word, above):
-    assert repr(word) in compare("csv", f"{word}\n1\n2".encode(), "csv", f"{above}1\n2".encode())
+    said = compare("csv", f"{word}\n1\n2".encode(), "csv", f"{above}1\n2".encode())
+    assert repr(word) in said or "has nothing where ref.csv has 'cat'" in said
 
 
 def test_words_that_only_blanks_split_are_compared(compare):
@@ -391,3 +392,70 @@ def test_places_and_digits_that_differ_never_pass(compare, actual, expected, wor
 )
 def test_remarks_and_layout_may_differ(compare, actual, expected):
     assert compare("txt", actual.encode(), "txt", expected.encode()) == ""
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected"),
+    [
+        ("image,left,right\na.png,car,\ntotal,1,1", "image,left,right\na.png,,car\ntotal,1,1"),
+        ("a.png;car;\ntotal;1;1", "a.png,,car\ntotal,1,1"),
+        ("a.png;car;", "a.png,,car"),
+        ("a.png,car,\ntotal,,1", "a.png,,car\ntotal,,1"),
+        ("a,b\nred car,bus\n1,1", "a,b\nred,car bus\n1,1"),
+    ],
+)
+def test_words_above_the_first_number_keep_their_columns(compare, actual, expected):
+    assert "has the cells" in compare("csv", actual.encode(), "csv", expected.encode())
+
+
+@pytest.mark.parametrize("titles", ["", "x,y\n"])
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "label: person\nvalid: true\nx,y",
+        *(f"{line}\nx,y" for line in ("Label: cat", "Label:cat", "Label,cat", "label cat", "cat")),
+        *(f"{line}\nx,y" for line in ("Found 3 cars", "Valid true", "Tracking FAILED")),
+        "x,y\ncar,bus",
+        "x,y\ncar,bus\nmm,mm",
+    ],
+)
+def test_a_heading_that_holds_a_value_is_not_optional(compare, titles, heading):
+    expected = f"{heading}\n1,2".encode()
+    assert "the heading of" in compare("csv", f"{titles}1,2".encode(), "csv", expected)
+    assert compare("csv", expected, "csv", expected) == ""
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "words"),
+    [
+        ("x,y\n1,2\n,\n3,4", "x,y\n1,2\n3,4\n,", "row 3 is empty in out"),
+        ("1,2\n3,4", "1,2\n,\n3,4", "row 2 is empty in ref"),
+        (",\n1,2", "Results,\n,\nx,y\n1,2\n,", "row 1 is empty in out"),
+        ("1,2\n,\n3,4", "Results,\n,\nx,y\n1,2\n,\n,\n3,4", "row 6 is empty in ref"),
+        ("1\t2\n\t\n3\t4\n5\t6", "1\t2\n3\t4\n\t\n5\t6", "row 2 is empty in out"),
+        ('1\n""\n2', '1\n2\n""', "row 2 is empty in out"),
+        ("a,b\n,\ncar,bus", "a,b\ncar,bus\n,", "row 2 is empty in out"),
+        ("a,b\ncar,bus\n,\n1,1", "a,b\n,\ncar,bus\n1,1", "row 2 is empty in ref"),
+    ],
+)
+def test_a_row_of_empty_cells_keeps_its_place(compare, actual, expected, words):
+    assert words in compare("csv", actual.encode(), "csv", expected.encode())
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected"),
+    [
+        ("1,2\n3,4", "1,2\n3,4\n,\n,\n"),
+        ("\n1,2\n\n  \n3,4\n\n", "1,2\n3,4"),
+        ("1 2\n\t\n3 4", "1,2\n3,4"),
+        ("1,2\n,\n3,4", "x;y\n1;2\n\n;\n3;4\n;"),
+        ("1\t2\n\t\n3\t4", "1,2\n,\n3,4"),
+        (",\nx,y\n1,2", "1,2"),
+        ("Results\n\nx,y\n1,2", ",\nResults,\n,\nx,y\n1,2"),
+        ("t,v,a\n1,2,3", "Filter results:\nSaved 2024-01-31\nt,v,a\n[s],km/h,m/s^2\n1,2,3"),
+        ("1 2 3", "Filter results\nx y z\n- - -\n1 2 3"),
+        ("a,car\nb,bus\nall,1", ",a,car\n,b,bus\n,all,1"),
+    ],
+)
+def test_gaps_captions_and_units_are_layout(compare, actual, expected):
+    assert compare("csv", actual.encode(), "csv", expected.encode()) == ""
