@@ -70,7 +70,7 @@ def _export(built: Built, product: Product) -> ExportedLibrary:
         defines += _generated_defines(options)
         unsafe = ""
     else:
-        safe, unsafe = exported_defines(artifact, _included_headers(root, steps, own))
+        safe, unsafe = exported_defines(built, product, _included_headers(root, steps, own))
         defines += safe
     if unsafe:
         write_if_changed(built.folder / forced, unsafe.encode())

@@ -1,29 +1,173 @@
 """Finds the defines that a library's users need, to read its headers as the library did."""
 
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
-from cubuild.cpp.directives import split_directives
-from cubuild.plan.nvcc_quoting import extract_defines, route_defines
-from cubuild.project.model import Artifact
+from cubuild.backends.results import Built
+from cubuild.cpp.conditions import BranchStack
+from cubuild.cpp.directives import Directive, split_directives
+from cubuild.packaging.export_flags import (
+    directives_for,
+    find_header,
+    forced_directives,
+    macro_of,
+    plain_options,
+)
+from cubuild.plan.flag_parser import find_flag_paths, flags_key
+from cubuild.plan.model import Product
+from cubuild.plan.nvcc_quoting import route_defines
+from cubuild.project.globs import FileTree
 from cubuild.util.graph import reachable
 
-# These say who is compiling, and would change a user's own code or repeat the library's.
-_PRIVATE = re.compile(r"NDEBUG|BUILDING_\w+|\w+_(EXPORTS?|IMPLEMENTATION|IMPL|BUILD|BUILDING)")
+# Defines that change the types in headers that are not read, and the signs that those are in use.
+# A library with a C interface must not force its C++ ABI on its users.
+_ABI_DEFINES = {
+    r"_FILE_OFFSET_BITS|_TIME_BITS": rb"#\s*include",
+    r"_GLIBCXX_(USE_CXX11_ABI|DEBUG|PARALLEL)|_LIBCPP_ABI_\w+": rb"\bstd\s*(::|;)|\.hpp[>\"]",
+    r"EIGEN_\w+": rb"\bEigen\b",
+    r"THRUST_(HOST|DEVICE)_SYSTEM|(THRUST|CUB|THRUST_CUB)_WRAPPED_NAMESPACE": rb"\b(thrust|cub)/",
+}
+# Third parties' headers lead to the system's and CUDA's, where these change only a user's own code.
+_SYSTEM_SWITCH = re.compile(r"_[A-Z_]\w*|CUDA_API_PER_THREAD_DEFAULT_STREAM")
+_IMPLEMENTATION = re.compile(r"\w+_IMPL(EMENTATION)?")
+_DEFINITION = re.compile(r"\)\s*\{|\bextern\b(?!\s*\")")
+_TYPE_HEAD = re.compile(r"(?s).*\b(struct|class|union|enum)\b(?!.*\)(\s|const|noexcept)*$)")
+_MEMBER = re.compile(r"\bvirtual\b|\(\s*\*\w+\)\s*\(|^\s*\w[^(]*(=|$)")
+_INCLUDE = re.compile(rb'#[ \t]*include[ \t]*[<"]([^>"\n]+)')
 _WORD = re.compile(r"\w+")
 
 
-def exported_defines(artifact: Artifact, headers: Iterable[bytes]) -> tuple[list[str], str]:
-    """Return each NAME=VALUE that the headers use, and a header for those unsafe as options."""
-    flags = artifact.flags
-    defines = {**artifact.defines, **extract_defines((*flags.c, *flags.cxx, *flags.cuda))[1]}
-    public = {name: value for name, value in defines.items() if not _PRIVATE.fullmatch(name)}
-    words: set[str] = set()
-    for piece in (
-        piece for text in (headers if public else ()) for piece in split_directives(text)
-    ):
-        words.update(_WORD.findall(piece if isinstance(piece, str) else piece.body))
-    values = {name.partition("(")[0]: value or "" for name, value in public.items()}
-    used = set(reachable(words & values.keys(), lambda n: _WORD.findall(values.get(n, ""))))
-    options, text = route_defines({n: v for n, v in public.items() if n.partition("(")[0] in used})
-    return [option.removeprefix("-D") for option in options], text
+def exported_defines(
+    built: Built, product: Product, headers: Iterable[bytes], outside: Sequence[Path] = ()
+) -> tuple[list[str], str]:
+    """Return each NAME=VALUE that the headers use, and a header for those that are no options.
+
+    Their includes are followed into prebuilt libraries, and into the `outside` folders.
+    """
+    root = built.project.root
+    defines, forced, folders = _macros(built, product)
+    values = {name.partition("(")[0]: value or "" for name, value in defines.items()}
+    for each in forced:
+        if name := macro_of(each):
+            values[name] = f"{values.get(name, '')} {each.body[len(name) :]}"
+    if not values:
+        return [], ""
+    texts = list(headers)
+    used = _named(values.keys(), texts)
+    if rest := values.keys() - used:
+        vendors = (root / folder for each in product.prebuilt for folder in each.include)
+        theirs = list(_included(texts, (*folders, *vendors, *outside)))
+        used |= _named({name for name in rest if not _SYSTEM_SWITCH.fullmatch(name)}, theirs)
+        texts += theirs
+        for pattern, sign in _ABI_DEFINES.items():
+            names = {name for name in rest if re.fullmatch(pattern, name)}
+            used |= names if names and any(re.search(sign, text) for text in texts) else set()
+    if any(macro_of(each) in used for each in forced):
+        used.update(w for each in forced if each.is_conditional for w in _WORD.findall(each.body))
+    found = reachable(used, lambda name: _WORD.findall(values.get(name, "")))
+    public = {name for name in found if name in values and not _is_private(name, texts)}
+    options, text = route_defines(
+        {name: value for name, value in defines.items() if name.partition("(")[0] in public}
+    )
+    return [option.removeprefix("-D") for option in options], text + directives_for(public, forced)
+
+
+def _macros(
+    built: Built, product: Product
+) -> tuple[dict[str, str | None], list[Directive], list[Path]]:
+    """Return the defines, the directives of the forced headers, and the folders that flags add."""
+    root, artifact = built.project.root, built.project.file.artifacts[product.artifact]
+    keys = {flags_key(step) for step in built.plan.steps if step.artifact == product.artifact}
+    options = [
+        option
+        for key in ("c", "cxx", "cuda")
+        if key in keys
+        for option in plain_options(getattr(artifact.flags, key), root, nvcc=key == "cuda")
+    ]
+    defines = dict(artifact.defines)
+    if artifact.gpu_coder:  # as for its users in the project
+        defines = {n: value for n, value in defines.items() if not n.startswith("BUILDING_")}
+    for option in options:
+        name, equals, value = option[2:].partition("=")
+        if option.startswith("-D"):
+            defines[name] = value if equals else None
+        elif option.startswith("-U"):
+            defines.pop(name, None)
+    paths = list(find_flag_paths(options))
+    folders = [root / e.text for e in paths if e.role in ("quote", "include", "system", "after")]
+    search = (*(root / folder for folder in product.include), *folders)
+    names = [each.text for each in paths if each.role == "forced"]
+    if artifact.gpu_coder:  # cubuild's own are for the generated sources
+        names = [name for name in names if not FileTree(root).is_output(name)]
+    headers = filter(None, (find_header(name, (root, *search)) for name in names))
+    seen: set[Path] = set()
+    return defines, [d for each in headers for d in forced_directives(each, search, seen)], folders
+
+
+def _included(texts: Sequence[bytes], search: Sequence[Path]) -> Iterator[bytes]:
+    """Yield the headers in `search` that the texts lead to. Parsing them all would be slow."""
+    pending: list[tuple[bytes, tuple[Path, ...]]] = [(text, ()) for text in texts if search]
+    tried: set[tuple[bytes, tuple[Path, ...]]] = set()
+    seen: set[str] = set()
+    for text, beside in pending:
+        for name in (each for each in _INCLUDE.findall(text) if (each, beside) not in tried):
+            tried.add((name, beside))
+            header = find_header(os.fsdecode(name), (*beside, *search))
+            if header and (real := os.path.realpath(header)) not in seen:
+                seen.add(real)
+                pending.append((header.read_bytes(), (Path(real).parent,)))
+                yield pending[-1][0]
+
+
+def _named(names: Iterable[str], texts: Iterable[bytes]) -> set[str]:
+    """Return the names that occur outside comments and strings."""
+    wanted, found = set(names), set[str]()
+    for text in texts:
+        if any(name.encode() in text for name in wanted - found):
+            for piece in split_directives(text):
+                words = _WORD.findall(piece if isinstance(piece, str) else piece.body)
+                found |= wanted.intersection(words)
+    return found
+
+
+def _is_private(name: str, texts: Sequence[bytes]) -> bool:
+    """Return whether it would turn off a user's asserts, or repeat the library's code there.
+
+    Either is a smaller harm than a type whose layout differs.
+    """
+    if name != "NDEBUG" and not _IMPLEMENTATION.fullmatch(name):
+        return False
+    guarded = [each for text in texts if name.encode() in text for each in _guarded(name, text)]
+    if any(is_member and _MEMBER.search(code) for code, is_member in guarded):
+        return False
+    return name == "NDEBUG" or any(
+        code.startswith("#include") or _DEFINITION.search(code)
+        for code, is_member in guarded
+        if not is_member
+    )
+
+
+def _guarded(name: str, text: bytes) -> Iterator[tuple[str, bool]]:
+    """Yield each statement under a test of the macro, and whether that test is inside a type."""
+    branches, head = BranchStack(lambda _: None), ""
+    braces: list[bool] = []  # whether each open one is a type's
+    start: int | None = None  # how many were open at the test
+    for piece in split_directives(text):
+        if branches.update(piece):
+            is_tested = any(name in branch.tested for branch in branches.open)
+            start = (len(braces) if start is None else start) if is_tested else None
+        elif isinstance(piece, Directive):
+            if start is not None:
+                yield f"#{piece.name} {piece.body}", False
+        else:
+            for code, end in re.findall(r"([^{};]*)([{};]|\Z)", piece):
+                if start is not None:
+                    yield code + end, start == len(braces) and braces[-1:] == [True]
+                head += code
+                if end == "{":
+                    braces.append(bool(_TYPE_HEAD.match(head)))
+                elif end == "}":
+                    del braces[-1:]
+                head = "" if end else head

@@ -138,7 +138,8 @@ def _export(
         for each in used
         if each.conan and toolchain.conan
     ]
-    defines, unsafe = exported_defines(artifacts[name], texts)
+    folders = _outside_folders(library, [e for e in used if e.is_from_system or e.conan], toolchain)
+    defines, unsafe = exported_defines(build, library.product, texts, folders)
     forced = {f"share/{project.file.name}/{name}_defines.h": unsafe.encode()} if unsafe else {}
     link = _link(library, artifacts[name].flags.link, bool(outside), bool(third_parties))
     for folder in headers.folders[name]:
@@ -168,6 +169,18 @@ def _export(
     )
     files = {path: file for each in third_parties for path, file in each.files.items()}
     return export, files, forced
+
+
+def _outside_folders(
+    library: PackagedArtifact, used: Sequence[Library], toolchain: Toolchain
+) -> list[Path]:
+    """Return the folders of the third parties' headers that are not the project's."""
+    system = toolchain.sysroot or (Path("/") if toolchain.target.native else None)
+    return [
+        *(Path(folder) for folder in library.product.include if os.path.isabs(folder)),
+        *(folder for each in used for folder in toolchain.libraries[each.name].include_dirs),
+        *((system / "usr/local/include", system / "usr/include") if system else ()),
+    ]
 
 
 def _public_dependencies(

@@ -91,3 +91,118 @@ def test_from_a_package_with_pkg_config(package, tmp_path):
     command = "gcc main.c $(pkg-config --cflags --libs core) && ./a.out"
     env = {"PKG_CONFIG_PATH": package / "lib/pkgconfig"}
     assert run("sh", "-c", command, cwd=write(tmp_path, USER), env=env).stdout == "120 120"
+
+
+LANES = "#ifndef LANES\n#define LANES 1\n#endif\nstruct S { char a[LANES]; };\n"
+MEMBER = "struct alignas(4) S {\n#if %s\n  double more;\n#endif\n  int id;\n};\n"
+SETTINGS = """
+    #ifndef CFG_H
+    #define CFG_H
+    #include <limits.h>
+    #include "wide.h"
+    #define hidden 1
+    #if INT_MAX > 9 && defined WIDE
+    #define LANES 8
+    #endif
+    typedef int from_cfg;
+    #endif
+"""
+
+
+def sizes_and_options(tmp_path, header, keys, *, source="core.cpp", more="", files=None, env=None):
+    """Return sizeof(S) in a packaged library and in its user, and the user's options."""
+    project = {
+        "cubuild.yaml": f"name: p\n{more}\nartifacts:\n"
+        f"  core: {{kind: shared, sources: {source}, include: include, {keys}}}\n",
+        "include/core.h": f"{header}\nint size();\n",
+        source: '#include "core.h"\nint size() { return sizeof(S); }\n',
+        "use.cpp": '#include <stdio.h>\n#include "core.h"\n'
+        'int main() { int hidden = size(); printf("%d %zu", hidden, sizeof(S)); }\n',
+    }
+    root = write(tmp_path / "p", {**project, **(files or {})})
+    top = unpacked(tmp_path / "top", packaged(root, env=env)["tar"])
+    search = {"PKG_CONFIG_PATH": f"{top}/lib/pkgconfig:{tmp_path}"}
+    options = run("pkg-config", "--cflags", "--libs", "core", env=search).stdout.split()
+    run("g++", "use.cpp", *options, cwd=root)
+    return run(root / "a.out").stdout, options
+
+
+@pytest.mark.parametrize(
+    ("header", "define", "size"),
+    [
+        (MEMBER % "JETSON_BUILD", "JETSON_BUILD", 16),
+        (MEMBER % "BUILDING_FOR_ORIN", "BUILDING_FOR_ORIN", 16),
+        (MEMBER % "defined FAST_IMPL", "FAST_IMPL", 16),
+        (MEMBER % "!defined NDEBUG", "NDEBUG", 4),
+        ("#if FFT_IMPL == 2\ntypedef double S;\n#else\ntypedef float S;\n#endif", "FFT_IMPL=2", 8),
+        ("#include <string>\nstruct S { std::string name; };", "_GLIBCXX_USE_CXX11_ABI=0", 8),
+        ("#include <vector>\nstruct S { std::vector<int> v; };", "_GLIBCXX_DEBUG", 56),
+    ],
+)
+def test_a_define_that_changes_a_type(tmp_path, header, define, size):
+    assert sizes_and_options(tmp_path, header, f"defines: [{define}]")[0] == f"{size} {size}"
+
+
+def test_a_c_interface_passes_on_only_the_c_librarys_abi(tmp_path):
+    header = """
+        #include <sys/types.h>
+        struct S {
+          off_t at;
+        #ifndef NDEBUG
+          void check();
+        #endif
+        };
+    """
+    names = "_FILE_OFFSET_BITS=64, _TIME_BITS=64, _GLIBCXX_USE_CXX11_ABI=0, _GNU_SOURCE, NDEBUG"
+    _, options = sizes_and_options(tmp_path, header, f"defines: [{names}, EIGEN_DONT_ALIGN]")
+    assert [o for o in options if o[:2] == "-D"] == ["-D_FILE_OFFSET_BITS=64", "-D_TIME_BITS=64"]
+
+
+def test_a_define_that_a_prebuilt_librarys_header_reads(tmp_path):
+    sdk = write(tmp_path / "p/sdk", {"include/cam.h": '#include "memory.h"', "lib/c.c": "int c;"})
+    write(sdk, {"include/memory.h": LANES})
+    run("gcc", "-shared", "c.c", "-o", "libcam.so", cwd=sdk / "lib")
+    keys, more = "uses: cam, defines: [LANES=4, hidden]", "requires: {cam: {path: sdk}}"
+    assert sizes_and_options(tmp_path, "#include <cam.h>", keys, more=more)[0] == "4 4"
+    cubuild("build", cwd=tmp_path / "p")
+    assert "LANES=4" in (tmp_path / "p/build/host/pConfig.cmake").read_text()
+
+
+def test_a_define_that_a_system_librarys_header_reads(tmp_path):
+    pc = f"Name: m\nDescription: m\nVersion: 1\nCflags: -I{tmp_path}/system\n"
+    write(tmp_path, {"m.pc": pc, "system/M/Core": '#include "src/S.h"', "system/M/src/S.h": LANES})
+    keys, more = "uses: m, defines: [LANES=4, hidden]", "requires: {m: {pkg_config: m}}"
+    env = {"PKG_CONFIG_PATH": tmp_path}
+    assert sizes_and_options(tmp_path, "#include <M/Core>", keys, more=more, env=env)[0] == "4 4"
+
+
+@pytest.mark.parametrize(
+    ("flags", "size"),
+    [
+        ("cuda: [-Xcompiler, -DLANES=8]", 8),
+        ("cuda: ['--compiler-options=-Wall,-D,LANES=8']", 8),
+        ("cuda: ['--define-macro=hidden,LANES=8']", 8),
+        ("cuda: [--pre-include, private/cfg.h]", 8),
+        ("cxx: ['-Wp,-DLANES=8']", 8),
+        ("cxx: ['@options.txt']", 8),
+        ("cxx: [-Iprivate, -include, cfg.h]", 8),
+        ("cxx: [-DLANES=8, -ULANES]", 1),
+        ("cxx: [-O2], c: [-DLANES=8]", 1),
+    ],
+)
+def test_a_define_in_any_kind_of_flag(tmp_path, flags, size):
+    files = {
+        "options.txt": "-D LANES=8",
+        "private/cfg.h": SETTINGS,
+        "private/wide.h": "#define WIDE",
+    }
+    source = "core.cu" if flags.startswith("cuda") else "core.cpp"
+    sizes, _ = sizes_and_options(tmp_path, LANES, f"flags: {{{flags}}}", source=source, files=files)
+    assert sizes == f"{size} {size}"
+
+
+def test_a_forced_header_can_still_be_included(tmp_path):
+    files = {"include/cfg.h": SETTINGS.replace("hidden", "OTHER"), "include/wide.h": "#define WIDE"}
+    header = f'#include "cfg.h"\n{LANES}from_cfg f();'
+    keys = "flags: {cxx: [-include, include/cfg.h]}"
+    assert sizes_and_options(tmp_path, header, keys, files=files)[0] == "8 8"

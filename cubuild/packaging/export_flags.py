@@ -1,0 +1,93 @@
+"""Finds the macros that a library's flags define, by any option or in a forced header."""
+
+import re
+import shlex
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from cubuild.cpp.conditions import guard_macro
+from cubuild.cpp.directives import Directive, find_directives
+from cubuild.cpp.includes import parse_header_name
+from cubuild.plan.flag_parser import TO_HOST_COMPILER, with_values
+
+_WORD = re.compile(r"\w+")
+_DEFINE, _UNDEFINE = ("-D", "--define-macro"), ("-U", "--undefine-macro")
+_OPTION_FILES = ("-optf", "--options-file")
+_TAKES_VALUE = (*_DEFINE, *_UNDEFINE, *_OPTION_FILES, *TO_HOST_COMPILER, "-Xpreprocessor")
+_FOR_OTHER_TOOLS = re.compile(r"-X[^=]*")
+_MAX_DEPTH = 16  # an option file may name itself
+
+
+def plain_options(flags: Iterable[str], root: Path, *, nvcc: bool, depth: int = 0) -> list[str]:
+    """Return the options as the preprocessor gets them, with each macro as -DNAME or -UNAME."""
+    plain: list[str] = []
+    host: list[str] = []  # in one list, since an option and its value may be forwarded apart
+    pairs = with_values(flags, lambda w: w in _TAKES_VALUE or _FOR_OTHER_TOOLS.fullmatch(w))
+    for word, following in pairs if depth < _MAX_DEPTH else ():
+        option, _, joined = word.partition("=")
+        value = following or joined
+        if option in TO_HOST_COMPILER:
+            host += value.replace(",", " ").split()
+        elif option == "-Xpreprocessor":
+            host.append(value)
+        elif word.startswith("-Wp,"):
+            host += word.split(",")[1:]
+        elif option in _OPTION_FILES or word.startswith("@"):
+            for name in [word[1:]] if word.startswith("@") else value.split(","):
+                with suppress(OSError, ValueError):  # the compiler reports it
+                    words = shlex.split((root / name).read_text("utf-8"))
+                    plain += plain_options(words, root, nvcc=nvcc, depth=depth + 1)
+        elif option in (*_DEFINE, *_UNDEFINE):
+            macros = value.split(",") if nvcc and option.startswith("--") else [value]
+            plain += (("-D" if option in _DEFINE else "-U") + macro for macro in macros)
+        elif following is None:
+            plain.append(word)
+    return plain + (plain_options(host, root, nvcc=False, depth=depth + 1) if host else [])
+
+
+def forced_directives(header: Path, search: Sequence[Path], seen: set[Path]) -> Iterator[Directive]:
+    """Yield a header's directives, with those of the headers that it includes in their places."""
+    if (header := header.resolve()) in seen:
+        return
+    seen.add(header)
+    directives = list(find_directives(header.read_bytes()))
+    # With its guard defined, a user who includes the header would miss its declarations.
+    if len(directives) > 2 and (guard := guard_macro(*directives[:2])):
+        depth = 0
+        for index, each in enumerate(directives):
+            depth += each.name.startswith("if") - (each.name == "endif")
+            if not depth:
+                is_whole = index == len(directives) - 1 and directives[1].body == guard
+                is_guard = is_whole and (index > 2 or directives[2].line > directives[1].line + 1)
+                directives = directives[2:-1] if is_guard else directives
+                break
+    for each in directives:
+        include = parse_header_name(each.body, 0, False) if each.name == "include" else None
+        found = include and find_header(include.name, (header.parent, *search))
+        yield from forced_directives(found, search, seen) if found else (each,)
+
+
+def find_header(name: str, folders: Iterable[Path]) -> Path | None:
+    return next(filter(Path.is_file, (folder / name for folder in folders)), None)
+
+
+def macro_of(directive: Directive) -> str | None:
+    found = _WORD.match(directive.body) if directive.name in ("define", "undef") else None
+    return found[0] if found else None
+
+
+def directives_for(names: Collection[str], directives: Sequence[Directive]) -> str:
+    """Return a header that defines only these macros, under their original conditions."""
+    if not any(macro_of(each) in names for each in directives):
+        return ""
+    # A condition may test a system header's macro. C cannot include the headers of C++.
+    has_tests = any(each.name in ("if", "elif") for each in directives)
+    kept = (
+        each
+        for each in directives
+        if each.is_conditional
+        or macro_of(each) in names
+        or (has_tests and each.name == "include" and each.body.endswith(".h>"))
+    )
+    return "".join(f"#{each.name} {each.body}".rstrip() + "\n" for each in kept)
