@@ -10,10 +10,9 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from cubuild.audit.binary import read_binary
 from cubuild.backends.make.secret_filter import SecretFilter
 from cubuild.packaging.model import NO_VERSION, Files, Release
-from cubuild.packaging.wheel_libraries import private_names, with_needs_renamed
+from cubuild.packaging.wheel_code import WheelCode, isolate_code
 from cubuild.plan.model import Product
 from cubuild.project.model import Project
 from cubuild.targets.model import PYTHON_HEADERS
@@ -45,13 +44,14 @@ def wheels(release: Release, reporter: Reporter) -> Iterator[tuple[str, Files]]:
     target, version = release.toolchain.target, _wheel_version(release)
     # It needs the target's CUDA libraries, so it is no manylinux wheel.
     platform = f"linux_{'armv7l' if target.cpu == 'arm' else target.cpu}"
-    names = private_names(release)
+    data = {module.output.path: _data(release, module, reporter) for module in modules}
+    code = isolate_code(release, data, reporter)
     for module in modules:
         name, is_extension = module.artifact, _is_extension(release, module)
         tag, library = (
             _extension_names(release) if is_extension else ("py3-none", _GENERATED_LIBRARY)
         )
-        held = _package_files(release, module, library, names, reporter)
+        held = _package_files(release, module, library, data[module.output.path], code)
         files = {f"{name}/{path}": file for path, file in held}
         stem = f"{_distribution(name)}-{version}"
         metadata = _metadata(release, name, version, f"{tag}-{platform}", is_extension)
@@ -96,31 +96,30 @@ def _extension_names(release: Release) -> tuple[str, str]:
     return f"cp3{found[1]}-cp{abi}", f"__init__.cpython-{abi}-{multiarch}.so"
 
 
-def _package_files(
-    release: Release, module: Product, library: str, names: dict[str, str], reporter: Reporter
-) -> list[tuple[str, Path | bytes]]:
-    """Return the package's files. Libraries and weights are found beside the native code."""
+def _data(release: Release, module: Product, reporter: Reporter) -> list[str]:
     artifacts, files = release.project.file.artifacts, release.files
-
-    def loaded(path: str) -> list[str]:
-        file = files[path]
-        needed = read_binary(file, path).needed if isinstance(file, Path) else ()
-        return [f"lib/{name}" for name in needed if f"lib/{name}" in files]
-
     used = reachable([module.artifact], lambda n: (u for u in artifacts[n].uses if u in artifacts))
     copies = (c for each in release.products if each.artifact in used for c in each.data)
     secrets = SecretFilter(release.project, reporter, used)  # another artifact may have named one
-    data = (c.output.path for c in copies if c.output.path in files and secrets.allows_release(c))
+    return [c.output.path for c in copies if c.output.path in files and secrets.allows_release(c)]
+
+
+def _package_files(
+    release: Release, module: Product, library: str, data: list[str], code: WheelCode
+) -> list[tuple[str, Path | bytes]]:
+    """Return the package's files. Libraries and weights are found beside the native code."""
     origins = {library: module.output.path}
-    binaries = reachable([module.output.path], loaded)
-    for path in (*binaries[1:], *data):
+    for path in (*code.libraries[module.output.path], *data):
         inside = re.sub(rf"^(bin|lib/{module.artifact}|lib)/", "", path)
-        inside = names.get(inside, inside) if path in binaries else inside
         if origins.setdefault(inside, path) != path:
             message = f"in the wheel, {path} and {origins[inside]} would both be {inside}"
             raise InputError(Problem(message, "rename the data file"))
-    renamed = {path: with_needs_renamed(files[path], names) for path in binaries}
-    return [(inside, renamed.get(path, files[path])) for inside, path in sorted(origins.items())]
+    files: dict[str, Path | bytes] = {}
+    for inside, path in origins.items():
+        files[inside] = code.edited.get(path, release.files[path])
+        if path in code.forwarders and inside != library:
+            files[code.names[inside]], files[inside] = files[inside], code.forwarders[path]
+    return sorted(files.items())
 
 
 def _metadata(release: Release, name: str, version: Version, tag: str, is_extension: bool) -> Files:
