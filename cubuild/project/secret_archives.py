@@ -14,6 +14,7 @@ from typing import IO, Any
 
 # A name comes with no content if the content follows separately, or cannot be read.
 Entry = tuple[str, IO[bytes] | None]
+Unpacked = tuple[str, io.BufferedReader | None]
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma", b"]\0\0": "lzma"}
 _ZSTD, _ZIP = b"\x28\xb5\x2f\xfd", b"PK\3\4"
@@ -31,7 +32,7 @@ class UnsearchableError(Exception):
     """The archive cannot be read, or not in time proportional to its size."""
 
 
-def unpack(file: io.BufferedReader) -> Iterator[Entry]:
+def unpack(file: io.BufferedReader) -> Iterator[Unpacked]:
     """Yield each innermost file, to be read before the next. One that is no archive is its own."""
     size = os.fstat(file.fileno()).st_size
     budget = _Budget(max(_ALWAYS_ALLOWED_BYTES, _MAX_GROWTH * size))
@@ -84,7 +85,7 @@ class _Inflated(io.RawIOBase):
         return len(data)
 
 
-def _walk(stream: io.BufferedReader, name: str, budget: _Budget, depth: int) -> Iterator[Entry]:
+def _walk(stream: io.BufferedReader, name: str, budget: _Budget, depth: int) -> Iterator[Unpacked]:
     if depth > _MAX_DEPTH:
         raise UnsearchableError("its archives are nested too deeply")
     for inner, source in _entries(stream, name):

@@ -6,6 +6,8 @@ from contextlib import suppress
 from io import BytesIO
 from typing import IO
 
+from cubuild.project.secret_settings import LOGIN_URL, sets_a_secret
+
 _BLOCK_BYTES, _OVERLAP_BYTES, _ENV_FILE_BYTES = 1 << 20, 4096, 1 << 16
 _WIDE_START = re.compile(rb"\xff\xfe|\0{0,2}\xfe\xff|\0{0,3}(?:[\t-~]\0{1,3}){4}")
 _WIDE_HEADERS = ["PRIVATE KEY".encode(f"utf-{bits}-le") for bits in (16, 32)]
@@ -84,55 +86,10 @@ _MARKED = {
 _ANYWHERE = {marker: re.compile(pattern, re.DOTALL) for marker, pattern in _MARKED.items()}
 _BYTE_ARRAY = re.compile(rb"(?:\A|\{)\s*(0x30,(?:\s*0x[0-9A-Fa-f]{2},){31})")  # DER in source code
 
-_LOGIN_URL = rb"\w{1,20}://[^\s/:@]*:[^\s/@]+@"
-_LOGINS = re.compile(rb"\s*(?:machine\s+\S+\s+login\s+\S+\s+password\s|%b)" % _LOGIN_URL)
-# How shells, systemd, Docker and Compose set a variable.
-_SETTER = re.compile(
-    rb"(?:(?:export|declare -x|SET|setx?|setenv|env|ENV|ARG|-)\s+|\$[Ee]nv:|\w*Environment\s*="
-    rb"|.*?(?<!\S)(?:-e|--env|--build-arg)[\s=]|(?=[A-Z_\d]+=\S*[^\s,;]$))"
-    rb"(?=\s*[\"']?\w+(?:\s*=|\s+\S+$))"
-)
-_COMMENT_OR_SECTION = re.compile(rb"[#;]|\[[\w. -]+\]$")
-_SETTING = re.compile(rb"([A-Za-z_]\w*)(\s*=\s*|\s+(?=\S+$))(\"[^\"]*\"|'[^']*'|[^\s\"']*)")
-_SECRET_WORD = re.compile(rb"pass|pw|psk|token|secret|key|credential|eyj|://")
-# An enumerator, a call, or a statement that copies a variable is code.
-_ASSIGNMENT = re.compile(
-    rb"[A-Za-z_][\w.]*[ \t]*=(?!\s(?:.*,|[^\"']*;)(?:\s*/[*/].*)?$|\s+[\w.:]+[(\[])"
-)
-_JSON_MEMBER = re.compile(rb'"([A-Za-z_][\w.-]*)"\s*:\s*(?:("[^"\s]*")|.*?),?')
-_YAML_MEMBER = re.compile(
-    rb"(?:- +)?([A-Za-z_][\w.-]*)\s*:(?:\s+|$)(\"[^\"]*\"|'[^']*'|[^\s\[]*(?<!,))(?:\s+#.*)?"
-)
-_EXAMPLE = re.compile(
-    rb"(?i)=\s*[\"']?(?:your|my[-_]|(?:\w+[-_])?x{3}|[.*{\[%(!&|>~]|(?:password|str|string|int|bytes)\b\W*$)"
-)
-_SWITCH = rb"(?:[01]|(?i:true|false|yes|no|on|off|none|null))[\"']?;?(?:\s+[#%;].*)?$"
-# A filter's frequency, a tokenizer's marker, or the colour of a test's verdict.
-_PLAIN_VALUE = rb"(?:\d{1,6}(?:\.\d+)?|\[[A-Z]+\])[\"']?$|\\(?:033|e|x1[bB])\["
-# With a number, the short names are pulse widths and modulations.
-_PASSWORD_NAME = (
-    rb"(?:[\w.]*(?i:password|passwd|passphrase)"
-    rb"|(?:\w+_(?:PWD|PSK|PW)|PW|psk)(?=\s*=\s*(?![-+.\d]+[a-z]{0,2}\b)\S.{5})"
-    rb"|(?i:(?:\w+_)?(?:db|pg|sql|mysql|redis|smtp|mail|mqtt|ftp|ssh|wifi|admin|root)_?(?:pass|pwd?)))"
-)
-# As in DB_PASSWORD_PROD. Other endings, such as _FILE or _LENGTH, name settings.
-_STAGE = rb"(?:_(?i:prod(?:uction)?|dev|test|staging|local|live|old|new|\d+))?"
-_SECRET_ASSIGNMENT = re.compile(
-    rb"%b%b\s*=\s*(?:'\$\w+'|[\"']?(?!%b)[^\s\"'$<])"
-    # Programs issue these, so a short value is a setting, and one with brackets is code.
-    rb"|[\w.]*(?i:(?:api|access|secret)_key|client_secret)\s*=\s*"
-    rb"(?:[\"'][^\s\"'$<{][^\s\"']{7}|[\w+/=.~:-]{8,}(?![^\s;]))"
-    rb"|(?:\w*_)?(?:SECRET|TOKEN|PASS|APIKEY|CREDENTIALS?|(?:API|ACCESS|SECRET|PRIVATE)_KEY)%b"
-    rb"(?:=[\"']?(?!%b|%b)[^\s\"'$<]|\s*=\s*[\"']?(?=\S*[a-z])[\w-]{20,}[\"']?$)"
-    rb"|[\w.]+\s*=\s*[\"']?(?:%b|eyJ[\w-]+\.eyJ|.*;\s*(?i:password|pwd)=[^\s\"'$<{;])"
-    % (_PASSWORD_NAME, _STAGE, _SWITCH, _STAGE, _SWITCH, _PLAIN_VALUE, _LOGIN_URL)
-)
-# Under a vaguer name, the value must be long and look random.
-_RANDOM_ASSIGNMENT = re.compile(
-    rb"[\w.]*(?i:secret|token|key|pwd)\w*\s*=\s*[\"']?(?=\S*\d)"
-    rb"(?:[A-Za-z0-9][\w+=-]{19,}|%b{22,}=+)[\"']?(?:\s+#.*)?$" % _BASE64
-)
-# Such a value under a plain name is a secret in any text: a script, a notebook or source code.
+_LOGINS = re.compile(rb"\s*(?:machine\s+\S+\s+login\s+\S+\s+password\s|%b)" % LOGIN_URL)
+# The middle of a long run of numbers. Its end stays, since it starts the next line.
+_NUMBERS = re.compile(rb"[\s\[][-\d][-+\d\s.,eE\[\]]{200,}(?=[-+\d\s.,eE\[\]]{40})")
+# A long random value under a plain name is a secret in any text, such as a script or a notebook.
 _ISSUED_MARKERS = (b"token", b"secret", b"_key", b"apikey", b"api-key", b"bearer")
 _ISSUED = re.compile(
     rb"(?:TOKEN|SECRET|(?i:(?:access|api|auth|bot|hf|refresh)[_-]?token|(?:api|access|secret)[_-]?key"
@@ -167,13 +124,6 @@ _BY_ISSUER = {
     b'"username"': rb'\A\s*\{\s*"username"\s*:\s*"[^"]+",\s*"key"\s*:\s*"[0-9a-f]{32}"',  # Kaggle
 }
 _ISSUERS = {marker: re.compile(pattern) for marker, pattern in _BY_ISSUER.items()}
-# A setting as an element, as an attribute, or as a name and a value, which ROS and .NET write.
-_XML_SETTING = re.compile(
-    rb"""\s(?:name|key)=["']([\w./:~-]+)["'][^<>]{0,200}?"""
-    rb"""(?:\s(?:value|default)=["']([^"'<>]+)["']|>([^<>]{1,400})</)"""
-    rb"""|<(?:\w+:)?([\w.-]+)>([^<>]{1,400})</|\s([\w.-]+)=["']([^"'<>]{1,400})["']"""
-)
-_JSON_BREAK = re.compile(rb'[{,]\s*(?="[\w.-]+"\s*:)|\}')
 
 
 def content_reason(stream: IO[bytes]) -> str | None:
@@ -184,7 +134,10 @@ def content_reason(stream: IO[bytes]) -> str | None:
         return reason
     if _BINARY_KEY.match(block) or _FIRST_LINE.match(start):
         return "holds a private key"
-    if _LOGINS.match(start) or _sets_a_secret(start) or _xml_sets_a_secret(start):
+    settings = start
+    if len(block) > _ENV_FILE_BYTES and b"\0" not in block:  # settings may follow a large matrix
+        settings = _NUMBERS.sub(b" ", as_ascii(block))[:_ENV_FILE_BYTES]
+    if _LOGINS.match(start) or sets_a_secret(settings):
         return "holds a password or a token"
     data = b""
     while block:
@@ -228,43 +181,3 @@ def _holds_any(data: bytes, patterns: dict[bytes, re.Pattern[bytes]]) -> bool:
 def _holds_token(text: bytes) -> bool:
     is_named = any(map(text.lower().__contains__, _ISSUED_MARKERS)) and _ISSUED.search(text)
     return bool(is_named) or _holds_any(text, _ISSUERS)
-
-
-def _sets_a_secret(text: bytes) -> bool:
-    """Look at the variables that the text sets and, if it is mostly settings, at all of those."""
-    if text.startswith(b'{"'):  # on one line, as programs write it
-        text = _JSON_BREAK.sub(b"\n", text)
-    stripped = map(bytes.strip, text.splitlines() if _SECRET_WORD.search(text.lower()) else ())
-    lines = [line for line in stripped if line and not _COMMENT_OR_SECTION.match(line)]
-    variables: list[bytes] = []
-    assignments, members = [], []
-    for line in lines:
-        if setter := _SETTER.match(line):
-            variables += (b"%b=%b" % each[::2] for each in _SETTING.findall(line, setter.end()))
-        elif _ASSIGNMENT.match(line):
-            assignments.append(line)
-        elif member := _JSON_MEMBER.fullmatch(line) or _YAML_MEMBER.fullmatch(line):
-            members.append(b"%b=%b" % (member[1].replace(b"-", b"_"), member[2] or b""))
-    if 2 * (len(variables) + len(assignments)) > len(lines):
-        variables, assignments = [], variables + assignments  # an env file has no examples
-    elif 2 * (len(variables) + len(assignments) + len(members)) > len(lines):
-        variables, assignments = variables + assignments, []
-    else:
-        assignments, members = [], []
-    variables, members = (
-        [e for e in each if not _EXAMPLE.search(e)] for each in (variables, members)
-    )
-    # Data sets name their records by a `token` or `key`, so a member needs a plainer name.
-    return any(map(_SECRET_ASSIGNMENT.match, variables + assignments + members)) or any(
-        map(_RANDOM_ASSIGNMENT.match, variables + assignments)
-    )
-
-
-def _xml_sets_a_secret(text: bytes) -> bool:
-    for match in _XML_SETTING.finditer(text) if text.lstrip().startswith(b"<") else ():
-        name, value = (each.strip() for each in match.groups() if each is not None)
-        setting = b'%b="%b"' % (re.sub(rb"[-/:~]", b"_", name), value)
-        is_label = len(value.split()) > 1 and b";" not in value
-        if not is_label and not _EXAMPLE.search(setting) and _SECRET_ASSIGNMENT.match(setting):
-            return True
-    return False

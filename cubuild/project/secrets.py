@@ -31,7 +31,15 @@ _KEY_NAME = re.compile(
 )
 # Code and data may have these names too, so the content must be variables.
 _ENV_NAME = re.compile(r"(?is)(.*[._-])?env([._-].*)?")
-_VARIABLE = re.compile(rb"[A-Z_][A-Z0-9_]*=")
+_VARIABLE = re.compile(rb"(export\s+|declare -x |(?i:set |\$env:))?[A-Za-z_][\w.]*\s*=|setenv \w")
+# Scripts, code and settings assign too, so each of their lines must set the environment.
+_OTHER_FORMAT = re.compile(
+    r"(?is).*\.(\w{0,2}sh|bat|ps1|pyi?|m|r|jl|lua|[jt]s|[ch](pp)?|cc|cuh?|mk|cmake|ini|cfg|conf|toml)"
+)
+_EXPORT = re.compile(rb"(export\s+|declare -x |(?i:set |\$env:))\w+=|([A-Z_][A-Z\d_]*|\w+_proxy)=")
+_NO_STATEMENT = re.compile(rb"#|$|set [-+]|unset |source |\. |export [\w ]+$")
+_LONG_VALUE = re.compile(rb"=(\"[^\"]*\"|'[^']*')|\\\r?\n")
+_HEAD_BYTES = 4096
 _KEY_BYTES = 1 << 14
 _PUBLIC_KEY = re.compile(rb"\s*(-+ ?BEGIN [A-Z0-9 ]*(PUBLIC KEY|CERTIFICATE)|(ssh|ecdsa)-\S+ AAAA)")
 _FOLDERS = (".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".git", ".hg", ".svn")
@@ -58,7 +66,7 @@ class SecretDetector:
         may_be_key = status.st_size <= _KEY_BYTES and not _PUBLIC_KEY.match(as_ascii(head))
         for alias in _link_chain(file):
             folder, name = os.path.split(alias)
-            is_env_file = _ENV_NAME.fullmatch(name) and _is_variables(as_ascii(head))
+            is_env_file = _is_env_file(name, head)
             if is_env_file or _NAME.fullmatch(name) or (may_be_key and _KEY_NAME.fullmatch(name)):
                 return "may hold secrets" if name == os.path.basename(file) else f"links to {name}"
             if private := self._private_folder(folder):
@@ -101,10 +109,16 @@ class SecretDetector:
         return None
 
 
-def _is_variables(text: bytes) -> bool:
-    lines = (line.strip() for line in text.splitlines()[:100])
-    settings = [line for line in lines if line and not line.startswith(b"#")]
-    return bool(settings) and all(map(_VARIABLE.match, settings))
+def _is_env_file(name: str, head: bytes) -> bool:
+    if not _ENV_NAME.fullmatch(name):
+        return False
+    lines = _LONG_VALUE.sub(b"=", as_ascii(head[:_HEAD_BYTES])).splitlines()
+    if len(head) >= _HEAD_BYTES and len(lines) > 1:
+        lines.pop()  # it may be cut short
+    statements = [line for line in map(bytes.strip, lines) if not _NO_STATEMENT.match(line)]
+    if _OTHER_FORMAT.fullmatch(name):
+        return bool(statements) and all(map(_EXPORT.match, statements))
+    return 2 * sum(bool(_VARIABLE.match(line)) for line in statements) > len(statements)
 
 
 def _identity(status: os.stat_result) -> tuple[int, int]:
@@ -124,13 +138,17 @@ def _link_chain(path: str) -> list[str]:
 
 def _stream_reason(stream: BufferedReader) -> str | None:
     """Search a file, and each file inside it."""
+    inner = ""
     try:
         for name, member in unpack(stream):
             *folders, base = name.split("/")
             if _NAME.fullmatch(base) or any(folder in _FOLDERS for folder in folders):
                 return f"holds {name}"
+            if member and _is_env_file(os.path.basename(inner), member.peek()):
+                return f"holds {inner}"
             if member and (reason := content_reason(member)):
                 return reason
+            inner = name  # a name comes just before its content
     except UnsearchableError as error:
         return f"cannot be searched for secrets, since {error}"
     return None

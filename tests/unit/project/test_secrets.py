@@ -531,3 +531,95 @@ def test_a_bare_key_and_a_copy_of_a_repository_are_left_out(tmp_path):
     assert reason(tmp_path, "# v2 git bundle\n")
     write(tmp_path, {"mirror.git/HEAD": "ref: refs/heads/main"})
     assert reason(tmp_path, "", "mirror.git/packed-refs")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_secret"),
+    [
+        ("env.jetson", "export BROKER=a\nexport BROKER_AUTH=sesame\n", True),
+        ("env.jetson", "BROKER_AUTH=sesame\nno_proxy=localhost\n", True),
+        ("env.jetson", "broker = a\nbroker_auth = sesame\n", True),
+        ("env.jetson", 'set -a\nsource base\nCERT="a\nb\nc"\nAUTH=sesame\nset +a\n', True),
+        ("env.jetson", "A=1\nAUTH=sesame\nulimit -c 0\n", True),
+        ("env.sh", "#!/bin/sh\nexport auth=sesame\nno_proxy=localhost\n", True),
+        ("env.sh", f"export AUTH={'a' * 76}\n" * 100, True),
+        ("setup_env.sh", "A=1\nB=2\npython3 -m venv .venv\n", False),
+        ("env_config.py", "N=3\ngamma = 0.9\n", False),
+        ("env_params.m", "g=9.81;\n", False),
+        ("env.txt.md", "Set these:\n\nA=1\n\nThen build.\n", False),
+    ],
+    ids=lambda value: str(value)[:14],
+)
+def test_an_env_file_is_told_from_code_with_such_a_name(tmp_path, name, text, is_secret):
+    assert bool(reason(tmp_path, text, name)) == is_secret
+    assert bool(reason(tmp_path, zipped(text, f"config/{name}"))) == is_secret
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mqtt:\n  password: sesame\nclasses:\n" + "  - traffic light\n" * 9,
+        "password: sesame\nK: [1, 2, 3]\nD: [1, 2]\n",
+        "password: sesame\nnames: [car, bus,\n" + "  van, bike,\n" * 9 + "  cat]\n",
+        "password: sesame\nabout: |\n" + "  Some words here.\n" * 9,
+        "password: sesame\nnames:\n" + "  0: car\n" * 9,
+        "mqtt: {user: me, password: sesame}\n",
+        "cameras:\n  - rtsp://admin:sesame@camera/live\n",
+        "cameras: [rtsp://camera/a, 'rtsp://admin:sesame@camera/b']\n",
+        *(
+            json.dumps(content, indent=indent)
+            for indent in (None, 2)
+            for content in (
+                {"password": "sesame", "K": [[1, 0, -1.5]] * 3, "names": ["a b"] * 9},
+                {"K": [0.123456] * 20_000, "password": "sesame"},
+                [{"user": "me", "password": "sesame"}],
+                {"cameras": ["rtsp://admin:sesame@camera/live"]},
+            )
+        ),
+        "wifi:\n  ssid: lab\n  password: correct horse battery  # rotated\n",
+        "[wifi]\nssid = lab\npassword = correct horse battery\n",
+        "[wifi]\nssid: our lab\npassword: Open Sesame 12\n",
+        'import db\nuser = "me"\npassword = "sesame"\n',
+        "#!/bin/sh\nDB_PASSWORD=sesame\npython3 <<END\nimport db\nEND\n",
+        '{"user": "me",\n "port": 1, "password": "sesame"}',
+        json.dumps({"password": "correct horse battery"}),
+        "password: a[1]b'c # it's old\n",
+        "CAMERA_PASS=SUPER_PASS\n",
+        "password = open.sesame\n",
+        "jwt_secret=three_plain_words_2024\n",
+        "license_key=123e4567-e89b-12d3-a456-426614174000\n",
+        "mapsKey=q7Zk2Lm_9x4Tb1a-Lm9x4Tb\n",
+    ],
+    ids=lambda text: "",
+)
+def test_a_password_is_found_whatever_else_the_settings_hold(tmp_path, text):
+    assert reason(tmp_path, text) == "holds a password or a token"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[model]\nkeypoint_model = hrnet_w32_coco_256x192\n",
+        "keyframe_dir=rgbd_dataset_freiburg1_xyz\n",
+        "KEYPOINT_MODEL=MobileNetV3Small224x224\n",
+        "cache_key=rgbd_dataset_freiburg1_xyz\n",
+        "LOW_PASS=300Hz\nAUDIO_PASS=1.5kHz\nRENDER_PASS=forward\n",
+        "enum Pass {\n  FIRST_PASS=0,\n  SECOND_PASS=1,\n  LAST_PASS=SECOND_PASS\n};\n",
+        "typedef enum\n{\n  NAME,\n  BAD_PASSWORD=NAME\n} Kind;\n",
+        "start: item*\nTOKEN: /_?[A-Z]+/\n%ignore WS\n",
+        "END_TOKEN=2\nLAST_TOKEN=END_TOKEN\n",
+        SCRIPT.format("PASS=`expr $PASS + 1`"),
+        SCRIPT.format('DB_PASSWORD="`cat /run/pw`"'),
+        "user = args.user\npassword = args.password\n",
+        "import sys\nuser=given\npassword=sys.argv[2]\n",
+        "class Login(Model):\n    user: str\n    password: SecretStr\n",
+        "title: Log in\npassword: Enter your password\nbad_password: Try again\n",
+        "user: the name to log in with\npassword: the word that goes with it\n",
+        "Give these settings.\n\nuser: who logs in\npassword: what they type\n",
+        "cameras:\n  - rtsp://admin:${PW}@camera/a\n  - rtsp://user:password@camera/b\n",
+        "Cameras have addresses such as these.\n\n- rtsp://admin:sesame@camera/live\n",
+    ],
+    ids=lambda text: "",
+)
+def test_settings_code_and_prose_hold_no_password(tmp_path, text):
+    assert not reason(tmp_path, text)
