@@ -4,6 +4,7 @@ import os
 import shutil
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -17,6 +18,11 @@ from multiprocessing import Pool
 def read(name): return open(f'../models/{name}').read()
 if __name__ == '__main__':
     with Pool(1) as pool: print(*pool.map(read, 'a'))
+"""
+EDITOR = """
+import sqlite3, sys
+database = sqlite3.connect('db', isolation_level=None)
+for line in sys.stdin: print(database.execute(line))
 """
 OWN_ENVIRONMENT = "import subprocess\nsubprocess.run(['cat', '../mod' + 'els/a'], env={})"
 VALUE_TOOL = {
@@ -162,12 +168,15 @@ def test_a_change_that_is_still_in_a_databases_log_counts(tmp_path):
         "import sqlite3\nprint(*sqlite3.connect('../db').execute('select x from t').fetchone())"
     )
     root = project(tmp_path / "p", {"gen.py": script}, PYTHON)
-    with closing(sqlite3.connect(tmp_path / "db", isolation_level=None)) as editor:
-        editor.executescript("pragma journal_mode=wal; create table t as select 1 as x")
+    with closing(sqlite3.connect(tmp_path / "db", isolation_level=None)) as database:
+        database.executescript("pragma journal_mode=wal; create table t as select 1 as x")
     assert generated(root) == "1"
-    with closing(sqlite3.connect(tmp_path / "db", isolation_level=None)) as editor:
+    # In this process, closing any descriptor of the file would drop the editor's locks.
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-uc", EDITOR], cwd=tmp_path, **pipes) as editor:
         for value in "23":
-            editor.execute(f"update t set x = {value}")
+            print(f"update t set x = {value}", file=editor.stdin, flush=True)
+            editor.stdout.readline()
             Planned(root)
             assert generated(root) == value
 
