@@ -31,7 +31,7 @@ _ABI_DEFINES = {
 }
 # Third parties' headers lead to the system's and CUDA's, where these change only a user's own code.
 _SYSTEM_SWITCH = re.compile(r"_[A-Z_]\w*|CUDA_API_PER_THREAD_DEFAULT_STREAM")
-_IMPLEMENTATION = re.compile(r"\w+_IMPL(EMENTATION)?")
+_IMPLEMENTATION = re.compile(r"BUILDING_\w+|\w+_(IMPL|IMPLEMENTATION|EXPORTS)")
 _DEFINITION = re.compile(r"\)\s*\{|\bextern\b(?!\s*\")")
 _TYPE_HEAD = re.compile(r"(?s).*\b(struct|class|union|enum)\b(?!.*\)(\s|const|noexcept)*$)")
 _MEMBER = re.compile(r"\bvirtual\b|\(\s*\*\w+\)\s*\(|^\s*\w[^(]*(=|$)")

@@ -143,6 +143,15 @@ def test_a_define_that_changes_a_type(tmp_path, header, define, size):
     assert sizes_and_options(tmp_path, header, f"defines: [{define}]")[0] == f"{size} {size}"
 
 
+@pytest.mark.parametrize("name", ["BUILDING_CORE", "core_EXPORTS"])
+def test_a_define_that_brings_in_the_librarys_internals_stays_private(tmp_path, name):
+    header = f'#ifdef {name}\n#include "inner.h"\n#endif\nstruct S {{ char a; }};'
+    files = {"include/inner.h": ""}
+    sizes, options = sizes_and_options(tmp_path, header, f"defines: [{name}]", files=files)
+    assert sizes == "1 1"
+    assert f"-D{name}" not in options
+
+
 def test_a_c_interface_passes_on_only_the_c_librarys_abi(tmp_path):
     header = """
         #include <sys/types.h>
