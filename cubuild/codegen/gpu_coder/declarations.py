@@ -4,12 +4,14 @@ The result chooses which names stay visible. A name that it misses gives a link 
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from itertools import pairwise
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cubuild.cpp.conditions import guard_macro
 from cubuild.cpp.directives import Directive, split_directives
 from cubuild.util import graph
 
@@ -33,7 +35,9 @@ class TopLevelDeclaration(Struct, frozen=True):
     text: str  # without comments
     is_function: bool
     is_definition: bool
-    directives: str = ""  # its file's conditions and pragmas, which may change a type
+    directives: str = ""  # its file's conditions and pragmas, which may change its meaning
+    switches: frozenset[str] = frozenset()  # the words of those conditions, except include guards
+    is_macro: bool = False
 
     @property
     def plain(self) -> str:
@@ -50,18 +54,23 @@ class TopLevelDeclaration(Struct, frozen=True):
 
 
 @lru_cache(maxsize=2048)
-def split_declarations(content: bytes) -> tuple[TopLevelDeclaration, ...]:
+def split_declarations(
+    content: bytes, split: Callable[[bytes], Iterable[Directive | str]] = split_directives
+) -> tuple[TopLevelDeclaration, ...]:
     """Return the declarations and macros of every #if branch."""
-    code, macros, directives = [], [], []
-    for piece in split_directives(content):
-        if not isinstance(piece, Directive):
-            code.append(piece)
-        elif piece.name == "define" and (name := _WORD.search(piece.body)):
-            macros.append(TopLevelDeclaration(name[0], frozenset(), piece.body, False, False))
-        elif piece.is_conditional or piece.name == "pragma":
-            directives.append(piece.body)
-    text, found = "\n".join(directives), (*macros, *_split("\n".join(code)))
-    return tuple(each if each.is_function else replace(each, directives=text) for each in found)
+    pieces = list(split(content))
+    lines = [piece for piece in pieces if isinstance(piece, Directive)]
+    macros = (
+        TopLevelDeclaration(name[0], frozenset(), line.body, False, False, is_macro=True)
+        for line in lines
+        if line.name == "define" and (name := _WORD.search(line.body))
+    )
+    found = (*macros, *_split("\n".join(piece for piece in pieces if isinstance(piece, str))))
+    text = "\n".join(line.body for line in lines if line.is_conditional or line.name == "pragma")
+    guards = {first for first, second in pairwise(lines) if guard_macro(first, second)}
+    conditions = (line.body for line in lines if line.is_conditional and line not in guards)
+    switches = frozenset(_WORD.findall(" ".join(conditions)))
+    return tuple(replace(each, directives=text, switches=switches) for each in found)
 
 
 def reachable(words: Iterable[str], known: dict[str, list[TopLevelDeclaration]]) -> set[str]:

@@ -1,6 +1,5 @@
 """Finds which of a component's names are its interface, and whether others use its device code."""
 
-import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -10,9 +9,11 @@ from cubuild.codegen.gpu_coder.declarations import (
     reachable,
     split_declarations,
 )
+from cubuild.codegen.gpu_coder.fingerprints import Fingerprinter
 from cubuild.codegen.gpu_coder.includes import follow_includes, scan_file
 from cubuild.codegen.gpu_coder.paths import CachedFileSystem, stem_of
 from cubuild.codegen.gpu_coder.recognition import is_matlab_support_file
+from cubuild.codegen.gpu_coder.stand_ins import stand_in_texts
 from cubuild.project.sources import language_of
 
 _ARRAY_API = ("emxCreate", "emxDestroy", "emxInitArray")
@@ -20,8 +21,6 @@ _ARRAY_API = ("emxCreate", "emxDestroy", "emxInitArray")
 _MERGEABLE = ("emx", "rtIs", "rtGet")
 _ON_DEVICE = frozenset(("__device__", "__constant__", "__managed__"))
 _LOCAL_DECLARATION = re.compile(r"\b(?!return\b|else\b)[A-Za-z_]\w*[\s*]+(?=(\w+)\s*\()")
-_PACK = re.compile(r"pack\s*\(.*")
-_TOKEN = re.compile(r"\w+|\S")
 
 
 class InterfaceReader:
@@ -94,23 +93,17 @@ class InterfaceReader:
 
         `include` has the folders of the libraries that the component uses.
         """
-        fs, files = self._fs, self._files
-        others = follow_includes(fs, list(files), include, {}).files if include else ()
-        files = {**{path: split_declarations(fs.read(path)) for path in others}, **files}
-        everything = (each for found in files.values() for each in found)
-        known = by_plain_name(d for d in everything if d.is_definition or not d.is_function)
-        result = {}
-        for _, each in self._defined:
-            if each.is_function and each.plain.startswith(_MERGEABLE):
-                words = reachable([each.plain], known)
-                found = [d for word in words for d in known.get(word, ())]
-                words.update(word for d in found for word in _TOKEN.findall(d.directives))
-                code = {" ".join(_TOKEN.findall(d.text)) for d in found}
-                code |= {pack for d in found for pack in _PACK.findall(d.directives)}
-                chosen = (w for w in words & defines.keys() if not w.startswith("BUILDING_"))
-                code |= {f"{word}={defines[word]}" for word in chosen}
-                result[each.name] = hashlib.sha256(ascii(sorted(code)).encode()).hexdigest()[:8]
-        return result
+        mergeable = [
+            d for _, d in self._defined if d.is_function and d.plain.startswith(_MERGEABLE)
+        ]
+        if not mergeable:
+            return {}
+        fs, own = self._fs, list(self._files)
+        others = follow_includes(fs, own, include, {}).files if include else ()
+        files = {path: fs.read(path) for path in (*others, *own)}
+        files |= {n: text.encode() for n, text in stand_in_texts(self._component.graph).items()}
+        hasher = Fingerprinter(files, defines)
+        return {each.name: hasher.fingerprint(each) for each in mergeable}
 
     def shares_device_code(self, sources: Sequence[str], include: Sequence[str]) -> bool:
         """Return whether these CUDA sources use a device function or variable of the component."""

@@ -12,7 +12,7 @@ from msgspec import Struct
 from cubuild.codegen.gpu_coder.component import Component
 from cubuild.codegen.gpu_coder.library_versions import LibraryVersions, api_changes
 from cubuild.codegen.gpu_coder.paths import relative_to
-from cubuild.codegen.gpu_coder.stand_ins import stand_ins
+from cubuild.codegen.gpu_coder.stand_ins import TEMPLATE_FOLDER, stand_in_texts
 from cubuild.codegen.gpu_coder.weights import Weights
 from cubuild.project.globs import Watch
 from cubuild.util.files import remove, write_if_changed
@@ -20,7 +20,6 @@ from cubuild.util.ledger import SUPPORT_FOLDER
 
 THREADS_HEADER = "omp.h"
 
-_TEMPLATES = Path(__file__).parent / "templates"
 _VERSION_CHECK = '#include <{}>\n#if {} > {}\n#error "this generated code needs {}"\n#endif\n'
 _DROPPED_FROM_CUFFT = {
     "CUFFT_INCOMPLETE_PARAMETER_LIST": "0xA",
@@ -80,8 +79,7 @@ def forwarded_includes(component: Component) -> dict[str, str]:
 
 
 def _headers(root: Path, folder: str, component: Component) -> dict[str, str]:
-    supplied = stand_ins(component.graph).items()
-    headers = {name: (_TEMPLATES / template).read_text("utf-8") for name, template in supplied}
+    headers = stand_in_texts(component.graph)
     for name, path in forwarded_includes(component).items():
         here = (root / folder / name).parent
         headers[name] = f'#include "{relative_to(here, path)}"\n'
@@ -112,7 +110,7 @@ def _rendered(artifact: str, component: Component, weights: Weights) -> dict[str
             "files": "\n".join(f"    {c_string(each)}," for each in sorted(weights.named.values())),
         }
     # Every build comes here, and Jinja takes long to load.
-    templates = {name: Template((_TEMPLATES / f"{name}.in").read_text("utf-8")) for name in fields}
+    templates = {n: Template((TEMPLATE_FOLDER / f"{n}.in").read_text("utf-8")) for n in fields}
     symbol = _symbol(artifact)
     return {name: each.substitute(fields[name], symbol=symbol) for name, each in templates.items()}
 

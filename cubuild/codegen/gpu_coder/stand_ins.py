@@ -1,10 +1,12 @@
 """The headers that cubuild supplies where a folder lacks MATLAB's own."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from cubuild.codegen.gpu_coder.includes import IncludeGraph
 from cubuild.codegen.gpu_coder.paths import CachedFileSystem, stem_of
 
+TEMPLATE_FOLDER = Path(__file__).parent / "templates"
 TYPES_HEADER = "tmwtypes.h"
 MEMORY_MANAGER = "MWMemoryManager"
 
@@ -25,6 +27,11 @@ def stand_ins(graph: IncludeGraph) -> dict[str, str]:
         known = {name: each for name, each in known.items() if stem_of(name) != MEMORY_MANAGER}
     known[TYPES_HEADER] = TYPES_HEADER
     return {name: known[name] for name in graph.outside if name in known}
+
+
+def stand_in_texts(graph: IncludeGraph) -> dict[str, str]:
+    supplied = stand_ins(graph).items()
+    return {name: (TEMPLATE_FOLDER / template).read_text("utf-8") for name, template in supplied}
 
 
 def replaced_stems(fs: CachedFileSystem, search: Sequence[str]) -> Iterator[str]:
