@@ -4,7 +4,8 @@
 # a GPU Coder component, and the name is a variable or other code uses it. Weak names, which inline
 # functions and templates have, and names that the program defines itself, are meant to be replaced.
 # But one component must not replace another's weak function with a different one.
-# Prebuilt libraries are compared with components alone.
+# Prebuilt libraries are compared with components alone. An artifact is listed once for each link
+# that holds it: this one, or that of a SHARED_LIBRARY.
 set -ef
 export LC_ALL=C
 stamp=$1 nm=$2
@@ -25,7 +26,7 @@ for word in $(for each; do case $each in @*) cat "${each#@}" ;; *) printf '%s\n'
         *.o) objects=$objects$word$newline ;;
         program:* | component:* | library:* | prebuilt:*) list && printf 'group %s\n' "$word" ;;
         *.a) "$nm" -Pg --defined-only "$word" 2>/dev/null ;;
-        *) echo shared && "$nm" -DP --defined-only "$word" ;;
+        *) printf 'shared %s\n' "$word" && "$nm" -DP --defined-only "$word" ;;
     esac
 done >"$stamp.symbols"
 list >>"$stamp.symbols"
@@ -40,54 +41,49 @@ nm=$nm awk '
         return text
     }
     # Read the symbols, data and machine code of an object. Addresses are left out of the code.
-    function load(file,    command, line, field, n, part, section, name, relocated) {
+    function load(file,    command, line, field, words, n, part, section, name, earlier) {
         if (file in loaded) return
         loaded[file]
-        command = tool("objdump") " -tsdr --no-show-raw-insn " quoted(file)
+        # With -d, only the relocations of code are shown.
+        command = tool("objdump") " -tsdr --no-show-raw-insn " quoted(file) "; " tool("objdump") " -r " quoted(file)
         while ((command | getline line) > 0) {
             n = split(line, field, " ")
             if (line ~ /^SYMBOL TABLE/) part = "symbols"
-            else if (line ~ /^Contents of section/) {
-                section = field[4]; sub(/:$/, "", section)
-                part = section ~ /^\.(rodata|t?data)/ ? "data" : ""
-            } else if (line ~ /^Disassembly of/) part = "code"
+            else if (line ~ /^(Contents of section|RELOCATION RECORDS FOR)/) {
+                section = field[4]; gsub(/^\[|\]?:$/, "", section)
+                part = section ~ /^\.(text|debug|eh_frame|gnu\.lto)|fatbin/ ? "" : line ~ /^C/ ? "data" : "pointers"
+            } else if (line ~ /^Disassembly of/) { part = "code"; section = field[4]; sub(/:$/, "", section) }
             else if (part == "symbols" && split(line, field, "\t") == 2) {
                 n = split(field[2], words, " "); name = words[n]; size[file, name] = number(words[1])
                 n = split(field[1], words, " "); home[file, name] = words[n]
                 start[file, name] = number(words[1]); is_local[file, name] = words[2] == "l"
                 if (size[file, name]) name_at[file, words[n], start[file, name]] = name
                 if (name ~ /^_GLOBAL__sub_I/ && name !~ /\.cold/) start_up[file] = name
-            } else if (part == "data" && n) {
+            } else if (part == "data" && line ~ /^ /) {
                 line = substr(line, length(field[1]) + 3, 35); gsub(/ /, "", line)
                 bytes[file, section] = bytes[file, section] line
-            } else if (part == "code" && line ~ /^[0-9a-f]+ <.*>:$/) name = substr(field[2], 2, length(field[2]) - 3)
-            else if (part == "code" && sub(/^[ \t]*[0-9a-f]+:[ \t]+/, "", line) && line !~ /nop|xchg +%ax,%ax/) {
+            } else if (part == "pointers" && field[2] ~ /^R_/) {
+                n = ++pointers[file, section]
+                pointer_at[file, section, n] = number(field[1]); pointer_to[file, section, n] = field[3]
+            } else if (part == "code" && line ~ /^[0-9a-f]+ <.*>:$/) {
+                name = label[file, section, number(field[1])] = substr(field[2], 2, length(field[2]) - 3)
+                functions[file, section] = functions[file, section] " " number(field[1])
+            } else if (part == "code" && sub(/^[ \t]*[0-9a-f]+:[ \t]+/, "", line) && line !~ /^((data16|cs) +)*nop|^xchg +%ax,%ax/) {
                 if (line ~ /^R_/) {
                     # The target shown in the instruction was only a placeholder.
                     sub(/<[^<]*>\n$/, "\n", body[file, name])
-                    relocated = field[3]; sub(/[-+]0x.*/, "", relocated)
-                    if (relocated ~ /^\.L/) line = field[2]
-                    refers[file, name] = refers[file, name] " " relocated
-                } else if (sub(/[0-9a-f]+ </, "<", line) && match(line, /<[^+>]*>/))
-                    refers[file, name] = refers[file, name] " " substr(line, RSTART + 1, RLENGTH - 2)
+                    # x86 counts from the end of the instruction.
+                    earlier = earlier " " field[3] (line ~ /^R_X86_64_(PC|PLT)32/ ? "+0x4" : "")
+                    refers[file, name] = earlier; line = field[2]
+                } else {
+                    earlier = refers[file, name]
+                    if (sub(/[0-9a-f]+ </, "<", line) && match(line, /<[^+>]*>/))
+                        refers[file, name] = earlier " " substr(line, RSTART + 1, RLENGTH - 2)
+                }
                 body[file, name] = body[file, name] line "\n"
             }
         }
         close(command)
-    }
-    # Return what the pointers in a variable lead to.
-    function pointees(file, name, seen,    command, line, field, part, offset, found, n, i, text) {
-        command = tool("objdump") " -r -j " quoted(home[file, name]) " " quoted(file)
-        while ((command | getline line) > 0) {
-            if (split(line, field, " ") != 3 || field[2] !~ /^R_/) continue
-            offset = number(field[1]) - start[file, name]
-            if (offset < 0 || offset >= size[file, name]) continue
-            split(field[3] "+0x0", part, /\+0x/)
-            found[++n] = (file, part[1], number(part[2])) in name_at ? name_at[file, part[1], number(part[2])] : part[1]
-        }
-        close(command)
-        for (i = 1; i <= n; i++) text = text (is_local[file, found[i]] ? content(file, found[i], seen) : found[i])
-        return text
     }
     function device_code(file,    command, sum) {
         command = tool("objdump") " -s -j .nv_fatbin " quoted(file) " 2>/dev/null | grep \"^ \" | cksum"
@@ -99,40 +95,97 @@ nm=$nm awk '
         for (i = 1; i <= length(hex); i++) value = value * 16 + index("123456789abcdef", substr(hex, i, 1))
         return value + 0
     }
-    # Return a definition with the file-local code and data that it refers to.
-    function content(file, name, seen,    text, others, n, i, section) {
-        if (name in seen) return ""
-        seen[name]
-        if (!((file, name) in body)) {
-            section = (file, name) in home ? home[file, name] : name
-            # Such a variable gets its value at the start, or stands for something on the device.
-            if (section ~ /^\.bss/) return size[file, name] device_code(file) content(file, start_up[file], seen)
-            if (!size[file, name]) return bytes[file, section]
-            text = substr(bytes[file, section], 2 * start[file, name] + 1, 2 * size[file, name])
-            if (section ~ /^\.data\.rel/) text = text pointees(file, name, seen)
-            return size[file, name] ":" text
+    # Return one entry of a section of strings or numbers. The linker moves each entry by itself,
+    # so code cannot get from one to the next.
+    function literal(file, section, at,    width, text, unit, path) {
+        match(section, /\.(str|cst)[0-9]+(\.[0-9]+)?$/)
+        width = 2 * int(substr(section, RSTART + 4)); at *= 2
+        if (substr(section, RSTART + 1, 3) == "cst") return at % width ":" substr(bytes[file, section], at - at % width + 1, width)
+        for (; (unit = substr(bytes[file, section], at + 1, width)) ~ /[^0]/; at += width) {
+            text = text unit; path = path sprintf("%c", width == 2 ? number(unit) : 32)
         }
-        text = body[file, name]
-        n = split(refers[file, name], others, " ")
-        for (i = 1; i <= n; i++)
-            if (others[i] ~ /^\./ || is_local[file, others[i]]) text = text content(file, others[i], seen)
-        return text
+        # An object is named after its source, whose path is all that tells two copies apart.
+        return substr(file, length(file) - length(path) - 2) == "/" path ".o" ? "__FILE__" : text
     }
-    function definition(group, name,    seen) {
+    # Return what NAME+0xOFFSET leads to. Most file-local things go by the name of their section.
+    function target(file, name, is_pointer,    offset, section, at, starts, n) {
+        while (match(name, /[-+]0x[0-9a-f]+$/)) {
+            offset += (substr(name, RSTART, 1) == "-" ? -1 : 1) * number(substr(name, RSTART + 3))
+            name = substr(name, 1, RSTART - 1)
+        }
+        offset += 0; section = (file, name) in home ? home[file, name] : name
+        at = start[file, name] + offset
+        if (section ~ /^\.rodata.*\.(str|cst)[0-9]+(\.[0-9]+)?$/ && name ~ /^\./)
+            return " " (name == section ? "0:" literal(file, section, at) : offset ":" literal(file, section, at - offset))
+        if (name ~ /^\.L/) { name = section; offset = at }
+        if (name == section && (file, section) in functions) {
+            for (n = split(functions[file, section], starts, " "); n > 1 && starts[n] + 0 > at; ) n--
+            name = label[file, section, starts[n]]; offset = at - starts[n]
+        } else if (name == section && is_pointer && (file, section, at) in name_at) {
+            # Code may start from the address of a neighbour, so it gets the whole section.
+            name = name_at[file, section, at]; offset = 0
+        }
+        if (name ~ /^\./ || is_local[file, name]) follow(file, name)
+        return " " name "+" offset
+    }
+    function follow(file, name) {
+        if ((file, name) in home && (file, home[file, name], start[file, name]) in label)
+            name = label[file, home[file, name], start[file, name]]  # of its aliases
+        if (!(name in followed)) { followed[name]; queue[++queued] = name }
+    }
+    # Add a definition or a section to `parts`, and follow the file-local things that it refers to.
+    function describe(file, name, parts,    others, n, i, section, from, count, at) {
+        section = (file, name) in home ? home[file, name] : name
+        from = start[file, name] + 0
+        if ((file, name) in body) {
+            parts[++parts[0]] = body[file, name]
+            n = split(refers[file, name], others, " ")
+            for (i = 1; i <= n; i++) parts[++parts[0]] = target(file, others[i], 0)
+            # A jump table may be the only way to its rarely run part.
+            if ((file, name ".cold") in body) follow(file, name ".cold")
+        } else if (section ~ /^\.bss/) {
+            # Such a variable gets its value at the start, or stands for something on the device.
+            parts[++parts[0]] = size[file, name] + 0 ":" device_code(file)
+            follow(file, start_up[file])
+        } else {
+            count = size[file, name] ? size[file, name] : length(bytes[file, section]) / 2
+            parts[++parts[0]] = count ":" substr(bytes[file, section], 2 * from + 1, 2 * count)
+            for (i = 1; i <= pointers[file, section]; i++)
+                if ((at = pointer_at[file, section, i] - from) >= 0 && at < count)
+                    parts[++parts[0]] = at target(file, pointer_to[file, section, i], 1)
+        }
+    }
+    # The walk has a queue, as some awks allow little recursion.
+    function definition(file, name, parts,    i) {
+        load(file)
+        split("", followed); queued = parts[0] = 0
+        follow(file, name)
+        for (i = 1; i <= queued; i++) describe(file, queue[i], parts)
+    }
+    function differ(a, b, name,    one, other, i) {
         # The host code of a kernel only launches it, so the device code of its file is compared.
-        if (name in kernels) return device_code(object[group, name])
-        load(object[group, name])
-        split("", seen)
-        return content(object[group, name], name, seen)
+        if (name in kernels) return device_code(object[a, name]) != device_code(object[b, name])
+        split("", one); definition(object[a, name], name, one)
+        split("", other); definition(object[b, name], name, other)
+        for (i = 0; i <= one[0]; i++) if (one[i] != other[i]) return 1
+        return 0
+    }
+    # Note that the current group defines a name too.
+    function clash(other, name, scope, is_weak,    key) {
+        key = artifact[other] SUBSEP artifact[group] SUBSEP name SUBSEP is_weak
+        if (artifact[other] == artifact[group]) return
+        if (!(key in noted)) noted[key] = ++clashes
+        key = noted[key]; former[key] = other; later[key] = group; clashing[key] = name
+        if (scope != "") is_hidden[key]
+        if (is_weak) are_weak[key]
     }
     $1 == "group" { split($2, pair, ":"); role[++group] = pair[1]; artifact[group] = pair[2]; next }
-    $0 == "shared" { is_shared[group] = 1; next }
+    $1 == "shared" && /\// { holder[group] = $0; next }
     role[group] == "prebuilt" {
         sub(/@.*/, "", $1)
         if (split($1, pair, /\.code_|\.own_/) == 3) hash[group, pair[1]] = pair[2]
-        else if ($2 ~ /^[TDBRGS]$/ && $1 in first && role[first[$1]] == "component") {
-            later[++clashes] = group; clashing[clashes] = $1
-        }
+        else if ($2 ~ /^[TDBRGS]$/ && ("", $1) in first && role[first["", $1]] == "component")
+            clash(first["", $1], $1, "")
         next
     }
     !(at = index($0, ".o: ")) { sub(/@.*/, "", $1); exported[group, $1]; next }
@@ -150,31 +203,33 @@ nm=$nm awk '
         else if (field[2] == "W" && role[group] == "component") {
             weak_object[group, name] = file
             if (!(name in first_weak)) first_weak[name] = group
-            else { later[++clashes] = group; clashing[clashes] = name; is_weak[clashes] }
-        } else if (field[2] ~ /^[TDBRGS]$/ && name !~ /^__(cuda|fatbinwrap)|differs_between/ &&
-            (!is_shared[group] || (group, name) in exported) && !((group, name) in object)) {
+            else clash(first_weak[name], name, "", 1)
+        } else if (field[2] ~ /^[TDBRGS]$/ && name !~ /^__(cuda|fatbinwrap)|differs_between/ && !((group, name) in object)) {
             if (field[2] ~ /[DBGS]/) is_variable[name]
             object[group, name] = file
-            if (name in first) { later[++clashes] = group; clashing[clashes] = name } else first[name] = group
+            # A name that a shared library does not export can clash only inside that library.
+            scope = (group, name) in exported ? "" : holder[group]
+            if ((scope, name) in first) clash(first[scope, name], name, scope)
+            else first[scope, name] = group
         }
     }
     END {
         for (key in wanted) if (!(key in defined)) { split(key, pair, SUBSEP); used[pair[2]] }
         for (i = 1; i <= clashes; i++) {
-            name = clashing[i]; a = i in is_weak ? first_weak[name] : first[name]; b = later[i]
-            if (name in overridden) continue
+            name = clashing[i]; a = former[i]; b = later[i]
+            if (name in overridden && !(i in is_hidden)) continue
             both = "\047" artifact[a] "\047 and \047" artifact[b] "\047"
             if (role[a] == "component" || role[b] == "component") {
-                if (i in is_weak) {
+                if (i in are_weak) {
                     if (hash[a, name] hash[b, name] != "") continue
                     object[a, name] = weak_object[a, name]; object[b, name] = weak_object[b, name]
-                    if (definition(a, name) == definition(b, name)) continue
+                    if (!differ(a, b, name)) continue
                 } else if (!(name in used) && !(name in is_variable)) continue
                 if (hash[a, name] != "" && hash[a, name] "" == hash[b, name] "") continue
                 print "error: " readable(name) " is ambiguous: " both " each have their own"
                 print "  help: generate both entry points into one component, or give one a C++ namespace"
                 status = 1
-            } else if (definition(a, name) != definition(b, name)) {
+            } else if (differ(a, b, name)) {
                 print "warning: " both " define " readable(name) " differently, and one link holds both"
                 print "  help: all callers get the same one; rename one, or make it static"
             }

@@ -91,10 +91,12 @@ def clash_checks(part: ArtifactPlan) -> list[Step]:
     groups: list[Arg] = []
     for definer in (part, *part.dependencies):
         role = "component" if definer.interface else "library"
-        groups.append(f"{'program' if definer is part and not is_library else role}:{definer.name}")
-        if definer.name not in part.usage.absorbed:
-            groups += [s.product for s in shared if definer.name in (s.name, *s.usage.absorbed)][:1]
-        groups += definer.members
+        heading = f"{'program' if definer is part and not is_library else role}:{definer.name}"
+        if definer is part or definer.name in part.usage.absorbed:
+            groups += [heading, *definer.members]
+        for holder in shared:
+            if definer.name in (holder.name, *holder.usage.absorbed):
+                groups += [heading, holder.product, *definer.members]
     for library in prebuilt:
         groups += [f"prebuilt:{library.name}", *(each.file for each in library.files)]
     done = part.scratch("libraries.compared")

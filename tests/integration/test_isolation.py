@@ -443,3 +443,96 @@ def test_array_apis_whose_types_differ_in_any_way_do_not_merge(tmp_path, header,
             f"  {name}_types: {{kind: static, sources: {name}_types/x.c, include: {name}_types}}\n"
         )
     assert "is ambiguous" in cubuild("build", cwd=write(tmp_path, files), status=1).stderr
+
+
+def warned_names(root, files, artifacts):
+    files = {"app.cpp": "int main() {}\n", **files}
+    files["cubuild.yaml"] = f"name: p\ntargets: {{host: {{sm: 90}}}}\nartifacts:\n{artifacts}"
+    lines = cubuild("build", cwd=write(root, files)).stderr.splitlines()
+    found = (re.match(r"warning: '\w+' and '\w+' define (\w+)", line) for line in lines)
+    return sorted(match[1] for match in found if match)
+
+
+def two_libraries(more=""):
+    return (
+        f"  one: {{kind: static, sources: one/*{more}}}\n"
+        f"  other: {{kind: static, sources: other/*{more}}}\n"
+        "  app: {kind: executable, sources: app.cpp, uses: [one, other]}\n"
+    )
+
+
+INDIRECT = {
+    "label": 'static const char *const t[] = {"x", "nVALUE"};\nauto NAME(int i) { return t[i]; }',
+    "nested": 'static const char *a[] = {"x", "VALUE"}, **t[] = {a, a + 1};\n'
+    "auto NAME(int i) { return t[i]; }",
+    "wide": 'auto NAME() { return L"x\\u0100VALUE"; }',
+    "zero": 'auto NAME() { return "x\\0 VALUE"; }',
+    "order": 'int f(...);\nint NAME() { return f("1", "2", "3", "VALUE"); }',
+    "dispatch": "static int a() { return 0; }\nstatic int b() { return VALUE; }\n"
+    "static int (*const t[])() = {a, b};\nint NAME(int i) { return t[i](); }",
+    "cold": "[[gnu::cold, gnu::noinline]] static int f(int x) { return x + VALUE; }\n"
+    "int NAME(int x) { return f(x); }",
+    "shifted": "static const int t[] = {7, 1, 5, VALUE};\nint NAME(long i) { return t[i - 9]; }",
+    "local": 'thread_local const char *NAME = "VALUE";',
+    "callee": "int canopyVALUE();\nint NAME() { return canopyVALUE(); }",
+    "cases": "int f(), g(), h(), k(), m();\nint NAME(int i) { switch (i) { case 0: return f();\n"
+    "case 4: return g(); case 5: return h(); case 6: return k();\n"
+    "case 7: case VALUE: return m(); } return 0; }",
+}
+
+
+@pytest.mark.parametrize("flags", ["", "-O0", "-ffunction-sections, -fdata-sections"])
+def test_what_a_definition_leads_to_counts(tmp_path, flags):
+    files = {
+        f"{library}/{name}_{case}.cpp": text.replace("NAME", f"{name}_{case}").replace("VALUE", n)
+        for library, own in (("one", "1"), ("other", "2"))
+        for name, n in (("same", "3"), ("differs", own))
+        for case, text in INDIRECT.items()
+    }
+    named = warned_names(tmp_path, files, two_libraries(f", flags: {{cxx: [{flags}]}}"))
+    assert named == sorted(f"differs_{case}" for case in INDIRECT)
+
+
+def test_neither_the_path_of_a_copy_nor_the_constants_beside_it_count(tmp_path):
+    copy = "#include <assert.h>\ndouble sum(double *x) { assert(x); return x[0] + x[1]; }\n"
+    same = 'double scale(double x) { return x * 1.1; }\nauto title() { return "same"; }\n'
+    files = {}
+    for name, value in (("one", "1.3"), ("other", "2.7")):
+        own = (
+            f'double gain(double x) {{ return x * {value}; }}\nauto own() {{ return "{name}"; }}\n'
+        )
+        own += f'auto kernel_file() {{ return "{name}/kernel.cu"; }}\n'
+        files |= {f"{name}/sum.cpp": copy, f"{name}/mixed.cpp": own + same}
+    assert warned_names(tmp_path, files, two_libraries()) == ["gain", "kernel_file", "own"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [("one, other", "one", ["sum"]), ("one", "one, other", ["sum"]), ("one", "other", [])],
+)
+def test_hidden_names_clash_inside_one_shared_library(tmp_path, first, second, expected):
+    files = {f"{name}/sum.c": f"int sum() {{ return {len(name)}; }}\n" for name in ("one", "other")}
+    files["sdk.c"] = "int sum();\n__attribute__((used)) static int call() { return sum(); }\n"
+    files["app.cpp"] = 'extern "C" int sum() { return 0; }\nint main() {}\n'  # replaces neither
+    artifacts = two_libraries(", flags: {c: [-fvisibility=hidden]}").replace("one, other", "a, b")
+    artifacts += f"  a: {{kind: shared, sources: sdk.c, uses: [{first}]}}\n"
+    artifacts += f"  b: {{kind: shared, sources: sdk.c, uses: [{second}]}}\n"
+    assert warned_names(tmp_path, files, artifacts) == expected
+
+
+def test_array_apis_merge_beside_an_own_types_header_and_a_helper_named_like_a_member(tmp_path):
+    files = project(calls=CREATE)
+    for name in "ab":
+        header = files[f"{name}/{name}.h"].replace("int size;", "int32_T size;")
+        files[f"{name}/{name}.h"] = header.replace("struct", '#include "tmwtypes.h"\nstruct')
+    files["a/tmwtypes.h"] = "#define INT32_T int\ntypedef INT32_T int32_T;\n"
+    files["b/size.cpp"] = banner() + "namespace coder { int size() { return 1; } }\n"
+    assert built(tmp_path, files) == "5 50 500 7"
+
+
+def test_a_long_chain_of_static_functions_is_compared_to_its_end(tmp_path):
+    chain = "".join(f"static int f{n + 1}() {{ return f{n}(); }}\n" for n in range(400))
+    chain += "int top() { return f400(); }\n"
+    first = "static int f0() {{ return {}; }}\n"
+    files = {f"{name}/chain.c": first.format(len(name)) + chain for name in ("one", "other")}
+    assert warned_names(tmp_path, files, two_libraries(", flags: {c: [-O0]}")) == ["top"]
