@@ -96,5 +96,6 @@ def _product(plan, objects, render):
     if len(links) != 1 or "-shared" in links[0].flags:
         return [f"add_library(app STATIC {objects})"]
     words = render.argv(links[0].flags)
-    libraries = _quoted(word for word in words if word.startswith(("-l", "-L", "-fopenmp", "/")))
+    kept = ("-l", "-L", "-Wl,-rpath-link", "-fopenmp", "/")
+    libraries = _quoted(word for word in words if word.startswith(kept))
     return [f"add_executable(app {objects})", f"target_link_libraries(app {libraries})"]
