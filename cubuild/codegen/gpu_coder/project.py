@@ -53,7 +53,7 @@ def reapply_gpu_coder_edits(
     fs = CachedFileSystem(no_watch)
     outputs = [top for each in project.file.generate.values() for top in each.outputs]
     followed: dict[str, None] = {}
-    components: list[tuple[str, list[str]]] = []
+    components: list[tuple[str, list[str], set[str]]] = []
     entry_files: set[str] = set()
     for name, component in project_components(project, fs).items():
         folder = relative_to(project.root, component.folder)
@@ -61,10 +61,11 @@ def reapply_gpu_coder_edits(
             continue  # its generator looks after it
         patched = [p for p in edits.patched_under(folder) if _is_generated_there(folder, p)]
         files = (*_files(component, fs), *_examples(project, name, fs))
-        own = (relative_to(project.root, path) for path in files)
-        paths = [path for path in dict.fromkeys([*own, *patched]) if path not in followed]
+        own = [relative_to(project.root, path) for path in files]
+        listed = set(_listed_files(project, name, component)).difference(own)
+        paths = [p for p in dict.fromkeys([*own, *sorted(listed), *patched]) if p not in followed]
         paths = [path for path in paths if not any(is_under(path, top) for top in outputs)]
-        components.append((folder, paths))
+        components.append((folder, paths, listed))
         stems = {component.name + ending for ending in ("", "_initialize", "_terminate")}
         entry_files.update(n for n in map(posixpath.basename, paths) if n.split(".")[0] in stems)
         followed.update(dict.fromkeys(paths))
@@ -74,11 +75,11 @@ def reapply_gpu_coder_edits(
         if path not in followed and not any(is_under(path, top) for top in outputs)
     ]
     edits.superseded = _superseded(unused, entry_files)
-    for folder, paths in components:
+    for folder, paths, listed in components:
         known = dict.fromkeys([*paths, *(path for path in unused if is_under(path, folder))])
         missing = [path for path in known if not (project.root / path).is_file()]
         existing = [path for path in paths if (project.root / path).is_file()]
-        reapply_edits(edits, existing, missing, choice)
+        reapply_edits(edits, existing, missing, listed, choice)
     return list(dict.fromkeys([*followed, *edits.strays(followed)]))
 
 
@@ -100,8 +101,34 @@ def _files(component: Component, fs: CachedFileSystem) -> Iterator[str]:
     tops = (component.folder, *component.packed)
     yield from (path for path in component.graph.files if any(is_under(path, t) for t in tops))
     yield from filter(None, [component.makefile])
+    unread = (path for path in fs.files(component.folder) if path not in component.graph.files)
+    yield from (path for path in unread if is_header(path) and is_generated(fs, path))
     for path in fs.files(posixpath.join(component.folder, "examples")):
         yield from [path] if language_of(path) or is_header(path) else []
+
+
+def _listed_files(project: Project, name: str, component: Component) -> Iterator[str]:
+    """Yield the `sources` that lie among the generated code, and their headers there.
+
+    Without a makefile the folder may be a copy, where programs have sources of their own.
+    """
+    tree, folder = FileTree(project.root), relative_to(project.root, component.folder)
+    users = (
+        artifact
+        for user, artifact in project.file.artifacts.items()
+        if user == name or (component.makefile and name in artifact.uses)
+    )
+    patterns = (pattern for artifact in users for pattern in artifact.sources)
+    found = (path for pattern in patterns for path in tree.find(pattern) if tree.is_file(path))
+    sources = [path for path in found if folder != "." and _is_generated_there(folder, path)]
+    if sources:
+        from cubuild.cpp.include_graph import IncludeScanner, LinkedPath, SearchPath
+
+        top = LinkedPath.at(project.root)
+        search = SearchPath((), (top.join(folder),))
+        headers = IncludeScanner().closure(map(top.join, sources), search, ()).found
+        paths = (relative_to(project.root, place.join(each).path) for place, each in headers)
+        yield from (path for path in (*sources, *paths) if _is_generated_there(folder, path))
 
 
 def _examples(project: Project, name: str, fs: CachedFileSystem) -> Iterator[str]:

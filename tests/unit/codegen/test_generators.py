@@ -726,6 +726,35 @@ def test_an_added_header_comes_back_when_matlab_empties_the_folder(linux, step):
     assert not save(linux.root).saved
 
 
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_an_added_source_and_its_header_come_back(linux, is_committed):
+    files = {"code/mine.cpp": '#include "mine.h"\n', "code/mine.h": "#define MINE 1\n"}
+    edit(linux.root / "cubuild.yaml", "gpu_coder: code", "gpu_coder: code\n    sources: code/*.cpp")
+    write(linux.root, files)
+    if is_committed:
+        commit(linux.root)
+    assert set(save(linux.root).saved) == set(files)
+    shutil.rmtree(linux.root / "code")
+    linux.generate("2.0F", "3.0F")
+    assert "mine.cpp" in Planned(linux.root).sources("scale")
+    assert {name: (linux.root / name).read_text() for name in files} == files
+
+
+def test_an_edit_to_a_header_that_no_generated_source_includes_is_kept(linux):
+    def generate_header():
+        banner = linux.source.read_text().partition("#include")[0]
+        write(linux.root, {"code/scale_limits.h": f"{banner}#define GAIN 1\n"})
+
+    generate_header()
+    Planned(linux.root)
+    edit(linux.root / "code/scale_limits.h", "GAIN 1", "GAIN 2")
+    Planned(linux.root)
+    linux.generate()
+    generate_header()
+    Planned(linux.root)
+    assert "GAIN 2" in (linux.root / "code/scale_limits.h").read_text()
+
+
 def test_patch_applies_no_patch_that_a_checkout_left_behind(root):
     commit(root, "checkout", "-b", "experiment")
     edit(root / "gen/a.cu", "launch", "mine")
