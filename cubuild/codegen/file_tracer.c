@@ -11,15 +11,18 @@
 
 long syscall(long, ...);
 void *dlsym(void *, const char *);
+int dl_iterate_phdr(int (*)(long *, long, void *), void *);
 extern char **environ;
 
 #define NEXT ((void *)-1L)
 #define LONGEST 4096
 #define HERE AT_FDCWD
+#define NAME "file-tracer"
 #define LOG_VARIABLE "CUBUILD_FILE_LOG"
 
 static char log_path[LONGEST], program[LONGEST + 1];
-static char log_setting[LONGEST + 32], preload_setting[LONGEST + 32];
+static char link_path[LONGEST + 32]; /* leads to this library */
+static long first_process;
 static unsigned long logged[1 << 14]; /* hashes of recent records */
 
 static char *append(char *to, const char *from, const char *end) {
@@ -28,16 +31,16 @@ static char *append(char *to, const char *from, const char *end) {
   return to;
 }
 
-static long read_link(const char *link, char *to) {
-  return syscall(SYS_readlinkat, AT_FDCWD, link, to, LONGEST);
+static long read_link(const char *path, char *to) {
+  return syscall(SYS_readlinkat, AT_FDCWD, path, to, LONGEST);
 }
 
 static long folder_of(int descriptor, char *to) {
   if (descriptor == HERE) return syscall(SYS_getcwd, to, LONGEST) - 1;
-  char link[] = "/proc/self/fd/0123456789", digits[11] = "", *digit = digits + 10;
+  char place[] = "/proc/self/fd/0123456789", digits[11] = "", *digit = digits + 10;
   for (unsigned rest = descriptor; rest || !*digit; rest /= 10) *--digit = '0' + rest % 10;
-  append(link + 14, digit, link + 24);
-  return read_link(link, to);
+  append(place + 14, digit, place + 24);
+  return read_link(place, to);
 }
 
 static void write_record(char kind, int folder, const char *path) {
@@ -84,35 +87,31 @@ char *getenv(const char *name) {
   return value_in(environ, name);
 }
 
-/* The loader opens libraries by itself. They are the files that are mapped as code. */
+/* The name of a program or a library is a path only if it has a slash. */
+static long named(long name) {
+  for (const char *each = (const char *)name; each && *each; each++)
+    if (*each == '/') return name;
+  return 0;
+}
+
+static int note_library(long *address_and_name, long size, void *unused) {
+  note('r', HERE, named(address_and_name[1]));
+  return 0;
+}
+
+/* The loader opens libraries by itself. After a fork, a lost thread may hold the list's lock. */
 __attribute__((destructor)) static void note_libraries(void) {
-  char block[4096], line[LONGEST + 128];
-  int error = errno;
-  long maps = syscall(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC), length = 0;
-  for (long size; maps >= 0 && (size = syscall(SYS_read, maps, block, sizeof block)) > 0;)
-    for (long at = 0; at < size; at++) {
-      if (block[at] != '\n') {
-        if (length < (long)sizeof line - 1) line[length++] = block[at];
-        continue;
-      }
-      char *path = line;
-      int is_code = 0;
-      for (line[length] = 0, length = 0; *path && *path != '/'; path++) is_code |= *path == 'x';
-      if (is_code && *path) note('r', HERE, (long)path);
-    }
-  if (maps >= 0) syscall(SYS_close, maps);
-  errno = error;
+  if (first_process == syscall(SYS_getpid)) dl_iterate_phdr(note_library, 0);
 }
 
 __attribute__((constructor)) static void start(void) {
   const char *path = value_in(environ, LOG_VARIABLE);
   int error = errno;
-  if (!path) return;
+  if (!path || !*path) return;
   append(log_path, path, log_path + LONGEST - 1);
-  char *end = log_setting + sizeof log_setting - 1;
-  append(append(log_setting, LOG_VARIABLE "=", end), log_path, end);
-  end = preload_setting + sizeof preload_setting - 1;
-  append(append(append(preload_setting, "LD_PRELOAD=", end), log_path, end), ".so", end);
+  const char *end = link_path + sizeof link_path - 1;
+  append(append(link_path, log_path, end), "-" NAME ".so", end);
+  first_process = syscall(SYS_getpid);
   if (read_link("/proc/self/exe", program) > 0) note('x', HERE, (long)program);
   note_libraries();
   errno = error;
@@ -124,15 +123,36 @@ static long count_of(char **settings) {
   return count;
 }
 
-/* A child that gets an environment of its own is traced too. `copy` has room for four more. */
-static char **with_tracer(char **settings, char **copy) {
-  if (!*log_path || value_in(settings, LOG_VARIABLE)) return settings;
-  char **next = copy;
-  for (long at = 0; settings && settings[at]; at++) *next++ = settings[at];
-  *next++ = log_setting;
-  if (!value_in(settings, "LD_PRELOAD")) *next++ = preload_setting;
-  if (!value_in(settings, "ASAN_OPTIONS")) *next++ = "ASAN_OPTIONS=verify_asan_link_order=0";
-  *next = 0;
+static int contains(const char *text, const char *part) {
+  for (; text && *text; text++) {
+    long at = 0;
+    while (part[at] && part[at] == text[at]) at++;
+    if (!part[at]) return 1;
+  }
+  return 0;
+}
+
+/* Appends to a variable that lacks `sign`. The new setting is written to `space`. */
+static void extend(char **settings, const char *name, const char *sign, const char *value,
+                   char *space) {
+  const char *old = value_in(settings, name), *end = space + LONGEST - 1;
+  if (contains(old, sign)) return;
+  char *next = append(append(space, name, end), "=", end);
+  if (old && *old) next = append(append(next, old, end), ":", end);
+  if (append(next, value, end) == end) return;
+  while (*settings && !value_in((char *[]){*settings, 0}, name)) settings++;
+  *settings = space;
+}
+
+/* A child is traced whatever its environment, unless that has an empty LOG_VARIABLE. */
+static char **with_tracer(char **settings, char **copy, char (*space)[LONGEST]) {
+  const char *log = value_in(settings, LOG_VARIABLE);
+  long count = count_of(settings);
+  if (!*log_path || (log && !*log)) return settings;
+  for (long at = 0; at < count + 4; at++) copy[at] = at < count ? settings[at] : 0;
+  extend(copy, LOG_VARIABLE, "", log_path, space[0]);
+  extend(copy, "LD_PRELOAD", NAME, link_path, space[1]);
+  extend(copy, "ASAN_OPTIONS", "verify_asan_link_order", "verify_asan_link_order=0", space[2]);
   return copy;
 }
 
@@ -144,13 +164,6 @@ static char opened(int result, int flags) {
 
 static char streamed(long result, long mode) {
   return !result ? 's' : *(const char *)mode == 'r' ? 'r' : 'w';
-}
-
-/* A program's name is a path only if it has a slash. */
-static long named(long name) {
-  for (const char *each = (const char *)name; *each; each++)
-    if (*each == '/') return name;
-  return 0;
 }
 
 #define WRAP(name, before, after)                                            \
@@ -166,7 +179,7 @@ static long named(long name) {
 #define AND_64(name, ...) AFTER(name, __VA_ARGS__) AFTER(name##64, __VA_ARGS__)
 #define STARTS(name, path, settings)                                         \
   WRAP(name, note('s', HERE, path); char *copy[count_of((char **)settings) + 4]; \
-       settings = (long)with_tracer((char **)settings, copy), )
+       char space[3][LONGEST]; settings = (long)with_tracer((char **)settings, copy, space), )
 
 AND_64(open, opened(result, b), HERE, a)
 AND_64(openat, opened(result, c), a, b)
@@ -177,6 +190,8 @@ AFTER(__openat64_2, opened(result, c), a, b)
 AND_64(fopen, streamed(result, b), HERE, a)
 AND_64(freopen, streamed(result, b), HERE, a)
 AND_64(creat, 'w', HERE, a)
+AFTER(link, 'r', HERE, a)
+AFTER(linkat, 'r', a, b)
 AFTER(rename, 'w', HERE, b)
 AFTER(renameat, 'w', c, d)
 AFTER(renameat2, 'w', c, d)

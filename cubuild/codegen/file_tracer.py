@@ -37,7 +37,7 @@ def trace_files(
         yield dict(environ), trace
         return
     with TemporaryDirectory(prefix="cubuild-") as folder:
-        log, link = Path(folder, "log"), Path(folder, "log.so")
+        log, link = Path(folder, "log"), Path(folder, "log-file-tracer.so")
         log.touch()
         link.symlink_to(library)
         # A server that the run leaves behind needs the library for longer than the link lasts.
@@ -46,7 +46,8 @@ def trace_files(
         joined = {n: ":".join(filter(None, (environ.get(n), v))) for n, v in added.items()}
         yield {**environ, **joined, "CUBUILD_FILE_LOG": str(log)}, trace
         records = dict.fromkeys(os.fsdecode(log.read_bytes()).split("\0")[:-1])
-        records.pop(READ + os.path.realpath(library), None)
+        for own in (library, link):
+            records.pop(f"{READ}{own}", None)
         trace += ((each[0], _normalised(each[1:])) for each in records if each[1:2] == "/")
 
 

@@ -40,14 +40,15 @@ _ASKS_FOR_COMMIT = re.compile(
 )
 _TRACED_COMMAND = re.compile(r"built-in: (git .*)")
 _ASKS_FOR_CHANGES = re.compile(r"\bgit\b.*?\b(?:dirty|status|diff)\b")
+_ASKS_FOR_UNTRACKED = re.compile(r"\bgit\b.*?\bstatus\b(?!.*(?:-uno|files=no))")
 _ASKS_FOR_FILES = re.compile(r"\bgit\b.*?\b(?:ls-files|ls-tree|grep)\b")
 _BUILD_TOOL = re.compile(
     r"[gnc]?make|ninja|meson|scons|bazel\w*|cargo|go|gradlew?|mvnw?|dotnet|dune|cabal|stack|zig"
-    r"|snakemake|doit|dvc|task|rake|tsc"
+    r"|snakemake|doit|dvc|task|rake|tsc|rsync"
 )
 _ASKS_FOR_SIZE = re.compile(
     r"\bl?stat(?:Sync)?\b|(?i:getsize|file_?size)|\.bytes\b|-printf\b|\bdu |\bls +-\w*[lsSt]"
-    r"|\bgetmtime\b|-s \$| -[no]t "
+    r"|\bgetmtime\b|-s \$| -[no]t |\bcp\b.* -(?:[a-zA-Z]*u|-update)|\bfilecmp\b"
 )
 _ASKS_FOR_ALL_REFS = re.compile(r"--(?:all|branches|remotes)\b|(?:each|show)-ref|@\{|branch -[ar]")
 _PACKAGE_FOLDERS = ("node_modules", "site-packages", "dist-packages")
@@ -91,6 +92,7 @@ class Scripts:
         queries = {
             "commit": _ASKS_FOR_COMMIT,
             "changes": _ASKS_FOR_CHANGES,
+            "untracked": _ASKS_FOR_UNTRACKED,
             "files": _ASKS_FOR_FILES,
         }
         asked = [name for name, query in queries.items() if any(map(query.search, texts))]
@@ -163,7 +165,9 @@ def presence_of(root: Path, path: str, watch: Watch) -> str:
     if link := os.readlink(file) if os.path.islink(file) else "":
         watch(os.path.dirname(file))
     log = portable_fingerprint(file) if path.endswith(DATABASE_LOG) else None
-    return ascii((os.path.exists(file), os.path.isdir(file), link, log))
+    real = os.path.realpath(file)
+    place = real if os.path.isabs(path) else os.path.relpath(real, os.path.realpath(root))
+    return ascii((os.path.exists(file), os.path.isdir(file), link, place, log))
 
 
 def remove_bytecode(root: Path, inputs: Iterable[str]) -> None:

@@ -17,6 +17,7 @@ from cubuild.codegen.file_tracer import (
     Trace,
 )
 from cubuild.util.read_observer import Accesses, source_of
+from cubuild.util.settings import OUTPUT_FOLDERS
 
 _NO_INPUT = re.compile(
     r"/(dev|etc|proc|run|sys|var/(cache|lib|lock|log|run))(/|$)|build/[^/]+/obj(/|$)"
@@ -24,6 +25,7 @@ _NO_INPUT = re.compile(
 )
 _PACKAGE = re.compile(r"(^|/)((site|dist)-packages|node_modules|lib/python3[\d.]*)(/|$)")
 _OF_THE_SYSTEM = re.compile(r"/(usr(?!/local/)|s?bin|lib|lib64)(/|$)")
+_SEARCH_PATH = re.compile(r"(?!GIT_|GTK_|QT_)\w*(PATH|LIB)")
 _HOME_FOLDER = r"(\.(cache|config|local/(share|state))/[^/]+|\.(?!local/)[^/]+)"
 
 
@@ -54,6 +56,7 @@ class TracedPaths:
                 self._add_variable(*os.path.split(path))
             elif states.isdisjoint(_up_from(path)) or _PACKAGE.search(path):
                 self._add(kind, source_of(path) if kind == READ else path)
+        self._forget_search_of_products()
 
     def count_lookups_as_reads(self) -> None:
         """For a run that decides by the files' dates or sizes."""
@@ -79,14 +82,28 @@ class TracedPaths:
         elif is_outside and folder in self._search and _is_program(absolute):
             self.programs.add(name)
             self.tools.update([] if _OF_THE_SYSTEM.match(absolute) else [path])
+        elif is_outside and folder in self._search and kind == LOOKED_UP:
+            self.looked_up.add(path)
         elif _PACKAGE.search(path) or (is_outside and _OF_THE_SYSTEM.match(absolute)):
-            self.installed.update([path] if kind in (READ, PROGRAM) else [])
+            has_modules = kind == LISTED and name.endswith("-packages")  # an optional one may come
+            self.installed.update([path] if kind in (READ, PROGRAM) or has_modules else [])
         elif is_outside and self._is_installed(absolute):
             self._add_tool_file(kind, path, folder)
         elif kind == LOOKED_UP:
             self.looked_up.update([] if absolute in self._shared else [path])
         else:
             self.uses.append((READ if kind == PROGRAM else kind, path))
+
+    def _forget_search_of_products(self) -> None:
+        """A search of the whole project passes through folders that each build changes."""
+        tops = tuple(f"{top}/" for top in OUTPUT_FOLDERS if (LISTED, top) in self.uses)
+        read_in = {os.path.dirname(path) for kind, path in self.uses if kind == READ}
+        self.looked_up = {path for path in self.looked_up if not path.startswith(tops)}
+        self.uses = [
+            (kind, path)
+            for kind, path in self.uses
+            if kind != LISTED or path in read_in or not f"{path}/".startswith(tops)
+        ]
 
     def _add_tool_file(self, kind: str, path: str, folder: str) -> None:
         """A folder's date shows that a file came or went. Those on PATH are merely searched."""
@@ -99,7 +116,8 @@ class TracedPaths:
     def _add_variable(self, program: str, name: str) -> None:
         """A large application asks for much that describes only the desktop or the terminal."""
         is_own = os.path.dirname(program) in self._search or not self._is_installed(program)
-        if is_own and not (_OF_THE_SYSTEM.match(program) or _PACKAGE.search(program)):
+        is_own = is_own and not (_OF_THE_SYSTEM.match(program) or _PACKAGE.search(program))
+        if is_own or _SEARCH_PATH.fullmatch(name):
             self.variables.add(name)
 
     def _is_installed(self, path: str) -> bool:

@@ -87,7 +87,8 @@ class Git:
         asked = [_QUESTIONS[name] for name in _QUESTIONS if name in queries]
         answers = [self._run(inside, *each.split()) for questions in asked for each in questions]
         answers.append(self._run(inside, "for-each-ref", *refs) if refs else None)
-        status = ("--no-optional-locks", "status", "--porcelain", "--untracked-files=no")
+        untracked = f"--untracked-files={'normal' if 'untracked' in queries else 'no'}"
+        status = ("--no-optional-locks", "status", "--porcelain", untracked)
         return ascii((answers, "changes" in queries and bool(self._run(inside, *status))))
 
     def refs(self, folders: Iterable[str]) -> Iterator[str]:

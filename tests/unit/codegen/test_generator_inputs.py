@@ -155,7 +155,7 @@ def test_a_file_behind_a_link_and_a_cached_module_are_inputs(tmp_path):
 
 
 def test_an_input_that_is_saved_after_the_first_run_read_it_is_not_missed(tmp_path):
-    editor = 'env -u LD_PRELOAD sh -c "echo new >data/$n"'
+    editor = 'CUBUILD_FILE_LOG= sh -c "echo new >data/$n"'
     script = f"n=a; cat data/$n; grep -q new data/$n || {editor}"
     Planned(project(tmp_path, {"gen.sh": script, "data/a": "old"}, SHELL))
     Planned(tmp_path)

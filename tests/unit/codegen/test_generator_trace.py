@@ -50,6 +50,9 @@ def git(folder, *words):
         (SHELL, "n=a; cat .hidden/$n build/export/$n", "build/export/a"),
         (SHELL, "PYTHONPATH=$(dirname $PWD)/lib python3 -c 'import m; print(m.v)'", "../lib/m.py"),
         (SHELL, 'd=mod; env -i /bin/sh -c "cat ../${d}els/*"', "../models/a"),
+        (SHELL, "d=mod; LD_PRELOAD=libm.so.6 cat ../${d}els/*", "../models/a"),
+        (SHELL, "d=mod; unset LD_PRELOAD; cat ../${d}els/*", "../models/a"),
+        (SHELL, "d=mod; ln -f ../${d}els/a .link; sort .link; rm .link", "../models/a"),
         (PYTHON, OWN_ENVIRONMENT, "../models/a"),
         (SHELL, "d=mod; cat ../${d}els/*", "../models/another.type"),
         (SHELL, "d=msg; cat ../$d-packages/*", "../msg-packages/b"),
@@ -201,6 +204,68 @@ def test_a_branch_that_git_was_asked_about_is_an_input(tmp_path, ref):
     assert "generating" not in Planned(root).said
 
 
+def test_a_link_on_the_way_to_a_program_or_a_library_counts(tmp_path):
+    tool = write(tmp_path, VALUE_TOOL) / "tool"
+    for value in "12":
+        shared = ("-shared", "-fPIC", "-Wl,-soname,libv.so", "-o", f"libv.so.{value}")
+        write(tool, {"value.c": f"int value(void) {{ return {value}; }}"})
+        run("cc", *shared, "value.c", cwd=tool)
+    (tool / "libv.so").symlink_to("libv.so.1")
+    write(tmp_path, {"old/bin/.keep": "", "new/bin/.keep": ""})
+    run("cc", "main.c", "-L.", "-lv", f"-Wl,-rpath,{tool}", "-o", "../old/bin/emit", cwd=tool)
+    run("cc", "main.c", "value.c", "-Dprintf=puts", "-o", "../new/bin/emit", cwd=tool)
+    (tmp_path / "current").symlink_to("old")
+    root = project(tmp_path / "p", {"gen.sh": "d=../cur; ${d}rent/bin/emit"}, SHELL)
+    assert generated(root) == "1"
+    run("ln", "-sfn", "libv.so.2", tool / "libv.so")
+    assert generated(root) == "2"
+    run("ln", "-sfn", "new", tmp_path / "current")
+    assert generated(root) == "%d"
+
+
+def test_a_search_path_of_an_interpreter_is_an_input(tmp_path, monkeypatch):
+    root = project(tmp_path / "p", {"gen.sh": "perl -MM -e1"}, SHELL)
+    for value in "12":
+        monkeypatch.setenv("PERL5LIB", str(write(tmp_path / value, {"M.pm": f"print {value};"})))
+        assert generated(root) == value
+
+
+def test_an_optional_program_or_package_counts_once_it_is_installed(tmp_path, monkeypatch):
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    monkeypatch.setenv("PATH", f"{tmp_path}/venv/bin:{os.environ['PATH']}")
+    script = "exec 2>/dev/null; optional || python -c 'import optional' || echo neither"
+    root = project(tmp_path / "p", {"gen.sh": script}, SHELL)
+    assert generated(root) == "neither"
+    write(next(tmp_path.glob("venv/lib/*/site-packages")), {"optional.py": "print('package')"})
+    assert generated(root) == "package"
+    (write(tmp_path / "venv/bin", {"optional": "echo program"}) / "optional").chmod(0o755)
+    assert generated(root) == "program"
+
+
+def test_a_file_that_needed_no_copy_is_an_input(tmp_path):
+    files = {"gen.sh": "d=mod; cp -u ../${d}els/a .; cat a", "a": "1", "../models/a": "1"}
+    root = project(tmp_path / "p", files, SHELL)
+    os.utime(tmp_path / "models/a", (1, 1))
+    os.utime(root / "a", (2, 2))
+    assert generated(root) == "1"
+    assert generated(root, {"../models/a": "2"}) == "2"
+
+
+def test_a_search_of_the_project_ignores_what_builds_make(tmp_path):
+    files = {"gen.sh": "find . -name '*.coef' -exec cat {} +", "m/a.coef": "1", "build/a/b": ""}
+    assert generated(project(tmp_path, files, SHELL)) == "1"
+    assert "generating" not in Planned(write(tmp_path, {"build/new/bin/p": ""})).said
+    assert generated(tmp_path, {"m/b.coef": "1"}) == "11"
+
+
+def test_an_untracked_file_counts_for_a_script_that_asks_for_gits_status(tmp_path):
+    files = {"gen.sh": "git status --porcelain", ".gitignore": "build\ngen"}
+    for words in (("init",), ("add", "."), ("commit", "-m", "a")):
+        git(project(tmp_path, files, SHELL), *words)
+    assert generated(tmp_path) == ""
+    assert generated(tmp_path, {"new.h": ""}) == "?? new.h"
+
+
 def test_programs_behave_as_they_do_untraced(tmp_path, monkeypatch):
     source = """
         #include <errno.h>
@@ -214,8 +279,9 @@ def test_programs_behave_as_they_do_untraced(tmp_path, monkeypatch):
           printf("%d %o", is_missing, status.st_mode & 0777);
         }
     """
+    script = "ASAN_OPTIONS=detect_leaks=0 ./tool 2>&1"
     monkeypatch.setenv("CUBUILD_HOME", str(tmp_path / "a home"))
-    root = project(tmp_path / "p", {"gen.sh": "./tool 2>&1", "tool.c": source}, SHELL)
+    root = project(tmp_path / "p", {"gen.sh": script, "tool.c": source}, SHELL)
     run("cc", "-fsanitize=address", "tool.c", "-o", "tool", cwd=root)
     assert generated(root) == "1 500"
     assert list((tmp_path / "a home/helpers").iterdir())
