@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from cubuild.backends.results import Built
@@ -36,6 +36,8 @@ _DEFINITION = re.compile(r"\)\s*\{|\bextern\b(?!\s*\")")
 _TYPE_HEAD = re.compile(r"(?s).*\b(struct|class|union|enum)\b(?!.*\)(\s|const|noexcept)*$)")
 _MEMBER = re.compile(r"\bvirtual\b|\(\s*\*\w+\)\s*\(|^\s*\w[^(]*(=|$)")
 _INCLUDE = re.compile(rb'#[ \t]*include[ \t]*[<"]([^>"\n]+)')
+_DEVICE_CODE = re.compile(r"__(host|device|global|forceinline|constant)__|<<<")
+_CALL = re.compile(r"\s(?!sizeof|alignof|alignas|__attribute__)[A-Za-z_][\w:]*\(")
 _WORD = re.compile(r"\w+")
 
 
@@ -47,7 +49,7 @@ def exported_defines(
     Their includes are followed into prebuilt libraries, and into the `outside` folders.
     """
     root = built.project.root
-    defines, forced, folders = _macros(built, product)
+    defines, forced, folders, for_cuda = _macros(built, product)
     values = {name.partition("(")[0]: value or "" for name, value in defines.items()}
     for each in forced:
         if name := macro_of(each):
@@ -67,7 +69,17 @@ def exported_defines(
     if any(macro_of(each) in used for each in forced):
         used.update(w for each in forced if each.is_conditional for w in _WORD.findall(each.body))
     found = reachable(used, lambda name: _WORD.findall(values.get(name, "")))
-    public = {name for name in found if name in values and not _is_private(name, texts)}
+    shipped = [root / folder for folder in product.include]
+    own_folders = [folder for folder in folders if folder.is_relative_to(root)]
+
+    def is_unusable(name: str, code: str) -> bool:
+        """Return whether a user could not compile a statement that the macro turns on."""
+        if include := _INCLUDE.match(code.encode()):
+            header = os.fsdecode(include[1])
+            return bool(find_header(header, own_folders)) and not find_header(header, shipped)
+        return name in for_cuda and bool(_DEVICE_CODE.search(code))
+
+    public = {n for n in found if n in values and not _is_private(n, texts, is_unusable)}
     options, text = route_defines(
         {name: value for name, value in defines.items() if name.partition("(")[0] in public}
     )
@@ -76,16 +88,20 @@ def exported_defines(
 
 def _macros(
     built: Built, product: Product
-) -> tuple[dict[str, str | None], list[Directive], list[Path]]:
-    """Return the defines, the directives of the forced headers, and the folders that flags add."""
+) -> tuple[dict[str, str | None], list[Directive], list[Path], set[str]]:
+    """Return the defines, the directives of the forced headers, the folders that flags add, and
+    the macros that only CUDA sources get.
+    """
     root, artifact = built.project.root, built.project.file.artifacts[product.artifact]
     keys = {flags_key(step) for step in built.plan.steps if step.artifact == product.artifact}
-    options = [
-        option
+    by_language = {
+        key: plain_options(getattr(artifact.flags, key), root, nvcc=key == "cuda")
         for key in ("c", "cxx", "cuda")
         if key in keys
-        for option in plain_options(getattr(artifact.flags, key), root, nvcc=key == "cuda")
-    ]
+    }
+    options = [option for each in by_language.values() for option in each]
+    only_cuda = set(by_language.get("cuda", ())).difference(by_language.get("cxx", ()))
+    for_cuda = {each[2:].partition("=")[0] for each in only_cuda if each.startswith("-D")}
     defines = dict(artifact.defines)
     if artifact.gpu_coder:  # as for its users in the project
         defines = {n: value for n, value in defines.items() if not n.startswith("BUILDING_")}
@@ -103,7 +119,14 @@ def _macros(
         names = [name for name in names if not FileTree(root).is_output(name)]
     headers = filter(None, (find_header(name, (root, *search)) for name in names))
     seen: set[Path] = set()
-    return defines, [d for each in headers for d in forced_directives(each, search, seen)], folders
+    forced = (d for each in headers for d in forced_directives(each, search, seen))
+    # Users do not get the declarations that such a macro needs.
+    return (
+        defines,
+        [d for d in forced if not (macro_of(d) and _CALL.search(d.body))],
+        folders,
+        for_cuda,
+    )
 
 
 def _included(texts: Sequence[bytes], search: Sequence[Path]) -> Iterator[bytes]:
@@ -132,21 +155,19 @@ def _named(names: Iterable[str], texts: Iterable[bytes]) -> set[str]:
     return found
 
 
-def _is_private(name: str, texts: Sequence[bytes]) -> bool:
-    """Return whether it would turn off a user's asserts, or repeat the library's code there.
+def _is_private(name: str, texts: Sequence[bytes], is_unusable: Callable[[str, str], bool]) -> bool:
+    """Return whether it would stop a user's compile, turn off asserts or repeat library code.
 
-    Either is a smaller harm than a type whose layout differs.
+    Each is a smaller harm than a type whose layout differs.
     """
-    if name != "NDEBUG" and not _IMPLEMENTATION.fullmatch(name):
-        return False
     guarded = [each for text in texts if name.encode() in text for each in _guarded(name, text)]
     if any(is_member and _MEMBER.search(code) for code, is_member in guarded):
         return False
-    return name == "NDEBUG" or any(
-        code.startswith("#include") or _DEFINITION.search(code)
-        for code, is_member in guarded
-        if not is_member
-    )
+    outer = [code for code, is_member in guarded if not is_member]
+    if name == "NDEBUG" or any(is_unusable(name, code) for code in outer):
+        return True
+    is_repeated = any(code.startswith("#include") or _DEFINITION.search(code) for code in outer)
+    return is_repeated and bool(_IMPLEMENTATION.fullmatch(name))
 
 
 def _guarded(name: str, text: bytes) -> Iterator[tuple[str, bool]]:

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 
 from cubuild.cpp.conditions import guard_macro
@@ -51,21 +52,22 @@ def forced_directives(header: Path, search: Sequence[Path], seen: set[Path]) -> 
     if (header := header.resolve()) in seen:
         return
     seen.add(header)
-    directives = list(find_directives(header.read_bytes()))
-    # With its guard defined, a user who includes the header would miss its declarations.
-    if len(directives) > 2 and (guard := guard_macro(*directives[:2])):
-        depth = 0
-        for index, each in enumerate(directives):
-            depth += each.name.startswith("if") - (each.name == "endif")
-            if not depth:
-                is_whole = index == len(directives) - 1 and directives[1].body == guard
-                is_guard = is_whole and (index > 2 or directives[2].line > directives[1].line + 1)
-                directives = directives[2:-1] if is_guard else directives
-                break
-    for each in directives:
+    for each in _without_guard(list(find_directives(header.read_bytes()))):
         include = parse_header_name(each.body, 0, False) if each.name == "include" else None
         found = include and find_header(include.name, (header.parent, *search))
         yield from forced_directives(found, search, seen) if found else (each,)
+
+
+def _without_guard(directives: list[Directive]) -> list[Directive]:
+    """With the guard defined, a user who includes the header would miss its declarations."""
+    start = next((at for at, each in enumerate(directives) if each.is_conditional), len(directives))
+    opening, rest = directives[start : start + 2], directives[start + 2 :]
+    if not rest or not guard_macro(*opening) or opening[1].body.split()[1:] not in ([], ["1"]):
+        return directives
+    depths = accumulate((e.name.startswith("if") - (e.name == "endif") for e in rest), initial=1)
+    end = next((at - 1 for at, depth in enumerate(depths) if not depth), 0)
+    is_default = not end and rest[0].line == opening[1].line + 1  # as in `#define LANES 1`
+    return directives if is_default else [*directives[:start], *rest[:end], *rest[end + 1 :]]
 
 
 def find_header(name: str, folders: Iterable[Path]) -> Path | None:

@@ -210,8 +210,33 @@ def test_a_define_in_any_kind_of_flag(tmp_path, flags, size):
     assert sizes == f"{size} {size}"
 
 
-def test_a_forced_header_can_still_be_included(tmp_path):
-    files = {"include/cfg.h": SETTINGS.replace("hidden", "OTHER"), "include/wide.h": "#define WIDE"}
+@pytest.mark.parametrize(
+    ("header", "keys"),
+    [
+        ('#ifdef CONFIGURED\n#include "inner.h"\n#endif', "cxx: [-Iprivate, -DCONFIGURED]"),
+        (
+            "#ifdef GPU\n#define HD __host__\n#else\n#define HD\n#endif\nHD int f();",
+            "cuda: [-DGPU]",
+        ),
+        (
+            "#ifndef LOG\n#define LOG(x)\n#endif\ninline void f() { LOG(1); }",
+            "cxx: [-include, private/inner.h]",
+        ),
+    ],
+)
+def test_no_macro_is_exported_with_which_users_cannot_compile(tmp_path, header, keys):
+    files = {"private/inner.h": "void log_it(int);\n#define LOG(x) log_it(x)"}
+    source = "core.cu" if keys.startswith("cuda") else "core.cpp"
+    header, keys = f"{header}\n{LANES}", f"flags: {{{keys}}}"
+    assert sizes_and_options(tmp_path, header, keys, source=source, files=files)[0] == "1 1"
+
+
+@pytest.mark.parametrize(
+    ("start", "value"), [("", ""), ("#pragma once", ""), ("#include <stdint.h>", " 1")]
+)
+def test_a_forced_header_can_still_be_included(tmp_path, start, value):
+    text = SETTINGS.replace("hidden", "OTHER").replace("define CFG_H", f"define CFG_H{value}")
+    files = {"include/cfg.h": start + text, "include/wide.h": "#define WIDE"}
     header = f'#include "cfg.h"\n{LANES}from_cfg f();'
     keys = "flags: {cxx: [-include, include/cfg.h]}"
     assert sizes_and_options(tmp_path, header, keys, files=files)[0] == "8 8"
