@@ -22,6 +22,7 @@ _SHT_DYNAMIC, _SHT_NOBITS = 6, 8
 _SHT_VERDEF, _SHT_VERNEED, _SHT_VERSYM = 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF
 _SHN_XINDEX = 0xFFFF
 _VER_FLG_WEAK = 2
+_DT_SYMBOLIC, _DT_FLAGS, _DF_SYMBOLIC = 16, 30, 2
 _DT_FLAGS_1, _DF_1_PIE = 0x6FFFFFFB, 0x8000000
 _CPUS = {family.elf: cpu for cpu, family in CPUS.items()}
 _CPUS |= {(3, 32): "x86", (21, 64): "ppc64", (243, 64): "riscv64"}
@@ -73,6 +74,13 @@ class Elf:
         table, strings = self._table(_SHT_DYNAMIC)
         rows = table.rows(self._layout("WW"))
         return tuple(string_at(strings, value) for tag, value in rows if tag == wanted)
+
+    @property
+    def is_symbolic(self) -> bool:
+        """Whether it was linked with -Bsymbolic, and so looks for a symbol in itself first."""
+        table, _ = self._table(_SHT_DYNAMIC)
+        rows = table.rows(self._layout("WW"))
+        return any(t == _DT_SYMBOLIC or (t == _DT_FLAGS and v & _DF_SYMBOLIC) for t, v in rows)
 
     def needed_offsets(self) -> dict[str, int]:
         """Return where in the file the name of each needed library is written."""

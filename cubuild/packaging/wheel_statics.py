@@ -42,7 +42,8 @@ def variable_owners(
                 definitions.setdefault(symbol.name, {})[path] = symbol
     outside = set(_outside_variables(release, binaries)) if definitions else set()
     names = sorted(definitions.keys() - outside)
-    owners = {name: _owners(definitions[name], scopes) for name in names}
+    symbolic = {path for path, elf in binaries.items() if elf.is_symbolic}
+    owners = {name: _owners(definitions[name], scopes, symbolic) for name in names}
     if left := [name for name in names if not owners[name] and not _NVIDIA.match(name)]:
         more = f" and {len(left) - 1} more" * (len(left) > 1)
         reporter.warning(
@@ -57,10 +58,13 @@ def _is_unique(symbol: Symbol) -> bool:
     return symbol.defined and symbol.binding == _STB_GNU_UNIQUE
 
 
-def _owners(copies: Mapping[str, Symbol], scopes: Collection[Sequence[str]]) -> Sequence[str]:
+def _owners(
+    copies: Mapping[str, Symbol], scopes: Collection[Sequence[str]], symbolic: set[str]
+) -> Sequence[str]:
     first, *others = (scope for scope in scopes if copies.keys() & scope)
     common = [path for path in first if path in copies and all(path in each for each in others)]
-    owners = common[-1:] if others else common  # within one scope, all find the same copy
+    # Within one scope all find the same copy, unless one of them prefers its own.
+    owners = common[-1:] if others or symbolic & copies.keys() else common
     # A reference keeps its version and visibility, so it might not find the owner's copy.
     given_up = (symbol for path, symbol in copies.items() if path not in owners)
     versions = {symbol.version for symbol in copies.values()}

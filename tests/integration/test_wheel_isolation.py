@@ -119,6 +119,19 @@ def test_modules_share_a_variable_that_no_library_defines(tmp_path):
     assert calls(tmp_path / "site", "a1", "a2") == "11 12"
 
 
+def test_a_library_that_prefers_its_own_symbols_shares_the_variable(tmp_path):
+    root = with_counter(tmp_path / "a", "a", 10, core="int next() { return ++count(); }")
+    project = """
+        name: a
+        artifacts:
+          core: {kind: shared, sources: core.cpp, flags: {link: ["-Wl,-Bsymbolic"]}}
+          a: {kind: python, sources: 1.cpp, uses: core}
+    """
+    module = MODULE % (COUNTER % ("", 10) + "int next();", "(++count(), next())", "a")
+    install(write(root, {"cubuild.yaml": project, "1.cpp": module}), tmp_path / "site")
+    assert calls(tmp_path / "site", "a") == "12"
+
+
 def test_a_plugin_among_the_data_shares_its_own_builds_variable(tmp_path):
     for name, start in ("a", 10), ("b", 20):
         counter = COUNTER % ("", start)
