@@ -86,10 +86,11 @@ nm=$nm awk '
         close(command)
     }
     function device_code(file,    command, sum) {
+        if (file in device_sums) return device_sums[file]
         command = tool("objdump") " -s -j .nv_fatbin " quoted(file) " 2>/dev/null | grep \"^ \" | cksum"
         command | getline sum
         close(command)
-        return sum
+        return device_sums[file] = sum
     }
     function number(hex,    i, value) {
         for (i = 1; i <= length(hex); i++) value = value * 16 + index("123456789abcdef", substr(hex, i, 1))
