@@ -7,8 +7,9 @@ LOGIN_URL = rb"\w{1,20}://[^\s/:@]*:[^\s/@]+@"
 
 # How shells, systemd, Docker and Compose set a variable.
 _SETTER = re.compile(
-    rb"(?:(?:export|declare -x|SET|setx?|setenv|env|ENV|ARG|-)\s+|\$[Ee]nv:|\w*Environment\s*="
-    rb"|.*?(?<!\S)(?:-e|--env|--build-arg)[\s=]|(?=[A-Z_\d]+=\S*[^\s,;]$))"
+    rb"(?:(?:export|readonly|(?:declare|typeset)(?: -\w+)?|SET|setx?|setenv|env|ENV|ARG|-)\s+"
+    rb"|\$[Ee]nv:|\w*Environment\s*="
+    rb"|.*?(?<!\S)(?:-e|--env|--build-arg)[\s=]|(?=[A-Z_\d]+=\S*[^\s,;](?:\s+#.*)?$))"
     rb"(?=(?:(?<!\s)\s+)?[\"']?\w+(?:\s*=|\s+\S+$))"
 )
 _COMMENT_OR_SECTION = re.compile(rb"[#;]|\[[\w. -]+\]$")
@@ -113,7 +114,7 @@ def _lines_set_one(text: bytes) -> bool:
     # However long a list is, it says nothing about whether the text is settings.
     named = sum(1 for line in data if _MEMBER.match(line))
     if others and others >= settings + named:
-        assignments, data = [], []
+        assignments, data = assignments if _SHELL.match(text) else [], []
     variables = _without_copies(variables + assignments)
     members = [each for line in data for each in _members(line, with_phrases=not others)]
     if _CODE.search(text) and not _SHELL.match(text):  # there, only a literal can be a secret

@@ -34,7 +34,8 @@ _ENV_NAME = re.compile(r"(?is)(.*[._-])?env([._-].*)?")
 _VARIABLE = re.compile(rb"(export\s+|declare -x |(?i:set |\$env:))?[A-Za-z_][\w.]*\s*=|setenv \w")
 # Scripts, code and settings assign too, so each of their lines must set the environment.
 _OTHER_FORMAT = re.compile(
-    r"(?is).*\.(\w{0,2}sh|bat|ps1|pyi?|m|r|jl|lua|[jt]s|[ch](pp)?|cc|cuh?|mk|cmake|ini|cfg|conf|toml)"
+    r"(?is).*\.(\w{0,2}sh|bat|ps1|pyi?|m|r|jl|lua|[jt]s|[ch](pp)?|cc|cuh?|mk|cmake|ini|cfg|conf|toml"
+    r"|txt|dat|csv|hdr)"
 )
 _EXPORT = re.compile(rb"(export\s+|declare -x |(?i:set |\$env:))\w+=|([A-Z_][A-Z\d_]*|\w+_proxy)=")
 _NO_STATEMENT = re.compile(rb"#|$|set [-+]|unset |source |\. |export [\w ]+$")

@@ -546,6 +546,8 @@ def test_a_bare_key_and_a_copy_of_a_repository_are_left_out(tmp_path):
         ("setup_env.sh", "A=1\nB=2\npython3 -m venv .venv\n", False),
         ("env_config.py", "N=3\ngamma = 0.9\n", False),
         ("env_params.m", "g=9.81;\n", False),
+        ("env_params.txt", "gravity = 9.81\nwind = 3\n", False),
+        ("sky_env.hdr", "#?RADIANCE\nGAMMA=1\nFORMAT=rgbe\n\n-Y 64 +X 64\n", False),
         ("env.txt.md", "Set these:\n\nA=1\n\nThen build.\n", False),
     ],
     ids=lambda value: str(value)[:14],
@@ -623,3 +625,18 @@ def test_a_password_is_found_whatever_else_the_settings_hold(tmp_path, text):
 )
 def test_settings_code_and_prose_hold_no_password(tmp_path, text):
     assert not reason(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "DB_PASSWORD={} # production",
+        "PGPASSWORD={} psql -h db",
+        "readonly DB_PASSWORD={}",
+        'password="{}"',
+    ],
+)
+def test_a_password_among_a_scripts_commands(tmp_path, line):
+    script = f"#!/bin/sh\nset -e\ncd /opt/app\n{line}\n./run\nsync\n"
+    assert reason(tmp_path, script.format("Zq8vLm2xRt"), "run.sh")
+    assert not reason(tmp_path, script.format("$1"), "run.sh")
