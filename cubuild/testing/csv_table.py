@@ -26,7 +26,7 @@ PLAIN_NUMBERS_HELP = "write plain numbers, such as 1234.5"
 _HEADING_LINES = 100
 _MEANT_AS_VALUE = re.compile(
     r"^\W*\d|=|(?<![\w.])\d+\.\d+(?![\w.])|^#\S+$|^(?i:n/?a|null|-?nan\(.*)$"
-    r"|^(?i:false|none|(?=.*\d)[\da-f]{6,})$"
+    r"|^(?i:false|none|(?=.*\d)(?![a-f]{2,4}\d{2,3}$)[\da-f]{6,})$"
 )
 _DECIMAL_COMMA = re.compile(r"\d{4},|(?<!\d)0,|(?<!\d),\d|,(?!\d{3}(?![\deE]))")
 # As two integers, 0,05 would equal 0,5 and -0,5.

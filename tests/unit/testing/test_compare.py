@@ -341,6 +341,11 @@ def test_a_result_is_never_taken_for_a_title_or_a_remark(compare, ending, actual
     assert compare(ending, expected.encode(), ending, expected.encode()) == ""
 
 
+@pytest.mark.parametrize("titles", ["real part,imag part", "Time (s),max error", "adc001,adc002"])
+def test_ordinary_titles_are_left_out_beside_a_text_that_has_none(compare, titles):
+    assert compare("csv", f"{titles}\n1,2".encode(), "csv", b"1,2") == ""
+
+
 @pytest.mark.parametrize("text", [b"value\n1\n2", b"Time (s)\n1\n2", b"passed,failed\n1,2"])
 def test_ordinary_titles_are_left_out_beside_an_array(compare, text):
     assert compare("csv", text, "npy", np.array([1, 2])) == ""
