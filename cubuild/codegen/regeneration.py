@@ -28,16 +28,9 @@ class PatchChoice(Struct, frozen=True):
 
 
 def reapply_edits(
-    edits: HandEdits,
-    paths: Sequence[str],
-    missing: Sequence[str],
-    listed: Collection[str],
-    choice: PatchChoice | None,
+    edits: HandEdits, paths: Sequence[str], missing: Sequence[str], choice: PatchChoice | None
 ) -> None:
-    """Bring the records of one component up to date, and reapply the edits that MATLAB removed.
-
-    The `listed` paths are built only because the project file names them.
-    """
+    """Bring the records of one component up to date, and reapply the edits that MATLAB removed."""
     store, files = edits.store, edits.files
     edits.follow_moves(paths, banner_date)
     if conflicts := [q for p in paths if p in files for q in edits.left_behind(p)]:
@@ -59,8 +52,7 @@ def reapply_edits(
         is_new = path in redated or (bool(redated) and not new[path] and path in changed)
         if choice and action == "regenerated" and is_dated and not (is_new or choice.paths):
             action = None  # its banner shows that any change is an edit
-        may_be_added = path not in files and (is_same_generation or path in listed)
-        if may_be_added and _is_handwritten(edits, path):
+        if path not in files and is_same_generation and _is_handwritten(edits, path):
             edits.track_added(path)
             edits.note_seen(path)
         elif path not in files:
@@ -80,7 +72,7 @@ def reapply_edits(
     _back_up_replaced(edits, before, is_checkout)
     if problems:
         raise FailedError(*problems)
-    if choice and choice.kind == "save" and unknown and {*unknown, *listed} >= set(paths):
+    if choice and choice.kind == "save" and unknown and len(unknown) == len(paths):
         edits.reporter.warning(
             "cubuild had not seen this code before, so it takes it as generated. To save an edit "
             "that is in it, undo it, run `cubuild patch --regenerated FILE` and make it again"
@@ -94,11 +86,15 @@ def _last_stamp(edits: HandEdits, path: str) -> bytes:
 
 
 def _is_handwritten(edits: HandEdits, path: str) -> bool:
-    """Return whether a new file is the user's, and no patch has it."""
+    """Return whether a new file is the user's, and neither a patch nor Git has it."""
     content = edits.store.read(path)
     if banner_date(content) or b"MathWorks" in content[:BANNER_BYTES] or path.endswith(".mk"):
         return False
-    return unified_diff.is_text(content) and not edits.hunks(path)
+    return (
+        unified_diff.is_text(content)
+        and not edits.hunks(path)
+        and edits.git.committed(path) is None
+    )
 
 
 def _back_up_replaced(edits: HandEdits, before: dict[str, TrackedFile], is_checkout: bool) -> None:

@@ -73,6 +73,7 @@ class _StateFile(Struct):
     left: dict[str, str] = field(default_factory=dict)  # side outputs, as the last run left them
     # For a patch whose hunks name no function, by its digest: a kept copy in which they do.
     scoped: dict[str, str] = field(default_factory=dict)
+    own_sources: dict[str, str] = field(default_factory=dict)  # kept copies, by path
     digests: dict[str, tuple[tuple[int, int, int, int], str]] = field(default_factory=dict)
 
 
@@ -142,7 +143,7 @@ class CodegenState:
         return f"{self._backup_folder}/{escape_path(path)}"
 
     def drop_unused_copies(self) -> None:
-        used = set(self.state.scoped.values())
+        used = {*self.state.scoped.values(), *self.state.own_sources.values()}
         for file in self.state.files.values():
             used.update((file.original, file.expected, file.seen, *file.earlier))
             used.update(digest for pair in file.edited for digest in pair)

@@ -7,10 +7,12 @@ from functools import partial
 
 from cubuild.codegen.generator_outputs import is_under
 from cubuild.codegen.gpu_coder.component import Component, Overrides, read_component
+from cubuild.codegen.gpu_coder.own_sources import back_up_deleted, listed_sources
 from cubuild.codegen.gpu_coder.paths import CachedFileSystem, relative_to
 from cubuild.codegen.gpu_coder.recognition import has_makefile_name, is_generated
 from cubuild.codegen.patches import HandEdits
 from cubuild.codegen.regeneration import PatchChoice, reapply_edits
+from cubuild.codegen.unified_diff import BANNER_BYTES, banner_date
 from cubuild.project.globs import FileTree, glob_matches, no_watch
 from cubuild.project.model import Project
 from cubuild.project.sources import is_header, language_of
@@ -53,7 +55,7 @@ def reapply_gpu_coder_edits(
     fs = CachedFileSystem(no_watch)
     outputs = [top for each in project.file.generate.values() for top in each.outputs]
     followed: dict[str, None] = {}
-    components: list[tuple[str, list[str], set[str]]] = []
+    components: list[tuple[str, list[str]]] = []
     entry_files: set[str] = set()
     for name, component in project_components(project, fs).items():
         folder = relative_to(project.root, component.folder)
@@ -61,11 +63,10 @@ def reapply_gpu_coder_edits(
             continue  # its generator looks after it
         patched = [p for p in edits.patched_under(folder) if _is_generated_there(folder, p)]
         files = (*_files(component, fs), *_examples(project, name, fs))
-        own = [relative_to(project.root, path) for path in files]
-        listed = set(_listed_files(project, name, component)).difference(own)
-        paths = [p for p in dict.fromkeys([*own, *sorted(listed), *patched]) if p not in followed]
+        own = (relative_to(project.root, path) for path in files)
+        paths = [path for path in dict.fromkeys([*own, *patched]) if path not in followed]
         paths = [path for path in paths if not any(is_under(path, top) for top in outputs)]
-        components.append((folder, paths, listed))
+        components.append((folder, paths))
         stems = {component.name + ending for ending in ("", "_initialize", "_terminate")}
         entry_files.update(n for n in map(posixpath.basename, paths) if n.split(".")[0] in stems)
         followed.update(dict.fromkeys(paths))
@@ -75,11 +76,13 @@ def reapply_gpu_coder_edits(
         if path not in followed and not any(is_under(path, top) for top in outputs)
     ]
     edits.superseded = _superseded(unused, entry_files)
-    for folder, paths, listed in components:
+    for folder, paths in components:
         known = dict.fromkeys([*paths, *(path for path in unused if is_under(path, folder))])
         missing = [path for path in known if not (project.root / path).is_file()]
         existing = [path for path in paths if (project.root / path).is_file()]
-        reapply_edits(edits, existing, missing, listed, choice)
+        reapply_edits(edits, existing, missing, choice)
+    folders = (folder for folder, _ in components if folder != ".")
+    back_up_deleted(edits, {p for each in folders for p in listed_sources(project, each, followed)})
     return list(dict.fromkeys([*followed, *edits.strays(followed)]))
 
 
@@ -101,34 +104,10 @@ def _files(component: Component, fs: CachedFileSystem) -> Iterator[str]:
     tops = (component.folder, *component.packed)
     yield from (path for path in component.graph.files if any(is_under(path, t) for t in tops))
     yield from filter(None, [component.makefile])
-    unread = (path for path in fs.files(component.folder) if path not in component.graph.files)
-    yield from (path for path in unread if is_header(path) and is_generated(fs, path))
+    unread = set(filter(is_header, fs.files(component.folder))).difference(component.graph.files)
+    yield from (path for path in sorted(unread) if banner_date(fs.read(path, BANNER_BYTES)))
     for path in fs.files(posixpath.join(component.folder, "examples")):
         yield from [path] if language_of(path) or is_header(path) else []
-
-
-def _listed_files(project: Project, name: str, component: Component) -> Iterator[str]:
-    """Yield the `sources` that lie among the generated code, and their headers there.
-
-    Without a makefile the folder may be a copy, where programs have sources of their own.
-    """
-    tree, folder = FileTree(project.root), relative_to(project.root, component.folder)
-    users = (
-        artifact
-        for user, artifact in project.file.artifacts.items()
-        if user == name or (component.makefile and name in artifact.uses)
-    )
-    patterns = (pattern for artifact in users for pattern in artifact.sources)
-    found = (path for pattern in patterns for path in tree.find(pattern) if tree.is_file(path))
-    sources = [path for path in found if folder != "." and _is_generated_there(folder, path)]
-    if sources:
-        from cubuild.cpp.include_graph import IncludeScanner, LinkedPath, SearchPath
-
-        top = LinkedPath.at(project.root)
-        search = SearchPath((), (top.join(folder),))
-        headers = IncludeScanner().closure(map(top.join, sources), search, ()).found
-        paths = (relative_to(project.root, place.join(each).path) for place, each in headers)
-        yield from (path for path in (*sources, *paths) if _is_generated_there(folder, path))
 
 
 def _examples(project: Project, name: str, fs: CachedFileSystem) -> Iterator[str]:

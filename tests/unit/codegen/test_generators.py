@@ -726,18 +726,21 @@ def test_an_added_header_comes_back_when_matlab_empties_the_folder(linux, step):
     assert not save(linux.root).saved
 
 
-@pytest.mark.parametrize("is_committed", [False, True])
-def test_an_added_source_and_its_header_come_back(linux, is_committed):
+def test_a_listed_source_among_generated_code_gets_a_backup_and_no_patch(linux):
     files = {"code/mine.cpp": '#include "mine.h"\n', "code/mine.h": "#define MINE 1\n"}
-    edit(linux.root / "cubuild.yaml", "gpu_coder: code", "gpu_coder: code\n    sources: code/*.cpp")
-    write(linux.root, files)
-    if is_committed:
-        commit(linux.root)
-    assert set(save(linux.root).saved) == set(files)
+    sources = "gpu_coder: code\n    sources: [code/m*.cpp, main.cpp]"
+    edit(linux.root / "cubuild.yaml", "gpu_coder: code", sources)
+    write(linux.root, {**files, "main.cpp": ""})
+    assert not save(linux.root).saved
+    assert not save(linux.root, discard=True).discarded
+    (linux.root / "code/mine.cpp").rename(linux.root / "code/moved.cpp")
+    assert not Planned(linux.root).said
     shutil.rmtree(linux.root / "code")
-    linux.generate("2.0F", "3.0F")
-    assert "mine.cpp" in Planned(linux.root).sources("scale")
-    assert {name: (linux.root / name).read_text() for name in files} == files
+    linux.generate()
+    edit(linux.root / "cubuild.yaml", "code/m*.cpp, ", "")
+    assert "code/moved.cpp is gone" in Planned(linux.root).said
+    assert all(text in saved_texts(linux.root) for text in files.values())
+    assert not list(linux.root.glob("code/m*.*"))
 
 
 def test_an_edit_to_a_header_that_no_generated_source_includes_is_kept(linux):
