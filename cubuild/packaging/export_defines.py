@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from cubuild.backends.results import Built
@@ -37,7 +37,14 @@ _TYPE_HEAD = re.compile(r"(?s).*\b(struct|class|union|enum)\b(?!.*\)(\s|const|no
 _MEMBER = re.compile(r"\bvirtual\b|\(\s*\*\w+\)\s*\(|^\s*\w[^(]*(=|$)")
 _INCLUDE = re.compile(rb'#[ \t]*include[ \t]*[<"]([^>"\n]+)')
 _DEVICE_CODE = re.compile(r"__(host|device|global|forceinline|constant)__|<<<")
-_CALL = re.compile(r"\s(?!sizeof|alignof|alignas|__attribute__)[A-Za-z_][\w:]*\(")
+_CALL = re.compile(r"\s(?!sizeof|alignof|alignas|__attribute__)([A-Za-z_][\w:]*)\(")
+_GUARDED_INCLUDE = re.compile(
+    rb"#[ \t]*if(?:def)?[ \t]+(?:defined[ (]+)?(\w+)\)?\s+"
+    rb'#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]\s+#\s*endif'
+)
+_DECIDES_TYPES = re.compile(
+    r"\b(typedef|using|struct|class|enum|const\w*\b[^(]*=)|#define \w+ (?!inline|static)\w"
+)
 _WORD = re.compile(r"\w+")
 
 
@@ -56,7 +63,8 @@ def exported_defines(
             values[name] = f"{values.get(name, '')} {each.body[len(name) :]}"
     if not values:
         return [], ""
-    texts = list(headers)
+    own = list(headers)
+    texts = list(own)
     used = _named(values.keys(), texts)
     if rest := values.keys() - used:
         vendors = (root / folder for each in product.prebuilt for folder in each.include)
@@ -69,17 +77,9 @@ def exported_defines(
     if any(macro_of(each) in used for each in forced):
         used.update(w for each in forced if each.is_conditional for w in _WORD.findall(each.body))
     found = reachable(used, lambda name: _WORD.findall(values.get(name, "")))
-    shipped = [root / folder for folder in product.include]
-    own_folders = [folder for folder in folders if folder.is_relative_to(root)]
-
-    def is_unusable(name: str, code: str) -> bool:
-        """Return whether a user could not compile a statement that the macro turns on."""
-        if include := _INCLUDE.match(code.encode()):
-            header = os.fsdecode(include[1])
-            return bool(find_header(header, own_folders)) and not find_header(header, shipped)
-        return name in for_cuda and bool(_DEVICE_CODE.search(code))
-
-    public = {n for n in found if n in values and not _is_private(n, texts, is_unusable)}
+    public = {name for name in found & values.keys() if not _is_private(name, texts, for_cuda)}
+    in_project = [folder for folder in folders if folder.is_relative_to(root)]
+    public.difference_update(_bringing_in_unshipped(own, in_project))
     options, text = route_defines(
         {name: value for name, value in defines.items() if name.partition("(")[0] in public}
     )
@@ -119,14 +119,23 @@ def _macros(
         names = [name for name in names if not FileTree(root).is_output(name)]
     headers = filter(None, (find_header(name, (root, *search)) for name in names))
     seen: set[Path] = set()
-    forced = (d for each in headers for d in forced_directives(each, search, seen))
-    # Users do not get the declarations that such a macro needs.
-    return (
-        defines,
-        [d for d in forced if not (macro_of(d) and _CALL.search(d.body))],
-        folders,
-        for_cuda,
-    )
+    forced = [d for each in headers for d in forced_directives(each, search, seen)]
+    macros = {*map(macro_of, forced), *(name.partition("(")[0] for name in defines)}
+    return defines, [d for d in forced if not _calls_function(d, macros)], folders, for_cuda
+
+
+def _calls_function(directive: Directive, macros: Collection[str | None]) -> bool:
+    """Users do not get the declaration that such a macro needs."""
+    takes_arguments = directive.name == "define" and re.match(r"\w+\(", directive.body)
+    return bool(takes_arguments) and any(n not in macros for n in _CALL.findall(directive.body))
+
+
+def _bringing_in_unshipped(headers: Sequence[bytes], folders: Sequence[Path]) -> Iterator[str]:
+    """Yield macros such as HAVE_CONFIG_H, with which users would include a file that they lack."""
+    for name, include in (each for text in headers for each in _GUARDED_INCLUDE.findall(text)):
+        header = find_header(os.fsdecode(include), folders)
+        if header and header.read_bytes() not in headers:
+            yield name.decode()
 
 
 def _included(texts: Sequence[bytes], search: Sequence[Path]) -> Iterator[bytes]:
@@ -155,7 +164,7 @@ def _named(names: Iterable[str], texts: Iterable[bytes]) -> set[str]:
     return found
 
 
-def _is_private(name: str, texts: Sequence[bytes], is_unusable: Callable[[str, str], bool]) -> bool:
+def _is_private(name: str, texts: Sequence[bytes], for_cuda: Collection[str]) -> bool:
     """Return whether it would stop a user's compile, turn off asserts or repeat library code.
 
     Each is a smaller harm than a type whose layout differs.
@@ -164,7 +173,9 @@ def _is_private(name: str, texts: Sequence[bytes], is_unusable: Callable[[str, s
     if any(is_member and _MEMBER.search(code) for code, is_member in guarded):
         return False
     outer = [code for code, is_member in guarded if not is_member]
-    if name == "NDEBUG" or any(is_unusable(name, code) for code in outer):
+    host_code = [code for code in outer if not _DEVICE_CODE.search(code)]
+    needs_nvcc = name in for_cuda and len(host_code) < len(outer)
+    if name == "NDEBUG" or (needs_nvcc and not any(map(_DECIDES_TYPES.search, host_code))):
         return True
     is_repeated = any(code.startswith("#include") or _DEFINITION.search(code) for code in outer)
     return is_repeated and bool(_IMPLEMENTATION.fullmatch(name))

@@ -8,11 +8,12 @@ from itertools import accumulate
 from pathlib import Path
 
 from cubuild.cpp.conditions import guard_macro
-from cubuild.cpp.directives import Directive, find_directives
+from cubuild.cpp.directives import Directive, split_directives
 from cubuild.cpp.includes import parse_header_name
 from cubuild.plan.flag_parser import TO_HOST_COMPILER, with_values
 
 _WORD = re.compile(r"\w+")
+_GUARD_NAME = re.compile(r"(?i)_(h|hh|hpp|cuh|included|guard)_*$")
 _DEFINE, _UNDEFINE = ("-D", "--define-macro"), ("-U", "--undefine-macro")
 _OPTION_FILES = ("-optf", "--options-file")
 _TAKES_VALUE = (*_DEFINE, *_UNDEFINE, *_OPTION_FILES, *TO_HOST_COMPILER, "-Xpreprocessor")
@@ -52,22 +53,28 @@ def forced_directives(header: Path, search: Sequence[Path], seen: set[Path]) -> 
     if (header := header.resolve()) in seen:
         return
     seen.add(header)
-    for each in _without_guard(list(find_directives(header.read_bytes()))):
+    for each in _without_guard(header.read_bytes()):
         include = parse_header_name(each.body, 0, False) if each.name == "include" else None
         found = include and find_header(include.name, (header.parent, *search))
         yield from forced_directives(found, search, seen) if found else (each,)
 
 
-def _without_guard(directives: list[Directive]) -> list[Directive]:
-    """With the guard defined, a user who includes the header would miss its declarations."""
-    start = next((at for at, each in enumerate(directives) if each.is_conditional), len(directives))
-    opening, rest = directives[start : start + 2], directives[start + 2 :]
-    if not rest or not guard_macro(*opening) or opening[1].body.split()[1:] not in ([], ["1"]):
-        return directives
-    depths = accumulate((e.name.startswith("if") - (e.name == "endif") for e in rest), initial=1)
-    end = next((at - 1 for at, depth in enumerate(depths) if not depth), 0)
-    is_default = not end and rest[0].line == opening[1].line + 1  # as in `#define LANES 1`
-    return directives if is_default else [*directives[:start], *rest[:end], *rest[end + 1 :]]
+def _without_guard(text: bytes) -> list[Directive]:
+    """With the guard defined, a user who includes the header would miss its declarations.
+
+    A block that only gives macros their defaults looks like a guard, but is named otherwise.
+    """
+    pieces = [each for each in split_directives(text) if not isinstance(each, str) or each.strip()]
+    tests = (at for at, e in enumerate(pieces) if isinstance(e, Directive) and e.is_conditional)
+    start = next(tests, 0)
+    if len(pieces) > start + 2 and (guard := guard_macro(*pieces[start : start + 2])):
+        rest = pieces[start + 2 :]
+        names = (each.name if isinstance(each, Directive) else "" for each in rest)
+        steps = (name.startswith("if") - (name == "endif") for name in names)
+        end = next((at for at, depth in enumerate(accumulate(steps)) if depth < 0), 0)
+        if _GUARD_NAME.search(guard) or any(isinstance(each, str) for each in rest[:end]):
+            pieces = [*pieces[:start], *rest[:end], *rest[end + 1 :]]
+    return [each for each in pieces if isinstance(each, Directive)]
 
 
 def find_header(name: str, folders: Iterable[Path]) -> Path | None:

@@ -152,6 +152,27 @@ def test_a_define_that_brings_in_the_librarys_internals_stays_private(tmp_path, 
     assert f"-D{name}" not in options
 
 
+@pytest.mark.parametrize(
+    ("header", "keys", "forced"),
+    [
+        (LANES, "cxx: [-include, f.h]", "#define TWICE(x) (2 * (x))\n#define LANES TWICE(4)"),
+        (LANES, "cxx: [-include, f.h]", "#pragma once\n#ifndef LANES\n#define LANES 8\n\n#endif"),
+        (f'#ifdef D\n#include "d/d.h"\n#endif\n{LANES}', "cxx: [-DD, -Iinclude]", ""),
+        ('#ifndef D\n#include "f.h"\n#endif\ntypedef double S;', "cxx: [-DD, -I.]", ""),
+        (
+            "#ifdef D\ntypedef double S;\n#ifdef __CUDACC__\n__device__ S f();\n#endif\n"
+            "#else\ntypedef float S;\n#endif",
+            "cuda: [-DD]",
+            "",
+        ),
+    ],
+)
+def test_a_macro_that_only_looks_private_is_exported(tmp_path, header, keys, forced):
+    files = {"f.h": forced, "include/d/d.h": "#define LANES 8"}
+    source, keys = "core.cu" if keys.startswith("cuda") else "core.cpp", f"flags: {{{keys}}}"
+    assert sizes_and_options(tmp_path, header, keys, source=source, files=files)[0] == "8 8"
+
+
 def test_a_c_interface_passes_on_only_the_c_librarys_abi(tmp_path):
     header = """
         #include <sys/types.h>
