@@ -51,7 +51,7 @@ _SWITCH = rb"(?:[01]|(?i:true|false|yes|no|on|off|none|null)|`[^`]*`)[\"']?;?(?:
 # A filter's frequency, a tokenizer's marker, or a test's verdict and its colour.
 _PLAIN_VALUE = (
     rb"(?:\d{1,6}(?:\.\d+)?(?i:[kmg]?hz|[mun]?s|db|%)?|\[[A-Z]+\]|(?i:ok|passed)|PASS)"
-    rb"[\"']?(?:\s+#.*)?$|\\(?:033|e|x1[bB])\["
+    rb"[\"']?(?:\s+#.*)?$|\\(?:033|e|x1[bB])\[|\xe2\x9c"
 )
 # The passes of a filter, a renderer or an algorithm.
 _OTHER_PASS = (
@@ -64,6 +64,7 @@ _PASSWORD_NAME = (
     rb"|(?:\w+_(?:PWD|PSK|PW)|PW|psk)(?=\s*=\s*(?![-+.\d]+[a-z]{0,2}\b)\S.{5})"
     rb"|(?i:(?:\w+_)?(?:db|pg|sql|mysql|redis|smtp|mail|mqtt|ftp|ssh|wifi|admin|root)_?(?:pass|pwd?)))"
 )
+_SHELL_PASSWORD = re.compile(rb"%b=\S" % _PASSWORD_NAME)
 # As in DB_PASSWORD_PROD. Other endings, such as _FILE or _LENGTH, name settings.
 _STAGE = rb"(?:_(?i:prod(?:uction)?|dev|test|staging|local|live|old|new|\d+))?"
 _SECRET_ASSIGNMENT = re.compile(
@@ -114,7 +115,8 @@ def _lines_set_one(text: bytes) -> bool:
     # However long a list is, it says nothing about whether the text is settings.
     named = sum(1 for line in data if _MEMBER.match(line))
     if others and others >= settings + named:
-        assignments, data = assignments if _SHELL.match(text) else [], []
+        in_script = assignments if _SHELL.match(text) else ()
+        assignments, data = list(filter(_SHELL_PASSWORD.match, in_script)), []
     variables = _without_copies(variables + assignments)
     members = [each for line in data for each in _members(line, with_phrases=not others)]
     if _CODE.search(text) and not _SHELL.match(text):  # there, only a literal can be a secret

@@ -35,7 +35,7 @@ _VARIABLE = re.compile(rb"(export\s+|declare -x |(?i:set |\$env:))?[A-Za-z_][\w.
 # Scripts, code and settings assign too, so each of their lines must set the environment.
 _OTHER_FORMAT = re.compile(
     r"(?is).*\.(\w{0,2}sh|bat|ps1|pyi?|m|r|jl|lua|[jt]s|[ch](pp)?|cc|cuh?|mk|cmake|ini|cfg|conf|toml"
-    r"|txt|dat|csv|hdr)"
+    r"|dat|csv|hdr)"
 )
 _EXPORT = re.compile(rb"(export\s+|declare -x |(?i:set |\$env:))\w+=|([A-Z_][A-Z\d_]*|\w+_proxy)=")
 _NO_STATEMENT = re.compile(rb"#|$|set [-+]|unset |source |\. |export [\w ]+$")
@@ -119,7 +119,8 @@ def _is_env_file(name: str, head: bytes) -> bool:
     statements = [line for line in map(bytes.strip, lines) if not _NO_STATEMENT.match(line)]
     if _OTHER_FORMAT.fullmatch(name):
         return bool(statements) and all(map(_EXPORT.match, statements))
-    return 2 * sum(bool(_VARIABLE.match(line)) for line in statements) > len(statements)
+    variable = _EXPORT if name.lower().endswith(".txt") else _VARIABLE
+    return 2 * sum(bool(variable.match(line)) for line in statements) > len(statements)
 
 
 def _identity(status: os.stat_result) -> tuple[int, int]:

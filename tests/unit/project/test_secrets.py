@@ -546,6 +546,7 @@ def test_a_bare_key_and_a_copy_of_a_repository_are_left_out(tmp_path):
         ("setup_env.sh", "A=1\nB=2\npython3 -m venv .venv\n", False),
         ("env_config.py", "N=3\ngamma = 0.9\n", False),
         ("env_params.m", "g=9.81;\n", False),
+        ("env.txt", "HOME=/home/me\nAUTH=sesame\nnpm_config_prefix=/a\n", True),
         ("env_params.txt", "gravity = 9.81\nwind = 3\n", False),
         ("sky_env.hdr", "#?RADIANCE\nGAMMA=1\nFORMAT=rgbe\n\n-Y 64 +X 64\n", False),
         ("env.txt.md", "Set these:\n\nA=1\n\nThen build.\n", False),
@@ -640,3 +641,16 @@ def test_a_password_among_a_scripts_commands(tmp_path, line):
     script = f"#!/bin/sh\nset -e\ncd /opt/app\n{line}\n./run\nsync\n"
     assert reason(tmp_path, script.format("Zq8vLm2xRt"), "run.sh")
     assert not reason(tmp_path, script.format("$1"), "run.sh")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'url="rtsp://$user:$pass@$1/stream"',
+        "gpg_key=A4B469963BF863CC3B4FE6ACC0B21F32A1B2C3D4",
+        "password= # set below",
+        'readonly PASS="✅"',
+    ],
+)
+def test_a_scripts_other_assignments_are_no_secrets(tmp_path, line):
+    assert not reason(tmp_path, f"#!/bin/sh\nset -e\ncd /opt/app\n{line}\n./run\nsync\n", "run.sh")
