@@ -28,10 +28,8 @@ _NO_TITLE = re.compile(r"\bFAIL(ED)?\b|\b(?i:error|fatal|warning):")
 # A date or a version, such as 2024-01-31, 1.26.4 or R2024b, is no number.
 _NUMBER = re.compile(r"(?:^|[\s=]|\D:)[-+]?\d+(\.\d+)?([eE][-+]?\d+)?(?![-/:.]?\w)")
 # A later title of several small words reads as the second half of a message.
-_SENTENCE = re.compile(
-    r"(?=.*\b(?i:no|not|to|the|is|was|has|cannot|\w{2,}ing|\w{3,}ed|\w+ \w+ \w+)\b)"
-    r".*\w [^,]*, [a-z]+ [A-Za-z]"
-)
+_SENTENCE = re.compile(r"\w [^,]*, [a-z]+ [A-Za-z]")
+_PROSE = re.compile(r", |\b(?i:no|not|to|the|is|was|has|cannot|\w+ \w+ \w+)\b")
 _ONE_TITLE = re.compile(r"\S+( [(\[].*[)\]])?")  # with its unit, if any
 _NAMED_VALUE = re.compile(r": \S|[^\W\d]:\S")
 _ANSWER = re.compile(r"(?i)\b(true|false|yes|no|none)\b")
@@ -121,7 +119,8 @@ def _check_heading(output: CsvTable, reference: CsvTable | None) -> Problem | No
         # With no separator, titles look like a result. Only a text file could hold that result.
         cells = list(filter(None, output.heading[0]))
         is_verdict = all(map(_FAILURE.search, cells)) or any(map(_NO_TITLE.search, cells))
-        is_verdict = is_verdict or bool(_SENTENCE.match(", ".join(cells)))
+        is_sentence = _SENTENCE.search(", ".join(cells)) and _PROSE.search(output.first_line)
+        is_verdict = is_verdict or bool(is_sentence)
         if (_is_split(output) and not is_verdict) or not (reference or _is_message(output)):
             return None
     elif reference and (titles := _optional_titles(reference)):

@@ -44,6 +44,7 @@ class TextLine(NamedTuple):
 class CsvTable:
     name: str
     heading: list[list[str]]  # the cells of the leading lines that hold no value
+    first_line: str  # of the heading, as it was written
     comments: list[TextLine]
     drawing: list[TextLine]  # as they were written; they are comments, heading or rows too
     separator: str
@@ -109,7 +110,7 @@ class _CsvReader:
         self._heading: list[list[str]] = []
         self._comments: list[TextLine] = []
         self._drawing: list[TextLine] = []
-        self._rows = 0
+        self._rows, self._first_line = 0, ""
         self._empty_rows = array("q")
         self._kinds, self._low, self._words = bytearray(), bytearray(), bytearray()
         self._values: list[NDArray[Any]] = [np.empty(0)]
@@ -157,6 +158,7 @@ class _CsvReader:
         return CsvTable(
             self._name,
             self._heading,
+            self._first_line,
             self._comments,
             self._drawing,
             self.separator,
@@ -233,6 +235,7 @@ class _CsvReader:
                 _MEANT_AS_VALUE.search(c) or csv_cells.parse_number(c) is not None for c in row
             ):
                 self._heading.append(row)
+                self._first_line = self._first_line or text
                 return []
         return row
 

@@ -330,6 +330,7 @@ def test_memory_is_in_proportion_to_the_numbers(compare, monkeypatch, columns):
         ("tsv", "\t1\n\t2", "1\t\n2\t"),
         ("csv", "CUDA error, out of memory\n1,2", "1,2"),
         ("csv", "no GPU found, using the CPU\n1,2", "1,2"),
+        ("csv", "CUDA error, invalid argument\n1,2", "1,2"),
         ("csv", "None,None\n1,2", "1,2"),
         ("csv", "1,2", "checksum,a3f9c2\n1,2"),
         ("csv", "1,2", "true,false\n1,2"),
