@@ -43,6 +43,7 @@ class FileContent(Struct, frozen=True, array_like=True):
     may_embed: bool = False  # with .incbin, .include or #embed
     has_computed_probe: bool = False  # __has_include(MACRO)
     code_digest: str | None = None  # of a source in the project, apart from its comments
+    includes: tuple[str, ...] = ()  # of such a source; gcc lists none that `#pragma once` skips
 
 
 class FileSnapshot:
@@ -191,8 +192,6 @@ class FileSnapshot:
         if path.endswith(_SOURCES) and (first := _INCLUDE.search(text)):
             probes.append(first[1] + b".gch")
         is_own_source = path.endswith(SOURCE_SUFFIXES) and not os.path.isabs(path)
-        # Nor does it list a header that `#pragma once` takes for one that it has read.
-        probes += _INCLUDE.findall(text) if is_own_source else ()
         return FileContent(
             state,
             digest,
@@ -201,6 +200,7 @@ class FileSnapshot:
             may_embed=any(pattern.search(text) for pattern in _EMBEDS),
             has_computed_probe=bool(_COMPUTED_PROBE.search(text)),
             code_digest=code_digest(text) if is_own_source else None,
+            includes=tuple(map(os.fsdecode, _INCLUDE.findall(text) if is_own_source else ())),
         )
 
 

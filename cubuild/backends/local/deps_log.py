@@ -194,7 +194,8 @@ class DepsTracker:
         names: _Names = {}
         for path in paths:
             content = self._snapshot.contents.get(path)
-            for first, name in _spellings(path, content.probes if content else ()):
+            sought = (*content.probes, *content.includes) if content else ()
+            for first, name in _spellings(path, sought):
                 names.setdefault(first, set()).add(name)
         return names
 
