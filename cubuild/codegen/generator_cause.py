@@ -15,9 +15,7 @@ from cubuild.codegen.generator_inputs import (
     named_paths,
     paths_in_settings,
 )
-from cubuild.codegen.generator_outputs import (
-    is_under,
-)
+from cubuild.codegen.generator_outputs import is_under
 from cubuild.codegen.generator_surroundings import (
     DATABASE_LOG,
     Scripts,
@@ -52,6 +50,7 @@ class GeneratorCause:
     ) -> None:
         self._project, self._name, self._settings, self._watch = project, name, settings, watch
         self._spec, self._root = project.file.generate[name], project.root
+        self._generated = [top for each in project.file.generate.values() for top in each.outputs]
         self._store, self._git = edits.store, edits.git
         self._git_trace = self._root / FOLDER / "git-trace"
         self._accesses, self._traced = Accesses(), TracedPaths(self._root, {}, [])
@@ -176,8 +175,9 @@ class GeneratorCause:
 
     def _cause(self, run: GeneratorRun) -> str:
         inputs = [(path, self.states[path]) for path in sorted(self.files)]
-        for name in run.variables:
+        if run.variables:
             self._watch(f"${ANY_VARIABLE}")
+        for name in run.variables:
             if (value := value_of(name, self._settings.environ)) is not None:
                 inputs.append((f"${name}", value))
         for folder in dict.fromkeys(("", *run.repositories) if run.git_queries else ()):
@@ -193,18 +193,17 @@ class GeneratorCause:
         named = named_paths(root, self._spec.run)
         consulted: list[str] = []
         found = set(files_read_by(root, named, consulted.append, written))
-        generated = [top for each in self._project.file.generate.values() for top in each.outputs]
         # No observer knows that a file's size was used. Settings may be shared, so
         # the code and the products that they name count only once a run has read them.
         own = not_installed(root, {*found, *reads} - {PROJECT_FILE})
         for path in set(paths_in_settings(root, own)):
-            is_made = any(is_under(path, top) for top in (*generated, *OUTPUT_FOLDERS))
+            is_made = any(is_under(path, top) for top in (*self._generated, *OUTPUT_FOLDERS))
             if not (is_made or language_of(path) or is_header(path)):
                 found.add(path)
                 consulted.append(path)
         for path in named:
             is_source = path.split("/")[0] not in ("", "..", ".git", FOLDER, *OUTPUT_FOLDERS)
-            holds_outputs = any(is_under(top, path) for top in generated if top != path)
+            holds_outputs = any(is_under(top, path) for top in self._generated if top != path)
             is_output = holds_outputs or self._is_output(path)
             if is_source and not is_output and os.path.isdir(root / path):
                 found.update(FileTree(root, self._watch).files_under(path))
@@ -215,13 +214,12 @@ class GeneratorCause:
     def _as_inputs(self, paths: Iterable[str], last: GeneratorRun | None) -> set[str]:
         """Return and watch those that are readable files, and are not the generator's outputs."""
         root = self._root
-        generated = [top for each in self._project.file.generate.values() for top in each.outputs]
         found = {
             path
             for path in set(paths).difference(last.files if last else ())
             if "__pycache__/" not in path and os.path.isfile(root / path)
             if os.access(root / path, os.R_OK)
-            if not self._is_output(path) or (path not in generated and is_script(root, path))
+            if not self._is_output(path) or (path not in self._generated and is_script(root, path))
         }
         for path in found:
             self._watch(os.path.normpath(root / path))

@@ -65,7 +65,7 @@ class TracedPaths:
         self.uses += ((READ, path) for path in files)
 
     def add_to(self, accesses: Accesses) -> None:
-        read_in = {os.path.dirname(path) for kind, path in self.uses if kind == READ}
+        read_in = self._folders_with_reads()
         for kind, path in self.uses:
             if kind != LISTED:
                 accesses.add(path, is_read=kind == READ)
@@ -97,13 +97,16 @@ class TracedPaths:
     def _forget_search_of_products(self) -> None:
         """A search of the whole project passes through folders that each build changes."""
         tops = tuple(f"{top}/" for top in OUTPUT_FOLDERS if (LISTED, top) in self.uses)
-        read_in = {os.path.dirname(path) for kind, path in self.uses if kind == READ}
+        read_in = self._folders_with_reads()
         self.looked_up = {path for path in self.looked_up if not path.startswith(tops)}
         self.uses = [
             (kind, path)
             for kind, path in self.uses
             if kind != LISTED or path in read_in or not f"{path}/".startswith(tops)
         ]
+
+    def _folders_with_reads(self) -> set[str]:
+        return {os.path.dirname(path) for kind, path in self.uses if kind == READ}
 
     def _add_tool_file(self, kind: str, path: str, folder: str) -> None:
         """A folder's date shows that a file came or went. Those on PATH are merely searched."""

@@ -76,11 +76,11 @@ def compile_deps(
     snapshot: FileSnapshot, read: Sequence[str], depfile: str, options: FlagInputs
 ) -> ReportedDeps:
     """Return the sources and headers in `read`, with what the assembler listed in `depfile`."""
+    if options.hides_headers:
+        return ReportedDeps(read, is_complete=False)
     file = Path(snapshot.absolute(depfile))
-    if options.hides_headers or not file.exists():
-        return ReportedDeps(
-            read, is_complete=not (options.hides_headers or may_embed(snapshot, read))
-        )
+    if not file.exists():
+        return ReportedDeps(read, is_complete=not may_embed(snapshot, read))
     # It also lists temporary files, and the bare name of the source.
     listed = set(parse_depfile(file.read_bytes())) - set(map(os.path.basename, read))
     file.unlink()
