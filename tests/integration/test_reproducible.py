@@ -7,8 +7,6 @@ from pathlib import Path
 import pytest
 
 from cubuild.store.pins import locked_targets, pins_of
-from cubuild.util.files import atomic_path, file_lock
-from cubuild.util.reporter import Reporter
 from tests.helpers import ROOT, cubuild, write
 from tests.rigs.packages import EVERY_FORMAT, files_in, packaged, unpacked
 
@@ -75,24 +73,28 @@ CMAKE_PROJECT = {
 }
 
 
-def other_home(root):
-    """A second CUBUILD_HOME with copies of the lock's files, from which it makes its own tools."""
-    home, usual = ROOT / ".test_cache/another home", Path(os.environ["CUBUILD_HOME"])
-    pieces = (each for target in locked_targets(root).values() for each in target.values())
-    with file_lock(home / "copying", Reporter(), "the second home"):
+@pytest.fixture(scope="module")
+def other_home(tmp_path_factory):
+    """A second CUBUILD_HOME with copies of a lock's files, from which it makes its own tools."""
+    home, usual = tmp_path_factory.mktemp("another home"), Path(os.environ["CUBUILD_HOME"])
+
+    def filled_for(root):
+        pieces = (each for target in locked_targets(root).values() for each in target.values())
         for name in (f"store/{pin.sha256}" for each in pieces for pin in pins_of(each)):
             if not (home / name).exists():
-                with atomic_path(home / name) as copy:
-                    # With dates of their own, as after another download.
-                    shutil.copytree(usual / name, copy, symlinks=True, copy_function=shutil.copy)
-    return home
+                # With dates of their own, as after another download.
+                shutil.copytree(usual / name, home / name, symlinks=True, copy_function=shutil.copy)
+        return home
+
+    yield filled_for
+    shutil.rmtree(home)
 
 
 @pytest.mark.parametrize(
     "choice",
     ["jetson", "thor-jp7.0", "thor-jp7.0 --debug"],
 )
-def test_two_checkouts_give_identical_packages(choice, tmp_path):
+def test_two_checkouts_give_identical_packages(choice, tmp_path, other_home):
     target = ("-t", *choice.split())
     options, epoch = (*target, *EVERY_FORMAT), {"SOURCE_DATE_EPOCH": "1700000000"}
     first = write(tmp_path / "one/checkout", PROJECT)
@@ -137,7 +139,7 @@ def test_two_checkouts_give_identical_packages(choice, tmp_path):
     assert not (second / "build/.cubuild/home").is_symlink()
 
 
-def test_two_checkouts_of_a_cmake_project_give_identical_packages(tmp_path):
+def test_two_checkouts_of_a_cmake_project_give_identical_packages(tmp_path, other_home):
     first = write(tmp_path / "one/checkout", CMAKE_PROJECT)
     expected = packaged(first, "-t", "jetson")
     second = tmp_path / "the second/and longer/copy"
