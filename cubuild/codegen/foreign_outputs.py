@@ -6,17 +6,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from cubuild.codegen.banner import banner_date, same_but_for_date
+from cubuild.codegen.line_diff import Merge, is_text, merge, same_text
 from cubuild.codegen.patches import HandEdits, patch_path
-from cubuild.codegen.unified_diff import (
-    Merge,
-    apply,
-    banner_date,
-    compare,
-    is_text,
-    merge,
-    same_but_for_date,
-    same_text,
-)
+from cubuild.codegen.patching import apply, compare
 from cubuild.cpp.directives import split_source
 from cubuild.project.sources import is_header, language_of
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from cubuild.codegen.edit_conflicts import patch_conflicts, patch_left_behind, refuse_unmerged
 from cubuild.codegen.foreign_outputs import (
     ChangedOutputs,
     back_up_removed_edit,
@@ -56,7 +57,7 @@ def run_generators(
         tried.append(names)
         for name in names:
             _GeneratorRunner(project, name, edits, settings).bring_up_to_date(watch)
-    if problems := list(edits.conflicts(stray_patches(project, edits))):
+    if problems := list(patch_conflicts(edits, stray_patches(project, edits))):
         raise FailedError(*problems)
 
 
@@ -100,7 +101,7 @@ class _GeneratorRunner:
     def find_edits(self, choice: PatchChoice) -> list[str]:
         edits, is_new = self._edits, self._name not in self._store.state.runs
         if choice.kind != "discard":
-            edits.refuse_unmerged(self._tracked())
+            refuse_unmerged(edits, self._tracked())
         has_output = any(map(self._exists, self._spec.outputs))
         if has_output and (is_new or self._checked_out()):
             self._run_if_dirty(no_watch, holding=True)
@@ -146,9 +147,11 @@ class _GeneratorRunner:
         return run
 
     def bring_up_to_date(self, watch: Watch) -> None:
-        if problems := [each for path in self._tracked() for each in self._edits.left_behind(path)]:
+        if problems := [
+            each for path in self._tracked() for each in patch_left_behind(self._edits, path)
+        ]:
             raise FailedError(*problems)
-        self._edits.refuse_unmerged(self._tracked())
+        refuse_unmerged(self._edits, self._tracked())
         last = self._run_if_dirty(watch)
         patched = self._patched()
         for path in patched:
@@ -161,7 +164,7 @@ class _GeneratorRunner:
                 follow_change(self._edits, path, False, self._read)
         present = filter(self._exists, last.files)
         self._edits.watch([*self._spec.outputs, *last.files, *patched], watch)
-        if problems := list(self._edits.conflicts(dict.fromkeys([*patched, *present]))):
+        if problems := list(patch_conflicts(self._edits, dict.fromkeys([*patched, *present]))):
             raise FailedError(*problems)
 
     def _run(

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from cubuild.codegen.unified_diff import same_text
+from cubuild.codegen.line_diff import same_text
 from cubuild.project.globs import Watch
 
 _QUESTIONS = {

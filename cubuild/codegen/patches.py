@@ -3,12 +3,11 @@
 import hashlib
 import os
 import posixpath
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from cubuild.codegen import unified_diff
+from cubuild.codegen import line_diff, patching, unified_diff
 from cubuild.codegen.git import Git
 from cubuild.codegen.state import CodegenState, TrackedFile, escape_path, unescape_path
 from cubuild.util.errors import FailedError, InputError, Position, Problem
@@ -23,8 +22,6 @@ SAVE_OR_DISCARD_HELP = (
 _SUFFIX = ".patch"
 _GIT_RULES = f"{PATCHES_FOLDER}/.gitignore"
 _UNIGNORE = b"# Commit the patches, even of ignored folders.\n!*/\n!*.patch\n"
-_MERGE_MARKERS = [re.compile(rb"^%s " % (each * 7), re.MULTILINE) for each in (b"<", b">")]
-_SHOWN_HUNKS, _SHOWN_LINES = 3, 12
 _KEPT_GENERATIONS = 8
 
 
@@ -45,7 +42,7 @@ class HandEdits:
         store, digest, tracked = self.store, self._patch_digest(path), self.files.get(path)
         scoped = store.state.scoped
         if digest not in scoped and tracked and tracked.patch == digest and not tracked.conflict:
-            hunks = unified_diff.compare(store.kept(tracked.original), store.kept(tracked.expected))
+            hunks = patching.compare(store.kept(tracked.original), store.kept(tracked.expected))
             if hunks:
                 scoped[digest] = store.keep(unified_diff.render(hunks))
         if digest in scoped:
@@ -56,7 +53,7 @@ class HandEdits:
         return not all(hunk.is_anchored for hunk in self._written_hunks(path))
 
     def _written_hunks(self, path: str) -> tuple[unified_diff.Hunk, ...]:
-        text = self._patch_text(path)
+        text = self.patch_text(path)
         try:
             return unified_diff.parse(text) if text.strip() else ()
         except unified_diff.MalformedDiffError as error:
@@ -71,11 +68,11 @@ class HandEdits:
         prefix = "" if folder == "." else f"{folder}/"
         found = (each.relative_to(top).as_posix() for each in top.rglob(f"*{_SUFFIX}"))
         paths = sorted(unescape_path(prefix + name.removesuffix(_SUFFIX)) for name in found)
-        return [folder] if self._patch_text(folder) else paths
+        return [folder] if self.patch_text(folder) else paths
 
     def strays(self, paths: Iterable[str]) -> list[str]:
         """Return missing patched files that may have moved to one of `paths`."""
-        names = {posixpath.basename(path) for path in paths if not self._patch_text(path)}
+        names = {posixpath.basename(path) for path in paths if not self.patch_text(path)}
         namesakes = (p for p in self.patched_under(".") if posixpath.basename(p) in names)
         return [path for path in namesakes if self._is_gone(path)]
 
@@ -110,7 +107,7 @@ class HandEdits:
         """Take `base` as generated, and keep what the file has beyond that as an unsaved edit."""
         content, hunks = self.store.read(path), self.hunks(path)
         present = self._record(path, base).present
-        patched = unified_diff.apply([hunk for hunk in hunks if hunk not in present], content)
+        patched = patching.apply([hunk for hunk in hunks if hunk not in present], content)
         if patched.content != content:
             self.store.write(path, patched.content)
             self.reporter.status(f"applied {patch_path(path)}")
@@ -118,12 +115,12 @@ class HandEdits:
 
     def _record(
         self, path: str, generated: bytes, is_unedited: bool = False
-    ) -> unified_diff.ApplyResult:
-        result, last = unified_diff.apply(self.hunks(path), generated), self.files.get(path)
+    ) -> patching.ApplyResult:
+        result, last = patching.apply(self.hunks(path), generated), self.files.get(path)
         original, expected = self.store.keep(generated), self.store.keep(result.content)
         # A hunk that is there already was applied earlier, unless the generator itself wrote it.
         if not (is_unedited or (last and last.original == original)):
-            original = self.store.keep(unified_diff.revert(result.present, generated))
+            original = self.store.keep(patching.revert(result.present, generated))
         earlier = [d for d in (last.original, *last.earlier) if d != original] if last else []
         self.files[path] = TrackedFile(
             original,
@@ -149,47 +146,18 @@ class HandEdits:
             and self.git.is_committed(path, self.store.read(path))
         )
 
-    def left_behind(self, path: str) -> Iterator[Problem]:
-        """Yield a problem if Git took an edit out of a file, and left its patch in place."""
-        patch = patch_path(path)
-        if not (text := self._patch_text(path)) or not self.is_from_git(path):
-            return
-        hunks = self.hunks(path)
-        is_in_file = len(unified_diff.apply(hunks, self.store.read(path)).present) == len(hunks)
-        if not (is_in_file or self.git.is_staged(patch, text)):
-            yield Problem(
-                f"Git has replaced {path}, and {patch} is not committed, so it may belong to "
-                "another branch",
-                f"apply it here with `git add {patch}`, or put it aside with "
-                f"`cubuild patch --discard {path}`",
-            )
-
-    def refuse_unmerged(self, paths: Iterable[str]) -> None:
-        """Stop at Git's conflict markers, which must not be recorded as an edit."""
-        store, problems = self.store, []
-        for path in (each for each in paths if (store.root / each).is_file()):
-            if path in self.files and store.digest(path) == self.files[path].seen:
-                continue
-            if all(marker.search(store.read(path)) for marker in _MERGE_MARKERS):
-                remedy = f"generate it again, or take one side with `git checkout --ours {path}`"
-                problems.append(Problem(f"{path} has an unresolved merge conflict", remedy))
-        if problems:
-            raise FailedError(*problems)
-
     def had_unsaved_edit(self, path: str) -> bool:
         """Return whether the file had an unsaved edit when it was last seen."""
         seen, expected = self.files[path].seen, self.files[path].expected
-        return seen != expected and not unified_diff.same_text(
-            *map(self.store.kept, (seen, expected))
-        )
+        return seen != expected and not line_diff.same_text(*map(self.store.kept, (seen, expected)))
 
     def lacks_edits(self, path: str, version: str) -> bool:
         """Return whether a file has the generated lines in place of all that version's edits."""
         store = self.store
-        made = unified_diff.compare(store.kept(self.files[path].original), store.kept(version))
+        made = patching.compare(store.kept(self.files[path].original), store.kept(version))
         if not made or not (store.root / path).is_file():
             return False
-        result = unified_diff.apply(made, store.read(path))
+        result = patching.apply(made, store.read(path))
         return not (result.present or result.failed)
 
     def back_up_lost_edit(self, path: str) -> None:
@@ -201,7 +169,7 @@ class HandEdits:
         tracked = self.files[path]
         if not (self.store.root / path).is_file() or self.store.digest(path) == tracked.expected:
             return False
-        return not unified_diff.same_text(self.store.read(path), self.store.kept(tracked.expected))
+        return not line_diff.same_text(self.store.read(path), self.store.kept(tracked.expected))
 
     def follow_patch(self, path: str, discarding: bool = False) -> None:
         """Bring a file into line with a patch that was changed, added or deleted."""
@@ -212,7 +180,7 @@ class HandEdits:
         if self._is_checked_out(path):
             self.rebase(path, original)
             return
-        wanted = unified_diff.apply(self.hunks(path), original).content
+        wanted = patching.apply(self.hunks(path), original).content
         if self.is_unsaved(path):
             if self._holds_new_patch(path, wanted):
                 self.rebase(path, original)
@@ -224,26 +192,26 @@ class HandEdits:
             raise FailedError(Problem(message, remedy))
         if tracked.expected != tracked.original:
             backup = self.store.back_up(path, self.store.kept(tracked.expected))
-            how = "has changed" if self._patch_text(path) else "is gone"
+            how = "has changed" if self.patch_text(path) else "is gone"
             self.reporter.warning(f"{patch_path(path)} {how}; the earlier {path} is in {backup}")
         self._reset(path)
 
     def _holds_new_patch(self, path: str, wanted: bytes) -> bool:
         """Return whether an edited file has nothing of its old patch that the new one lacks."""
         tracked, content = self.files[path], self.store.read(path)
-        old = unified_diff.compare(*map(self.store.kept, (tracked.original, tracked.expected)))
-        kept = unified_diff.apply(old, wanted).present
-        if any(hunk not in kept for hunk in unified_diff.apply(old, content).present):
+        old = patching.compare(*map(self.store.kept, (tracked.original, tracked.expected)))
+        kept = patching.apply(old, wanted).present
+        if any(hunk not in kept for hunk in patching.apply(old, content).present):
             return False
-        return not unified_diff.apply(self.hunks(path), content).failed
+        return not patching.apply(self.hunks(path), content).failed
 
     def _is_checked_out(self, path: str) -> bool:
         """Return whether both the file and its patch, or the lack of one, are as committed."""
         return (
             (self.store.root / path).is_file()
             and self.git.is_committed(path, self.store.read(path))
-            and unified_diff.same_text(
-                self.git.committed(patch_path(path)) or b"", self._patch_text(path)
+            and line_diff.same_text(
+                self.git.committed(patch_path(path)) or b"", self.patch_text(path)
             )
         )
 
@@ -251,15 +219,15 @@ class HandEdits:
         """Write the diff from the generated file to `content` as its patch."""
         tracked = self.files[path]
         original = self.store.kept(tracked.original)
-        if not (unified_diff.is_text(original) and unified_diff.is_text(content)):
+        if not (line_diff.is_text(original) and line_diff.is_text(content)):
             message = f"{path} was changed, but a patch can hold only text"
             remedy = f"keep your version under another name, then `cubuild patch --discard {path}`"
             raise InputError(Problem(message, remedy))
-        body = unified_diff.render(unified_diff.compare(original, content))
+        body = unified_diff.render(patching.compare(original, content))
         is_own = tracked.patch == self._patch_digest(path) and not self.lacks_scopes(path)
         is_own = is_own and not tracked.conflict
         hunks = self.hunks(path) if is_own else ()
-        if not (is_own and body) or len(unified_diff.apply(hunks, content).present) < len(hunks):
+        if not (is_own and body) or len(patching.apply(hunks, content).present) < len(hunks):
             self.back_up_patch(path)
         if body:
             name = os.fsencode(path)
@@ -285,7 +253,7 @@ class HandEdits:
         tracked, kept = self.files[path], self.store.kept
         if tracked.is_unclear or not tracked.conflict:
             return tracked.is_unclear
-        made = unified_diff.compare(kept(tracked.expected), content)
+        made = patching.compare(kept(tracked.expected), content)
         scopes = {hunk.scopes[1] for hunk in made if hunk.scopes}
         added = {
             line.strip() for hunk in made for line in hunk.marked(b"+") if line.strip(b"{} \t\n")
@@ -293,7 +261,7 @@ class HandEdits:
         return any(
             not (hunk.scopes and hunk.scopes[1] in scopes)
             and added.isdisjoint(map(bytes.strip, hunk.marked(b"+")))
-            for hunk in unified_diff.apply(self.hunks(path), kept(tracked.original)).failed
+            for hunk in patching.apply(self.hunks(path), kept(tracked.original)).failed
         )
 
     def is_added_by_patch(self, path: str) -> bool:
@@ -331,50 +299,6 @@ class HandEdits:
             is_unclear=tracked.is_unclear and self.is_unsaved(path),
         )
 
-    def conflicts(self, paths: Iterable[str]) -> Iterator[Problem]:
-        for path in paths:
-            where = Position(patch_path(path))
-            if path in self.superseded and (self.store.root / path).is_file():
-                remedy = (
-                    f"move the patch to match the new folder, or `cubuild patch --discard {path}`"
-                )
-                yield Problem(
-                    f"conflict: another folder has replaced that of {path}", remedy, where
-                )
-            elif not (self.store.root / path).is_file():
-                remedy = f"move the edit to another file, then `cubuild patch --discard {path}`"
-                yield Problem(f"conflict: {path} is no longer generated", remedy, where)
-            elif path in self.files and self.files[path].conflict:
-                original = self.store.kept(self.files[path].original)
-                failed = unified_diff.apply(self.hunks(path), original).failed
-                remedy = (
-                    f"make that edit in {path} by hand and run `cubuild patch {path}`; or drop "
-                    f"the file's patch with `cubuild patch --discard {path}`"
-                )
-                message = (
-                    f"conflict: this hand edit no longer fits {path}:\n{_format_hunks(failed)}"
-                )
-                yield Problem(message, remedy, where)
-            elif path in self.files and self.files[path].is_unclear and self.is_unsaved(path):
-                yield self._unclear(path)
-
-    def _unclear(self, path: str) -> Problem:
-        if self.lacks_edits(path, self.files[path].expected):
-            return Problem(
-                f"cubuild cannot tell whether you took the saved edits out of {path}, or a run of "
-                "its generator did",
-                f"save the file as it is with `cubuild patch {path}`, or put them back with "
-                f"`cubuild patch --regenerated {path}`",
-            )
-        expected = self.store.kept(self.files[path].expected)
-        hunks = unified_diff.compare(expected, self.store.read(path))[:_SHOWN_HUNKS]
-        return Problem(
-            f"{path} differs from what its generator writes, and cubuild cannot tell whether it "
-            f"is hand-edited or out of date:\n{_format_hunks(hunks)}",
-            f"keep the difference with `cubuild patch {path}`, or take the generator's version "
-            f"with `cubuild patch --discard {path}` (or leave the file out, for all files)",
-        )
-
     def watch(self, paths: Iterable[str], watch: Callable[[str], None]) -> None:
         root = self.store.root
         watch(str(root / PATCHES_FOLDER))
@@ -400,7 +324,7 @@ class HandEdits:
             self.store.write(_GIT_RULES, _UNIGNORE + own)
 
     def _move_patch(self, old: str, new: str) -> None:
-        if not (text := self._patch_text(old)) or self._patch_text(new):
+        if not (text := self.patch_text(old)) or self.patch_text(new):
             return
         for side in (b"--- a/", b"+++ b/"):
             text = text.replace(side + os.fsencode(old), side + os.fsencode(new), 1)
@@ -411,26 +335,17 @@ class HandEdits:
         self.reporter.status(f"{patch_path(old)} is now {patch_path(new)}")
 
     def back_up_patch(self, path: str) -> list[str]:
-        if not (text := self._patch_text(path)):
+        if not (text := self.patch_text(path)):
             return []
         backup = self.store.back_up(patch_path(path), text)
         (self.store.root / patch_path(path)).unlink()
         remove_empty_parents(self.store.root, patch_path(path))
         return [backup]
 
-    def _patch_text(self, path: str) -> bytes:
+    def patch_text(self, path: str) -> bytes:
         file = self.store.root / patch_path(path)
         return file.read_bytes() if file.is_file() else b""
 
     def _patch_digest(self, path: str) -> str:
-        text = self._patch_text(path).replace(b"\r\n", b"\n")
+        text = self.patch_text(path).replace(b"\r\n", b"\n")
         return hashlib.sha256(text).hexdigest() if text else ""
-
-
-def _format_hunks(hunks: Sequence[unified_diff.Hunk]) -> str:
-    lines = [
-        line
-        for hunk in hunks
-        for line in unified_diff.render([hunk]).decode(errors="replace").splitlines()[:_SHOWN_LINES]
-    ]
-    return "\n".join(f"    {line}" for line in lines)

@@ -10,10 +10,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cubuild.codegen import unified_diff
+from cubuild.codegen import banner, line_diff, patching
+from cubuild.codegen.banner import BANNER_BYTES, banner_date
+from cubuild.codegen.edit_conflicts import patch_left_behind, refuse_unmerged
 from cubuild.codegen.patches import HandEdits, patch_path
 from cubuild.codegen.state import TrackedFile
-from cubuild.codegen.unified_diff import BANNER_BYTES, banner_date
 from cubuild.util.errors import FailedError, Problem
 
 
@@ -33,10 +34,10 @@ def reapply_edits(
     """Bring the records of one component up to date, and reapply the edits that MATLAB removed."""
     store, files = edits.store, edits.files
     edits.follow_moves(paths, banner_date)
-    if conflicts := [q for p in paths if p in files for q in edits.left_behind(p)]:
+    if conflicts := [q for p in paths if p in files for q in patch_left_behind(edits, p)]:
         raise FailedError(*conflicts)
     changed = {p for p in paths if p not in files or store.digest(p) != files[p].seen}
-    edits.refuse_unmerged(sorted(changed))
+    refuse_unmerged(edits, sorted(changed))
     new = {path: banner_date(store.read(path)) for path in paths} if changed or choice else {}
     old = {p: _last_stamp(edits, p) for p in changed if p in files}
     redated = {p: files[p] for p, date in old.items() if date and new[p] and date != new[p]}
@@ -91,9 +92,7 @@ def _is_handwritten(edits: HandEdits, path: str) -> bool:
     if banner_date(content) or b"MathWorks" in content[:BANNER_BYTES] or path.endswith(".mk"):
         return False
     return (
-        unified_diff.is_text(content)
-        and not edits.hunks(path)
-        and edits.git.committed(path) is None
+        line_diff.is_text(content) and not edits.hunks(path) and edits.git.committed(path) is None
     )
 
 
@@ -107,7 +106,7 @@ def _back_up_replaced(edits: HandEdits, before: dict[str, TrackedFile], is_check
         original, seen = store.kept(old.original), store.kept(old.seen)
         if not original or (is_checkout and edits.git.has_object(path, seen)):
             continue
-        if not (new and unified_diff.same_but_for_date(original, store.kept(new.original))):
+        if not (new and banner.same_but_for_date(original, store.kept(new.original))):
             backups[path] = store.back_up(path, seen)
     if backups:
         more = f" and {len(backups) - 1} more" if len(backups) > 1 else ""
@@ -171,7 +170,7 @@ class _EditTracker:
             self._edited(path, action)  # a file that the user added
         elif (new and old and new != old) or (self._is_redated and not (old and new)):
             yield from self._new_generation(path, action)
-        elif self._is_dated or unified_diff.same_text(content, store.kept(tracked.original)):
+        elif self._is_dated or line_diff.same_text(content, store.kept(tracked.original)):
             self._edited(path, action)
         else:
             yield from self._undated(path, action)
@@ -180,15 +179,15 @@ class _EditTracker:
         edits, store = self._edits, self._store
         original = store.kept(edits.files[path].original)
         is_checkout = edits.is_from_git(path)
-        if is_checkout or unified_diff.same_text(store.read(path), original):
+        if is_checkout or line_diff.same_text(store.read(path), original):
             edits.back_up_lost_edit(path)
             if is_checkout or action != "save":
                 edits.rebase(path, original)
                 return
         else:
             seen = store.kept(edits.files[path].seen)
-            known = unified_diff.compare(original, seen)
-            result = unified_diff.apply(known, store.read(path))
+            known = patching.compare(original, seen)
+            result = patching.apply(known, store.read(path))
             if len(result.present) + len(result.failed) < len(known):
                 backup = store.back_up(path, seen)
                 edits.reporter.warning(f"a hand edit was taken out of {path}; it is in {backup}")
@@ -205,9 +204,7 @@ class _EditTracker:
         base = next(known, None)
         committed = self._git.committed(path)
         if base is None and committed is not None and date and banner_date(committed) == date:
-            is_old_commit = edits.has_git_moved(path) or not unified_diff.same_text(
-                committed, content
-            )
+            is_old_commit = edits.has_git_moved(path) or not line_diff.same_text(committed, content)
             base = committed if is_old_commit else None
         if base is not None:
             edits.back_up_lost_edit(path)
@@ -224,7 +221,7 @@ class _EditTracker:
         before = store.kept(edits.files[path].original)
         self._regenerated(path, carry)
         after = store.kept(edits.files[path].original)
-        if action == "save" and not unified_diff.same_but_for_date(before, after):
+        if action == "save" and not banner.same_but_for_date(before, after):
             edits.reporter.warning(
                 f"{path} was regenerated since cubuild last saw it, so an edit made after that "
                 f"cannot be told from generated code; a copy is in {store.back_up(path, content)}"
@@ -249,8 +246,8 @@ class _EditTracker:
     def _undated(self, path: str, action: str | None) -> Iterator[Problem]:
         edits, store = self._edits, self._store
         tracked, content = edits.files[path], store.read(path)
-        known = unified_diff.compare(store.kept(tracked.original), store.kept(tracked.seen))
-        result = unified_diff.apply(known, content)
+        known = patching.compare(store.kept(tracked.original), store.kept(tracked.seen))
+        result = patching.apply(known, content)
         is_patch_gone = edits.lacks_edits(path, tracked.seen)
         if edits.is_from_git(path) or (is_patch_gone and not edits.had_unsaved_edit(path)):
             self._regenerated(path, carry=False)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from cubuild.codegen.edit_conflicts import patch_conflicts
 from cubuild.codegen.generator_outputs import is_under
 from cubuild.codegen.gpu_coder.importer import ProjectDraft, draft_project
 from cubuild.codegen.gpu_coder.packngo import extract_packngo, is_archive
@@ -121,7 +122,9 @@ def _record_generated_files(root: Path, extracted: str | None, settings: Setting
     with _open_edits(root, settings) as edits:
         replaced = {path for path in edits.files if extracted and is_under(path, extracted)}
         choice = PatchChoice("regenerated", replaced) if replaced else None
-        for problem in edits.conflicts(reapply_gpu_coder_edits(load_project(root), edits, choice)):
+        for problem in patch_conflicts(
+            edits, reapply_gpu_coder_edits(load_project(root), edits, choice)
+        ):
             settings.reporter.warning(str(problem))
 
 

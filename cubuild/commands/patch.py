@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cubuild.codegen.edit_conflicts import patch_conflicts, patch_left_behind
 from cubuild.codegen.generators import find_edits
 from cubuild.codegen.gpu_coder.paths import relative_to
 from cubuild.codegen.gpu_coder.project import reapply_gpu_coder_edits
@@ -71,7 +72,7 @@ def patch(
         for path in edited:
             edits.save(path, store.read(path))
         saved = {path: patch_path(path) for path in edited if edits.hunks(path)}
-        if problems := list(edits.conflicts(named or known)):
+        if problems := list(patch_conflicts(edits, named or known)):
             for patch_file in saved.values():
                 settings.reporter.status(f"saved {patch_file}")
             raise FailedError(*problems)
@@ -80,7 +81,9 @@ def patch(
 
 def _discard_left_behind(edits: HandEdits, paths: Collection[str]) -> dict[str, list[str]]:
     """Back up the patches of `paths` that a checkout left behind. Any other is an error."""
-    questions = {path: asked for path in edits.files if (asked := list(edits.left_behind(path)))}
+    questions = {
+        path: asked for path in edits.files if (asked := list(patch_left_behind(edits, path)))
+    }
     backups_of = {path: edits.back_up_patch(path) for path in questions if path in paths}
     if problems := [
         each for path in questions if path not in backups_of for each in questions[path]

@@ -233,6 +233,7 @@ def _prebuilt(project: Project, target: Target, watch: Watch) -> dict[str, Prebu
 def update_generated_code(
     project: Project, settings: Settings, watch: Watch, goals: Sequence[str] = ()
 ) -> None:
+    from cubuild.codegen.edit_conflicts import patch_conflicts
     from cubuild.codegen.generators import run_generators
     from cubuild.codegen.patches import HandEdits
     from cubuild.codegen.state import open_codegen_state
@@ -246,6 +247,6 @@ def update_generated_code(
 
             followed = reapply_gpu_coder_edits(project.as_written, edits)
             edits.watch(followed, watch)
-            if problems := list(edits.conflicts(followed)):
+            if problems := list(patch_conflicts(edits, followed)):
                 raise FailedError(*problems)
     watch(str(state.marker))

@@ -5,6 +5,7 @@ import posixpath
 from collections.abc import Collection, Iterator
 from functools import partial
 
+from cubuild.codegen.banner import BANNER_BYTES, banner_date
 from cubuild.codegen.generator_outputs import is_under
 from cubuild.codegen.gpu_coder.component import Component, Overrides, read_component
 from cubuild.codegen.gpu_coder.own_sources import back_up_deleted, listed_sources
@@ -12,7 +13,6 @@ from cubuild.codegen.gpu_coder.paths import CachedFileSystem, relative_to
 from cubuild.codegen.gpu_coder.recognition import has_makefile_name, is_generated
 from cubuild.codegen.patches import HandEdits
 from cubuild.codegen.regeneration import PatchChoice, reapply_edits
-from cubuild.codegen.unified_diff import BANNER_BYTES, banner_date
 from cubuild.project.globs import FileTree, glob_matches, no_watch
 from cubuild.project.model import Project
 from cubuild.project.sources import is_header, language_of

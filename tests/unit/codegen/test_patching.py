@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cubuild.codegen import unified_diff
+from cubuild.codegen import banner, patching, unified_diff
 from cubuild.codegen.line_scopes import scopes_of
 
 LINES = st.lists(st.sampled_from(["a", "b", "}", "", "-- x", "@@ -1 +1 @@", "\\"]), max_size=20)
@@ -21,54 +21,54 @@ def crlf(text):
 
 @given(TEXTS, TEXTS, st.booleans(), st.booleans())
 def test_a_patch_turns_old_into_new_and_is_idempotent(old, new, file_has_crlf, patch_has_crlf):
-    if not (hunks := unified_diff.compare(old, new)):
+    if not (hunks := patching.compare(old, new)):
         assert old == new
         return
     patch = unified_diff.render(hunks)
     assert unified_diff.parse(crlf(patch) if patch_has_crlf else patch) == hunks
     saved = crlf if file_has_crlf else bytes
-    assert unified_diff.apply(hunks, saved(old)) == unified_diff.ApplyResult(saved(new), (), ())
-    assert unified_diff.apply(hunks, saved(new)) == unified_diff.ApplyResult(saved(new), hunks, ())
-    assert unified_diff.revert(hunks, new) == old
+    assert patching.apply(hunks, saved(old)) == patching.ApplyResult(saved(new), (), ())
+    assert patching.apply(hunks, saved(new)) == patching.ApplyResult(saved(new), hunks, ())
+    assert patching.revert(hunks, new) == old
 
 
 @given(st.lists(st.sampled_from(["@@ -1,2 +1 @@", "@@ -0,0 +1 @@", " a", "-a", "+a", "\\", ""])))
 def test_any_patch_is_read_or_refused(lines):
     with suppress(unified_diff.MalformedDiffError):
         hunks = unified_diff.parse("\n".join(lines).encode())
-        assert set(unified_diff.apply(hunks, b"a\na\n").content) <= set(b"a\n")
+        assert set(patching.apply(hunks, b"a\na\n").content) <= set(b"a\n")
 
 
 def test_a_hunk_follows_its_code_and_survives_a_change_nearby():
-    hunks = unified_diff.compare(numbered(*"abcdefgh"), numbered(*"abcd", "sync", *"efgh"))
-    moved = unified_diff.apply(hunks, numbered(*"xyzaBcdefGh"))
+    hunks = patching.compare(numbered(*"abcdefgh"), numbered(*"abcd", "sync", *"efgh"))
+    moved = patching.apply(hunks, numbered(*"xyzaBcdefGh"))
     assert moved.content == numbered(*"xyzaBcd", "sync", *"efGh")
 
 
 @pytest.mark.parametrize("regenerated", ["abcDefgh", "xbcdefgybcdefg", ""])
 def test_a_hunk_with_no_match_or_two_matches_fails(regenerated):
-    hunks = unified_diff.compare(numbered(*"abcdefgh"), numbered(*"abcd", "sync", *"efgh"))
+    hunks = patching.compare(numbered(*"abcdefgh"), numbered(*"abcd", "sync", *"efgh"))
     text = numbered(*regenerated)
-    assert unified_diff.apply(hunks, text) == unified_diff.ApplyResult(text, (), hunks)
+    assert patching.apply(hunks, text) == patching.ApplyResult(text, (), hunks)
 
 
 def test_repeated_code_gets_enough_context_to_be_unique():
     body = list("abcdefgh")
     edited = [*body[:4], "sync", *body[4:]]
-    hunks = unified_diff.compare(
+    hunks = patching.compare(
         numbered("one", *body, "two", *body), numbered("one", *body, "two", *edited)
     )
-    result = unified_diff.apply(hunks, numbered("new", *body, "one", *body, "two", *body))
+    result = patching.apply(hunks, numbered("new", *body, "one", *body, "two", *body))
     assert result.content == numbered("new", *body, "one", *body, "two", *edited)
 
 
 def test_the_date_a_byte_order_mark_and_a_missing_last_newline_do_no_harm():
     old = b"// source code generated on : Monday\nint a;"
     hunks = unified_diff.parse(
-        unified_diff.render(unified_diff.compare(old, old.replace(b"int a;", b"int b;")))
+        unified_diff.render(patching.compare(old, old.replace(b"int a;", b"int b;")))
     )
     later = b"\xef\xbb\xbf" + old.replace(b"Monday", b"Friday")
-    assert unified_diff.apply(hunks, later).content == later.replace(b"int a;", b"int b;")
+    assert patching.apply(hunks, later).content == later.replace(b"int a;", b"int b;")
 
 
 def functions(*heads_and_bodies):
@@ -94,28 +94,28 @@ def functions(*heads_and_bodies):
 )
 def test_a_hunk_never_matches_in_another_function(mine, other, others):
     old, new = (functions((mine, body), (other, "y = 2")) for body in ("y = 2", "y = 9"))
-    hunks = unified_diff.parse(unified_diff.render(unified_diff.compare(old, new)))
+    hunks = unified_diff.parse(unified_diff.render(patching.compare(old, new)))
     retuned = functions((mine, "y = 3"), (other, others))
-    assert unified_diff.apply(hunks, retuned) == unified_diff.ApplyResult(retuned, (), hunks)
-    swapped = unified_diff.apply(hunks, functions((other, others), (mine, "y = 2")))
+    assert patching.apply(hunks, retuned) == patching.ApplyResult(retuned, (), hunks)
+    swapped = patching.apply(hunks, functions((other, others), (mine, "y = 2")))
     assert swapped.content == functions((other, others), (mine, "y = 9"))
 
 
 def test_a_hunk_that_names_no_function_stays_out_of_others():
     old, new = (functions(("void f()", body), ("void g()", "y = 2")) for body in ("y = 2", "y = 9"))
     hunks = unified_diff.parse(
-        unified_diff.render(unified_diff.compare(old, new)).replace(b" in f", b"")
+        unified_diff.render(patching.compare(old, new)).replace(b" in f", b"")
     )
-    assert unified_diff.apply(hunks, b"\n\n" + old).content == b"\n\n" + new
-    assert unified_diff.apply(hunks, old.replace(b"y = 2", b"y = 3", 1)).failed == hunks
+    assert patching.apply(hunks, b"\n\n" + old).content == b"\n\n" + new
+    assert patching.apply(hunks, old.replace(b"y = 2", b"y = 3", 1)).failed == hunks
 
 
 def test_a_hunk_does_not_move_to_similar_code_in_its_function():
     old = numbered("void f() {", "one", "a", "y = 2", "b", "two", "a", "y = 2", "b", "end", "}")
     hunks = unified_diff.parse(
-        unified_diff.render(unified_diff.compare(old, old.replace(b"y = 2", b"y = 9", 1)))
+        unified_diff.render(patching.compare(old, old.replace(b"y = 2", b"y = 9", 1)))
     )
-    assert unified_diff.apply(hunks, old.replace(b"y = 2", b"y = 3", 1)).failed == hunks
+    assert patching.apply(hunks, old.replace(b"y = 2", b"y = 3", 1)).failed == hunks
 
 
 def test_a_hunk_does_not_move_under_another_label():
@@ -123,23 +123,23 @@ def test_a_hunk_does_not_move_under_another_label():
         cases = ((f"case {n}:", step, "tile = 16", "break") for n, step in enumerate(steps))
         return numbered("void f() {", *(line for case in cases for line in case), "}")
 
-    hunks = unified_diff.compare(switch("a", "b"), switch("a", "b").replace(b"16", b"32", 1))
-    assert unified_diff.apply(hunks, switch("c", "a")).failed == hunks
-    assert not unified_diff.apply(hunks, switch("a", "c")).failed
+    hunks = patching.compare(switch("a", "b"), switch("a", "b").replace(b"16", b"32", 1))
+    assert patching.apply(hunks, switch("c", "a")).failed == hunks
+    assert not patching.apply(hunks, switch("a", "c")).failed
 
 
 def test_a_hunk_stays_out_of_its_functions_twin_in_another_branch():
     twin = functions(("void f()", "y = 2"))
     old = b"#ifdef JETSON\n" + twin + b"#else\n" + twin + b"#endif\n"
     new = old.replace(b"y = 2", b"y = 9", 1)
-    hunks = unified_diff.parse(unified_diff.render(unified_diff.compare(old, new)))
-    assert unified_diff.apply(hunks, b"int x;\n" + old).content == b"int x;\n" + new
-    assert unified_diff.apply(hunks, old.replace(b"ifdef", b"ifndef")).failed == hunks
+    hunks = unified_diff.parse(unified_diff.render(patching.compare(old, new)))
+    assert patching.apply(hunks, b"int x;\n" + old).content == b"int x;\n" + new
+    assert patching.apply(hunks, old.replace(b"ifdef", b"ifndef")).failed == hunks
 
 
 @pytest.mark.parametrize("line", [b"/* generated on the host */", b'#define A "generated on host"'])
 def test_a_line_with_no_date_is_no_banner(line):
-    assert not unified_diff.same_but_for_date(line, line.replace(b"host", b"board"))
+    assert not banner.same_but_for_date(line, line.replace(b"host", b"board"))
 
 
 def test_braces_in_comments_literals_and_branches_end_no_function():
@@ -154,8 +154,8 @@ def test_any_text_can_be_patched(parts):
     old = ("".join(parts) + "\n").encode()
     new = b"int first() {\n" + old
     assert (
-        unified_diff.apply(
-            unified_diff.parse(unified_diff.render(unified_diff.compare(old, new))), old
+        patching.apply(
+            unified_diff.parse(unified_diff.render(patching.compare(old, new))), old
         ).content
         == new
     )
@@ -185,21 +185,21 @@ def series(names, *bodies):
 )
 def test_a_hunk_stays_out_of_a_function_that_took_over_the_name(names, before, after, fits):
     old, regenerated = (series(names, *each.split()) for each in (before, after))
-    made = unified_diff.compare(old, old.replace(b"d;", b"mine;", 1))
+    made = patching.compare(old, old.replace(b"d;", b"mine;", 1))
     hunks = unified_diff.parse(unified_diff.render(made))
-    result = unified_diff.apply(hunks, regenerated)
+    result = patching.apply(hunks, regenerated)
     assert result.content == regenerated.replace(b"d;", b"mine;", fits)
     assert result.failed == (() if fits else hunks)
-    assert unified_diff.revert(hunks, result.content) == regenerated
+    assert patching.revert(hunks, result.content) == regenerated
 
 
 def test_a_hunk_with_no_id_needs_its_whole_context():
     old = series("f1 f2", "x", "y")
-    patch = unified_diff.render(unified_diff.compare(old, old.replace(b"d;", b"mine;", 1)))
+    patch = unified_diff.render(patching.compare(old, old.replace(b"d;", b"mine;", 1)))
     head, _, rest = patch.partition(b", id ")
     hunks = unified_diff.parse(head + rest[rest.index(b"\n") :])
-    assert unified_diff.apply(hunks, old).content == old.replace(b"d;", b"mine;", 1)
-    assert unified_diff.apply(hunks, old.replace(b"g;", b"other;")).failed == hunks
+    assert patching.apply(hunks, old).content == old.replace(b"d;", b"mine;", 1)
+    assert patching.apply(hunks, old.replace(b"g;", b"other;")).failed == hunks
 
 
 @pytest.mark.parametrize(
@@ -222,10 +222,8 @@ def test_a_hunk_stays_in_a_definition_that_is_no_plain_function(first, line):
             parts += [first.replace("NAME", name), body, "}\n" if "{" in first else "\n"]
         return "".join(parts).encode()
 
-    hunks = unified_diff.parse(
-        unified_diff.render(unified_diff.compare(code(blur=32), code(blur=16)))
-    )
-    assert unified_diff.apply(hunks, code(sharpen=32)).failed
-    assert unified_diff.apply(hunks, code(blur=8, sharpen=32)).failed
-    assert unified_diff.apply(hunks, code(sharpen=16, blur=8)).failed
-    assert unified_diff.apply(hunks, code(sharpen=32, blur=32)).content == code(sharpen=32, blur=16)
+    hunks = unified_diff.parse(unified_diff.render(patching.compare(code(blur=32), code(blur=16))))
+    assert patching.apply(hunks, code(sharpen=32)).failed
+    assert patching.apply(hunks, code(blur=8, sharpen=32)).failed
+    assert patching.apply(hunks, code(sharpen=16, blur=8)).failed
+    assert patching.apply(hunks, code(sharpen=32, blur=32)).content == code(sharpen=32, blur=16)

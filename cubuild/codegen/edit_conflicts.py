@@ -1,0 +1,89 @@
+"""Finds the hand edits that only the user can settle, and names the choices."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from cubuild.codegen import patching, unified_diff
+from cubuild.codegen.patches import HandEdits, patch_path
+from cubuild.util.errors import FailedError, Position, Problem
+
+_MERGE_MARKERS = [re.compile(rb"^%s " % (each * 7), re.MULTILINE) for each in (b"<", b">")]
+_SHOWN_HUNKS, _SHOWN_LINES = 3, 12
+
+
+def patch_conflicts(edits: HandEdits, paths: Iterable[str]) -> Iterator[Problem]:
+    for path in paths:
+        where = Position(patch_path(path))
+        if path in edits.superseded and (edits.store.root / path).is_file():
+            remedy = f"move the patch to match the new folder, or `cubuild patch --discard {path}`"
+            yield Problem(f"conflict: another folder has replaced that of {path}", remedy, where)
+        elif not (edits.store.root / path).is_file():
+            remedy = f"move the edit to another file, then `cubuild patch --discard {path}`"
+            yield Problem(f"conflict: {path} is no longer generated", remedy, where)
+        elif path in edits.files and edits.files[path].conflict:
+            original = edits.store.kept(edits.files[path].original)
+            failed = patching.apply(edits.hunks(path), original).failed
+            remedy = (
+                f"make that edit in {path} by hand and run `cubuild patch {path}`; or drop "
+                f"the file's patch with `cubuild patch --discard {path}`"
+            )
+            message = f"conflict: this hand edit no longer fits {path}:\n{_format_hunks(failed)}"
+            yield Problem(message, remedy, where)
+        elif path in edits.files and edits.files[path].is_unclear and edits.is_unsaved(path):
+            yield _unclear(edits, path)
+
+
+def patch_left_behind(edits: HandEdits, path: str) -> Iterator[Problem]:
+    """Yield a problem if Git took an edit out of a file, and left its patch in place."""
+    patch = patch_path(path)
+    if not (text := edits.patch_text(path)) or not edits.is_from_git(path):
+        return
+    hunks = edits.hunks(path)
+    is_in_file = len(patching.apply(hunks, edits.store.read(path)).present) == len(hunks)
+    if not (is_in_file or edits.git.is_staged(patch, text)):
+        yield Problem(
+            f"Git has replaced {path}, and {patch} is not committed, so it may belong to "
+            "another branch",
+            f"apply it here with `git add {patch}`, or put it aside with "
+            f"`cubuild patch --discard {path}`",
+        )
+
+
+def refuse_unmerged(edits: HandEdits, paths: Iterable[str]) -> None:
+    """Stop at Git's conflict markers, which must not be recorded as an edit."""
+    store, problems = edits.store, []
+    for path in (each for each in paths if (store.root / each).is_file()):
+        if path in edits.files and store.digest(path) == edits.files[path].seen:
+            continue
+        if all(marker.search(store.read(path)) for marker in _MERGE_MARKERS):
+            remedy = f"generate it again, or take one side with `git checkout --ours {path}`"
+            problems.append(Problem(f"{path} has an unresolved merge conflict", remedy))
+    if problems:
+        raise FailedError(*problems)
+
+
+def _unclear(edits: HandEdits, path: str) -> Problem:
+    if edits.lacks_edits(path, edits.files[path].expected):
+        return Problem(
+            f"cubuild cannot tell whether you took the saved edits out of {path}, or a run of "
+            "its generator did",
+            f"save the file as it is with `cubuild patch {path}`, or put them back with "
+            f"`cubuild patch --regenerated {path}`",
+        )
+    expected = edits.store.kept(edits.files[path].expected)
+    hunks = patching.compare(expected, edits.store.read(path))[:_SHOWN_HUNKS]
+    return Problem(
+        f"{path} differs from what its generator writes, and cubuild cannot tell whether it "
+        f"is hand-edited or out of date:\n{_format_hunks(hunks)}",
+        f"keep the difference with `cubuild patch {path}`, or take the generator's version "
+        f"with `cubuild patch --discard {path}` (or leave the file out, for all files)",
+    )
+
+
+def _format_hunks(hunks: Sequence[unified_diff.Hunk]) -> str:
+    lines = [
+        line
+        for hunk in hunks
+        for line in unified_diff.render([hunk]).decode(errors="replace").splitlines()[:_SHOWN_LINES]
+    ]
+    return "\n".join(f"    {line}" for line in lines)

@@ -1,0 +1,216 @@
+"""Makes hunks from an edit, and applies each inside the function that it was made in."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cubuild.codegen.banner import GENERATED_ON
+from cubuild.codegen.line_diff import BOM, LINE, Change, changes_between, split_lines
+from cubuild.codegen.line_scopes import FILE_SCOPE, scopes_of
+from cubuild.codegen.numbered_functions import NumberedFunctions
+from cubuild.codegen.unified_diff import Hunk
+
+_OLD, _NEW = b" -", b" +"
+_CONTEXTS = (3, 6, 12, 24, 48)
+_CASE_LABEL = re.compile(rb"\s*(?:case\b|default\s*:)")
+
+
+class ApplyResult(Struct, frozen=True):
+    content: bytes
+    present: tuple[Hunk, ...]  # those that the file held already
+    failed: tuple[Hunk, ...]
+
+
+def compare(old: bytes, new: bytes) -> tuple[Hunk, ...]:
+    """Return the hunks. Generated code repeats itself, so context grows until each is unique."""
+    before, after = split_lines(old), split_lines(new)
+    if not (changes := changes_between(before, after)):
+        return ()
+    texts = _IndexedLines(old), _IndexedLines(new)
+    for context in _CONTEXTS:
+        hunks, shift, is_clear = [], 0, True
+        for group in _groups(changes, context):
+            hunk = _hunk(group, before, after, context)
+            scopes = (
+                texts[0].scope(hunk, _OLD, hunk.start),
+                texts[1].scope(hunk, _NEW, hunk.start + shift),
+            )
+            hunk = _with_marks(replace(hunk, scopes=scopes), texts)
+            widths = (n for n in (1, 2, *_CONTEXTS) if n <= context)
+            least = next((n for n in widths if _is_unique(hunk.narrowed(n), shift, *texts)), 0)
+            is_clear = is_clear and bool(least)
+            hunks.append(replace(hunk, least=least or context))
+            shift += hunk.growth
+        if is_clear:
+            break
+    return tuple(hunks)
+
+
+def _groups(changes: list[Change], context: int) -> Iterator[list[Change]]:
+    group: list[Change] = []
+    for change in changes:
+        if group and change[0] - group[-1][1] > 2 * context:
+            yield group
+            group = []
+        group.append(change)
+    if group:
+        yield group
+
+
+def _hunk(group: list[Change], old: list[bytes], new: list[bytes], context: int) -> Hunk:
+    start = at = max(0, group[0][0] - context)
+    lines = []
+    for old_start, old_end, new_start, new_end in group:
+        lines += [b" " + line for line in old[at:old_start]]
+        lines += [b"-" + line for line in old[old_start:old_end]]
+        lines += [b"+" + line for line in new[new_start:new_end]]
+        at = old_end
+    return Hunk(start, (*lines, *(b" " + line for line in old[at : at + context])))
+
+
+def _with_marks(hunk: Hunk, texts: Sequence["_IndexedLines"]) -> Hunk:
+    pairs = [(text.numbered, name) for text in texts for name in hunk.functions]
+    if not any(each.is_numbered(name) for each, name in pairs):
+        return hunk
+    marks = (mark for each, name in pairs for mark in each.marks(name))
+    return replace(hunk, marks=tuple(dict.fromkeys(marks)))
+
+
+def _is_unique(hunk: Hunk, shift: int, old: "_IndexedLines", new: "_IndexedLines") -> bool:
+    """Return whether neither side of a hunk occurs anywhere else in its function."""
+    starts = (old, hunk.start), (new, hunk.start + shift)
+    return all(
+        text.positions(hunk, side) in ([], [at]) for text, at in starts for side in (_OLD, _NEW)
+    )
+
+
+def apply(hunks: Sequence[Hunk], content: bytes) -> ApplyResult:
+    """Apply the hunks that match at exactly one position and are not in the file yet."""
+    if not hunks:
+        return ApplyResult(content, (), ())
+    text = _IndexedLines(content)
+    lines = LINE.findall(content.removeprefix(BOM))
+    ending = b"\r\n" if 2 * content.count(b"\r\n") > content.count(b"\n") else b"\n"
+    present, failed, placed = [], [], []
+    shift = 0
+    for hunk in hunks:
+        found = text.locate(hunk, shift)
+        if found is None:
+            failed.append(hunk)
+        elif isinstance(found, Hunk):
+            placed.append((found, hunk))
+        else:
+            present.append(hunk)
+            shift += hunk.growth
+    result: list[bytes] = []
+    at = 0
+    for found, hunk in sorted(placed, key=lambda pair: pair[0].start):
+        if found.start < at:
+            failed.append(hunk)
+            continue
+        result += lines[at : found.start]
+        at = found.start
+        for line in found.lines:
+            if line[:1] != b"-":
+                result.append(lines[at] if line[:1] == b" " else line[1:].replace(b"\n", ending))
+            at += line[:1] != b"+"
+    result += lines[at:]
+    result[:-1] = [line if line.endswith(b"\n") else line + ending for line in result[:-1]]
+    prefix = BOM if content.startswith(BOM) else b""
+    return ApplyResult(prefix + b"".join(result), tuple(present), tuple(failed))
+
+
+def revert(hunks: Sequence[Hunk], content: bytes) -> bytes:
+    backwards, shift = [], 0
+    for hunk in hunks:
+        backwards.append(hunk.reversed(shift))
+        shift += hunk.growth
+    return apply(backwards, content).content
+
+
+class _IndexedLines:
+    def __init__(self, content: bytes) -> None:
+        lines = split_lines(content)
+        self._keys = [_key(line) for line in lines]
+        self._scopes = scopes_of(b"".join(lines))
+        self.numbered = NumberedFunctions(lines, self._scopes)
+        self._first = {label: at for at, label in reversed(list(enumerate(self._scopes)))}
+        self._last = {label: at for at, label in enumerate(self._scopes)}
+        self._index: dict[bytes, list[int]] = {}
+        for number, key in enumerate(self._keys):
+            self._index.setdefault(key, []).append(number)
+
+    def scope(self, hunk: Hunk, side: bytes, start: int) -> str:
+        """Return the functions that hold the unchanged lines next to a hunk's changes."""
+        prefixes = [line[:1] for line in hunk.lines]
+        found, at = [], start
+        for index, prefix in enumerate(prefixes):
+            if prefix == b" " and set(prefixes[max(0, index - 1) : index + 2]) != {b" "}:
+                found.append(self._scopes[at])
+            at += prefix in side
+        return " | ".join(dict.fromkeys(f for f in found if f != FILE_SCOPE)) or FILE_SCOPE
+
+    def positions(self, hunk: Hunk, side: bytes) -> list[int]:
+        """Return where one side of a hunk occurs in the function that it was made in."""
+        keys = [_key(line) for line in hunk.marked(side)]
+        if not keys:
+            return [] if self._keys else [0]
+        rarest = min(range(len(keys)), key=lambda at: len(self._index.get(keys[at], ())))
+        numbers = self._index.get(keys[rarest], [])
+        if hunk.scopes and (name := hunk.scopes[side == _NEW].split(" | ")[0]) != FILE_SCOPE:
+            # Searching only near the function keeps a patch with many hunks fast.
+            low, high = self._first.get(name, 0) - len(keys), self._last.get(name, 0) + len(keys)
+            numbers = numbers[bisect_left(numbers, low) : bisect_left(numbers, high)]
+        starts = (number - rarest for number in numbers)
+        before, after = hunk.margins
+        return [
+            at
+            for at in starts
+            if at >= 0 and self._keys[at : at + len(keys)] == keys
+            # No context on one side means that the hunk touches that end of the file.
+            if (before or at == 0) and (after or at + len(keys) == len(self._keys))
+            if self._in_same_function(hunk, side, at)
+        ]
+
+    def locate(self, hunk: Hunk, shift: int) -> Hunk | bool | None:
+        """Return the hunk at its position, True if it is already applied, or else None."""
+        if not all(self.numbered.is_same(name, hunk.marks) for name in hunk.functions):
+            return None
+        whole = max(*hunk.margins, 1)
+        least = min(hunk.least, whole) if hunk.is_anchored else whole
+        leading = enumerate(hunk.lines[: hunk.margins[0]])
+        labels = [hunk.margins[0] - at for at, line in leading if _CASE_LABEL.match(line, 1)]
+        least = max(least, min(labels, default=0))  # under another label it is other code
+        for context in range(whole, least - 1, -1):
+            cut = hunk.narrowed(context)
+            if context < whole and not any(re.search(rb"\w", line) for line in cut.marked(_OLD)):
+                break  # braces alone match anywhere
+            old, new = self.positions(cut, _OLD), self.positions(cut, _NEW)
+            expected = cut.start + shift
+            # A line number settles it only where no context could, or no function is named.
+            if (hunk.least >= _CONTEXTS[-1] or not hunk.scopes) and expected in (*old, *new):
+                old, new = ([at for at in each if at == expected] for each in (old, new))
+            if len({*old, *new}) > 1:
+                break
+            if new and (not old or cut.growth >= 0):
+                return True
+            if old:
+                lead, trail = cut.margins
+                return Hunk(old[0] + lead, cut.lines[lead : len(cut.lines) - trail])
+        return None
+
+    def _in_same_function(self, hunk: Hunk, side: bytes, at: int) -> bool:
+        if hunk.scopes:
+            return self.scope(hunk, side, at) == hunk.scopes[side == _NEW]
+        # With no name in its header, a hunk must show the function's first line, or still have
+        # its line number in that function.
+        lead = hunk.margins[0]
+        here, there = (self._scopes[min(n + lead, len(self._scopes) - 1)] for n in (at, hunk.start))
+        return here in (there, FILE_SCOPE) or at == 0 or here != self._scopes[at - 1]
+
+
+def _key(line: bytes) -> bytes:
+    return b"\0" if b"enerated on" in line and GENERATED_ON.match(line) else line.rstrip()
