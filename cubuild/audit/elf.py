@@ -106,6 +106,11 @@ class Elf:
                 string_at(strings, name), info >> 4, info & 15, other, section != 0, version
             )
 
+    def symbol_places(self, table_type: int) -> Iterator[tuple[int, ...]]:
+        """Yield the address and the size of each symbol."""
+        layout = self._order + ("8xQQ" if self.bits == 64 else "4xII4x")
+        return self._table(table_type)[0].rows(layout)
+
     def needed_versions(self) -> dict[int, tuple[str, str]]:
         """Return the library and name of each required (not weak) version, by index."""
         table, strings = self._table(_SHT_VERNEED)

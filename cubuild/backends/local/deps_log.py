@@ -9,6 +9,7 @@ from functools import cache
 
 from msgspec import Struct
 
+from cubuild.backends.local.library_interface import INTERFACE_PREFIX, interface_record
 from cubuild.util.code_digest import CODE_DIGEST_PREFIX
 from cubuild.util.hashing import digest_of
 from cubuild.util.snapshot import FileSnapshot
@@ -32,6 +33,7 @@ class ReportedDeps(Struct, frozen=True):
     missing: Sequence[str] = ()  # looked for, and not found
     is_complete: bool = True
     ignores_comments: bool = False  # their wording can show neither in the output nor in a message
+    interfaces: Sequence[str] = ()  # shared libraries of which only the interface counts
 
 
 class Deps(Struct, frozen=True, array_like=True):
@@ -86,6 +88,8 @@ class DepsTracker:
         for path in sorted({path.removeprefix("./") for path in reported.read}):
             if path.startswith("/"):
                 system[path] = self._snapshot.input_digest(path)
+            elif path in reported.interfaces:
+                own[path] = interface_record(self._snapshot, path)
             else:
                 own[path] = self._input_digest(path, reported.ignores_comments)
         name = digest_of(system)
@@ -159,7 +163,11 @@ class DepsTracker:
 
     def _first_change(self, digests: Digests) -> str | None:
         for path, digest in digests.items():
-            if (now := self._input_digest(path, digest.startswith(CODE_DIGEST_PREFIX))) != digest:
+            if digest.startswith(INTERFACE_PREFIX):
+                now = interface_record(self._snapshot, path, digest)
+            else:
+                now = self._input_digest(path, digest.startswith(CODE_DIGEST_PREFIX))
+            if now != digest:
                 return f"{path} changed" if now else f"{path} is gone"
         return None
 

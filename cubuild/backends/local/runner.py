@@ -215,7 +215,9 @@ class StepRunner:
         trace_output = done.stdout if step.action == "link" else ""
         linked = depfiles.link_deps(workspace.snapshot, trace_output, depfile)
         read = [*command.inputs, *linked.read, *workspace.added_libraries(step)]
-        deps = workspace.tracker.record(ReportedDeps(read, linked.missing), command.search, started)
+        interfaces = workspace.own_shared_libraries(step) if step.action == "link" else []
+        reported = ReportedDeps(read, linked.missing, interfaces=interfaces)
+        deps = workspace.tracker.record(reported, command.search, started)
         if _is_cached(step):
             self.compiler.keep(command, deps, _messages(command, done))
         return deps

@@ -117,12 +117,15 @@ class Workspace:
         from cubuild.audit.checks import check_link
         from cubuild.audit.findings import enforce_findings
 
-        shared = [p.output for p in self.plan.products if p.traits.is_shared_library]
-        beside = [self.root / self.renderer.path(file) for file in shared if file in step.inputs]
+        beside = [self.root / path for path in self.own_shared_libraries(step)]
         origin = (self.root / self.renderer.path(step.output)).parent
         name, environ = step.output.path, self.settings.environ
         findings = check_link(draft, name, self.toolchain, beside, origin=origin, environ=environ)
         enforce_findings(findings, self.reporter)
+
+    def own_shared_libraries(self, step: Step) -> list[str]:
+        shared = [p.output for p in self.plan.products if p.traits.is_shared_library]
+        return [self.renderer.path(file) for file in shared if file in step.inputs]
 
     def added_libraries(self, step: Step) -> list[str]:
         """Return the libraries that the user put beside a product. The audit depends on them."""
