@@ -94,7 +94,8 @@ def _walk(stream: io.BufferedReader, name: str, budget: _Budget, depth: int) -> 
             return
         yield inner, None
         if source:
-            yield from _walk(io.BufferedReader(_Member(source, budget)), inner, budget, depth + 1)
+            member: Any = _Member(source, budget)
+            yield from _walk(io.BufferedReader(member, _READ_BYTES), inner, budget, depth + 1)
     if stream.seekable():
         stream.seek(0)  # it may be damaged, or only start like an archive
     yield "", stream

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from io import BytesIO
 from typing import IO
@@ -9,6 +10,7 @@ from typing import IO
 from cubuild.project.secret_settings import LOGIN_URL, sets_a_secret
 
 _BLOCK_BYTES, _OVERLAP_BYTES, _ENV_FILE_BYTES = 1 << 20, 4096, 1 << 16
+_SPELLED_BYTES = 256
 _WIDE_START = re.compile(rb"\xff\xfe|\0{0,2}\xfe\xff|\0{0,3}(?:[\t-~]\0{1,3}){4}")
 _WIDE_HEADERS = ["PRIVATE KEY".encode(f"utf-{bits}-le") for bits in (16, 32)]
 
@@ -56,6 +58,7 @@ _MARKED = {
     **dict.fromkeys((b"PRIVATE%20KEY", b"PRIVATE+KEY"), _PEM_IN_URL),
     b"Private-Lines: ": rb"Private-Lines: \d+\s+%b{20}" % _BASE64,
     b"PrivateKey": rb"PrivateKey ?= ?%b{43}=" % _BASE64,  # WireGuard
+    b"private-key=": rb"private-key=%b{43}=" % _BASE64,  # the same in NetworkManager
     b"OpenVPN Static key": rb"BEGIN OpenVPN Static key V1-+\s+[0-9a-f]{32}",
     b"secret key": rb"untrusted comment: [^\n]{0,40}secret key\s+%b{80}" % _BASE64,  # minisign
     b"Private-Key:": rb"Private-Key:\s.{0,4000}?(?:privateExponent|priv):\s+(?:\w\w:){15}",
@@ -70,6 +73,8 @@ _MARKED = {
     b"\x02\x03\x01\x00\x01\x02": rb"\x02\x01\x00\x02[\x81\x82].{129,1027}?\x02\x03\x01\x00\x01\x02",
     b"\x02\x01\x01\x04": rb"\x02\x01\x01\x04(?:\x20.{32}|\x30.{48}|\x42.{66})"
     rb"(?:\xa0[\x07\x0a]\x06|\xa1\x81?.\x03\x81?.\x00\x04)",
+    # What protects a key in Java's JKS and JCEKS stores.
+    b"\x2b\x06\x01\x04\x01\x2a\x02": rb"\x04\x01\x2a\x02(?:\x11\x01\x01[\x04\x05]|\x13\x01\x30)",
     **{
         start: rb"%b(?:[A-Za-z0-9+/\s]|\\n){40}" % start
         for start in (
@@ -84,7 +89,10 @@ _MARKED = {
     },
 }
 _ANYWHERE = {marker: re.compile(pattern, re.DOTALL) for marker, pattern in _MARKED.items()}
-_BYTE_ARRAY = re.compile(rb"(?:\A|\{)\s*(0x30,(?:\s*0x[0-9A-Fa-f]{2},){31})")  # DER in source code
+# The start of DER, as text spells it: in hexadecimal, in decimal and in base64.
+_HEX_BYTES = re.compile(rb'x30(?=(?:[uU,\s"]{0,40}[0\\]x[0-9A-Fa-f]{2}){15})')
+_DECIMAL_BYTES = re.compile(rb"48,(?=(?:\s*\d{1,3},){1,3}\s*2,\s*1,(?:\s*\d{1,3},){12})")
+_BASE64_BYTES = re.compile(rb"M(?<!%bM)[A-I]%b{42}" % (_BASE64, _BASE64))
 
 _LOGINS = re.compile(rb"\s*(?:machine\s+\S+\s+login\s+\S+\s+password\s|%b)" % LOGIN_URL)
 # The middle of a long run of numbers. Its end stays, since it starts the next line.
@@ -169,9 +177,20 @@ def _decoded(text: bytes) -> bytes:
 
 
 def _holds_key(data: bytes) -> bool:
-    arrays = _BYTE_ARRAY.findall(data) if b"0x30," in data else ()
-    starts = (bytes.fromhex(each.decode().replace("0x", "").replace(",", "")) for each in arrays)
-    return _holds_any(data, _ANYWHERE) or any(map(_BINARY_KEY.match, starts))
+    return _holds_any(data, _ANYWHERE) or any(map(_BINARY_KEY.match, _spelled_starts(data)))
+
+
+def _spelled_starts(text: bytes) -> Iterator[bytes]:
+    """Yield the first bytes of each array or string that may be a key."""
+    if b"\0" in text:
+        return
+    for start in (each.start() for each in _HEX_BYTES.finditer(text)):
+        digits = re.findall(rb"x([0-9A-Fa-f]{2})", text[start : start + _SPELLED_BYTES])
+        yield bytes(int(each, 16) for each in digits)
+    for start in (each.start() for each in _DECIMAL_BYTES.finditer(text)):
+        digits = re.findall(rb"\d{1,3}", text[start : start + _SPELLED_BYTES])
+        yield bytes(min(int(each), 255) for each in digits)
+    yield from map(base64.b64decode, _BASE64_BYTES.findall(text))
 
 
 def _holds_any(data: bytes, patterns: dict[bytes, re.Pattern[bytes]]) -> bool:

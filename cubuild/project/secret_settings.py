@@ -33,6 +33,8 @@ _PROSE = re.compile(
     rb"[A-Z][^A-Z\d]*$|.*(?:[.,:;?]$|[|=(\[]|(?i:passw|\b(?:the|an?|your|to|for|of|if|or)\s))"
 )
 _ENUM = re.compile(rb"\benum\s[^{};]{0,200}\{[^{}]*\}")
+_NAME_AND_VALUE = re.compile(rb"\bname: *[\"']?(\w+)[\"']?\s+value:")  # a variable in Kubernetes
+_LATER_EXPORT = re.compile(rb"(?:&&|;) *(?=export )")
 _CODE = re.compile(
     rb"(?m)^(?:import [\w.]+(?:,| as |\r?$)|from [\w.]+ import |def \w+\(|class \w+[(:]|#include\b)"
 )
@@ -44,13 +46,14 @@ _COPY = re.compile(
     rb"|(?:args|self|opts|options|cfg|config|settings)\.[A-Za-z_.]+)(?:\s+#.*)?$"
 )
 _EXAMPLE = re.compile(
-    rb"(?i)=\s*[\"']?(?:your|my[-_]|/[^\s\[]*\[\S*/$|(?:\w+[-_])?x{3}|[.*{\[%(!&|>~]|(?:password|str|string|int|bytes)\b\W*$)"
+    rb"(?i)=\s*(?:[*!&|>~]|[\"']?(?:your|my[-_][a-z_-]+\d{0,3}\b|/[^\s\[]*\[\S*/$|(?:\w+[-_])?x{3}"
+    rb"|[.{\[%(]|\W+$|(?:password|str|string|int|bytes)\b\W*$))"
 )
 # A switch, or a command's output.
 _SWITCH = rb"(?:[01]|(?i:true|false|yes|no|on|off|none|null)|`[^`]*`)[\"']?;?(?:\s+[#%;].*)?$"
 # A filter's frequency, a tokenizer's marker, or a test's verdict and its colour.
 _PLAIN_VALUE = (
-    rb"(?:\d{1,6}(?:\.\d+)?(?i:[kmg]?hz|[mun]?s|db|%)?|\[[A-Z]+\]|(?i:ok|passed)|PASS)"
+    rb"(?:\d{1,6}(?:\.\d+)?(?i:e[-+]?\d\d?|[kmg]?hz|[mun]?s|db|%)?|\[[A-Z]+\]|(?i:ok|passed)|PASS)"
     rb"[\"']?(?:\s+#.*)?$|\\(?:033|e|x1[bB])\[|\xe2\x9c"
 )
 # The passes of a filter, a renderer or an algorithm.
@@ -62,6 +65,7 @@ _OTHER_PASS = (
 _PASSWORD_NAME = (
     rb"(?:[\w.]*(?i:password|passwd|passphrase)"
     rb"|(?:\w+_(?:PWD|PSK|PW)|PW|psk)(?=\s*=\s*(?![-+.\d]+[a-z]{0,2}\b)\S.{5})"
+    rb"|pass(?=\s*=\s*[\"']?(?=\S*\d)(?=\S*[A-Za-z]{2})(?![-+.\d]+[a-z]{0,3}\b)\S{8})"
     rb"|(?i:(?:\w+_)?(?:db|pg|sql|mysql|redis|smtp|mail|mqtt|ftp|ssh|wifi|admin|root)_?(?:pass|pwd?)))"
 )
 _SHELL_PASSWORD = re.compile(rb"%b=\S" % _PASSWORD_NAME)
@@ -100,7 +104,8 @@ def _lines_set_one(text: bytes) -> bool:
     exported: list[bytes] = []
     variables: list[bytes] = []
     assignments, data, others = [], [], 0
-    for line, is_continued in _lines(_ENUM.sub(b"enum", text)):
+    text = _NAME_AND_VALUE.sub(rb"\1:", _ENUM.sub(b"enum", text))
+    for line, is_continued in _lines(_LATER_EXPORT.sub(b"\n", text)):
         if setter := _SETTER.match(line):
             found = (b"%b=%b" % each[::2] for each in _SETTING.findall(line, setter.end()))
             (exported if setter.end() else variables).extend(found)
@@ -124,11 +129,12 @@ def _lines_set_one(text: bytes) -> bool:
         members, data = [each for each in members if not _UNQUOTED.match(each)], []
     variables = [each for each in exported + variables if is_env_file or not _EXAMPLE.search(each)]
     members = [each for each in members if not _EXAMPLE.search(each)]
+    commands = [line for line, _ in _lines(text)] if _SHELL.match(text) else []
     # Data sets name their records by a `token` or `key`, so a member needs a plainer name.
     return (
         any(map(_SECRET_ASSIGNMENT.match, variables + members))
         or any(map(_is_random_secret, variables))
-        or any(map(_LISTED_LOGIN.search, data))
+        or any(map(_LISTED_LOGIN.search, commands + data))
     )
 
 

@@ -42,7 +42,10 @@ _NO_STATEMENT = re.compile(rb"#|$|set [-+]|unset |source |\. |export [\w ]+$")
 _LONG_VALUE = re.compile(rb"=(\"[^\"]*\"|'[^']*')|\\\r?\n")
 _HEAD_BYTES = 4096
 _KEY_BYTES = 1 << 14
-_PUBLIC_KEY = re.compile(rb"\s*(-+ ?BEGIN [A-Z0-9 ]*(PUBLIC KEY|CERTIFICATE)|(ssh|ecdsa)-\S+ AAAA)")
+_PUBLIC_KEY = re.compile(
+    rb"(?s)\s*(-+ ?BEGIN [A-Z0-9 ]*(PUBLIC KEY|CERTIFICATE)|(ssh|ecdsa)-\S+ AAAA)"
+    rb"|\x30.{1,3}\x30[\x05-\x15]\x06[\x03-\x09].{3,19}\x03"  # in DER
+)
 _FOLDERS = (".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".git", ".hg", ".svn")
 _REMEMBERED_BYTES = 1 << 20
 
@@ -60,15 +63,14 @@ class SecretDetector:
         """Return why a file counts as a secret, as the end of a sentence about it."""
         file = os.path.join(self._root, path)
         with open(file, "rb") as stream:
-            head = stream.peek()
+            head = stream.read(_KEY_BYTES + 1)
+            stream.seek(0)
             if reason := self._search(file, stream):
                 return reason
         status = os.stat(file)
-        may_be_key = status.st_size <= _KEY_BYTES and not _PUBLIC_KEY.match(as_ascii(head))
         for alias in _link_chain(file):
             folder, name = os.path.split(alias)
-            is_env_file = _is_env_file(name, head)
-            if is_env_file or _NAME.fullmatch(name) or (may_be_key and _KEY_NAME.fullmatch(name)):
+            if _NAME.fullmatch(name) or _looks_secret(name, head):
                 return "may hold secrets" if name == os.path.basename(file) else f"links to {name}"
             if private := self._private_folder(folder):
                 return f"lies in a {private} folder"
@@ -110,6 +112,12 @@ class SecretDetector:
         return None
 
 
+def _looks_secret(name: str, head: bytes) -> bool:
+    """For the names that other files have too. `head` is longer than a key if the file is."""
+    may_be_key = len(head) <= _KEY_BYTES and not _PUBLIC_KEY.match(as_ascii(head))
+    return bool(may_be_key and _KEY_NAME.fullmatch(name)) or _is_env_file(name, head)
+
+
 def _is_env_file(name: str, head: bytes) -> bool:
     if not _ENV_NAME.fullmatch(name):
         return False
@@ -146,7 +154,7 @@ def _stream_reason(stream: BufferedReader) -> str | None:
             *folders, base = name.split("/")
             if _NAME.fullmatch(base) or any(folder in _FOLDERS for folder in folders):
                 return f"holds {name}"
-            if member and _is_env_file(os.path.basename(inner), member.peek()):
+            if member and _looks_secret(os.path.basename(inner), member.peek()):
                 return f"holds {inner}"
             if member and (reason := content_reason(member)):
                 return reason

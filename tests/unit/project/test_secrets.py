@@ -654,3 +654,60 @@ def test_a_password_among_a_scripts_commands(tmp_path, line):
 )
 def test_a_scripts_other_assignments_are_no_secrets(tmp_path, line):
     assert not reason(tmp_path, f"#!/bin/sh\nset -e\ncd /opt/app\n{line}\n./run\nsync\n", "run.sh")
+
+
+SPELLINGS = {
+    "comment": lambda der: "char k[] = { /* DER */\n" + "".join(f" 0x{b:02x}," for b in der),
+    "suffix": lambda der: "{" + ", ".join(f"0x{b:02X}U" for b in der),
+    "string": lambda der: "".join(f'"\\x{b:02x}"\n' for b in der),
+    "decimal": lambda der: json.dumps({"k": list(der)}),
+    "base64": lambda der: json.dumps({"k": base64.b64encode(der).decode()}),
+}
+
+
+@pytest.mark.parametrize("spell", SPELLINGS.values(), ids=SPELLINGS)
+@pytest.mark.parametrize("form", [PrivateFormat.PKCS8, PrivateFormat.TraditionalOpenSSL])
+def test_der_is_found_however_text_spells_it(tmp_path, spell, form):
+    for key in KEYS[:2]:
+        assert reason(tmp_path, spell(key.private_bytes(Encoding.DER, form, PLAIN)))
+        assert not reason(
+            tmp_path, spell(key.public_key().public_bytes(Encoding.DER, PUBLIC_FORMAT))
+        )
+
+
+def test_a_keys_name_counts_inside_an_archive_too(tmp_path):
+    assert reason(tmp_path, zipped("0a" * 32, "keys/sbk.key"))
+    assert not reason(tmp_path, zipped("v 1 2 3\n" * 4000, "mesh.key"))
+    for key in KEYS:
+        public = key.public_key().public_bytes(Encoding.DER, PUBLIC_FORMAT)
+        assert not reason(tmp_path, public, "public.key")
+        assert not reason(tmp_path, zipped(public, "public.key"))
+
+
+@pytest.mark.parametrize("algorithm", ["2b060104012a021101010500", "2b060104012a021301300e"])
+def test_a_java_key_store_is_found_under_any_name(tmp_path, algorithm):
+    assert reason(tmp_path, bytes.fromhex(f"feedfeed00000002000000010000300e060a{algorithm}"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'db:\n  password: "!{}"',
+        '{{"user": "a", "password": "*{}"}}',
+        "db:\n  password: My_{}",
+        "camera:\n  user: admin\n  pass: {}",
+        "env:\n  - name: DB_PASSWORD\n    value: {}",
+        "#!/bin/sh\nplay location=rtsp://admin:{}@camera/a ! sink",
+        "#!/bin/sh\ncd /opt/app && export DB_PASSWORD={}",
+        "[wireguard]\nprivate-key={0}{0}{0}{0}abc=",
+    ],
+)
+def test_a_password_in_further_forms(tmp_path, text):
+    assert reason(tmp_path, text.format("Zq8vLm2xRt"))
+
+
+@pytest.mark.parametrize(
+    "line", ["password: !vault pw", 'password: "****"', "pass: forward", "F_PASS: 2.5e6"]
+)
+def test_tags_masks_and_passes_are_no_passwords(tmp_path, line):
+    assert not reason(tmp_path, f"user: a\n{line}\n")
