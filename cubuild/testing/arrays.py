@@ -1,5 +1,6 @@
 """Reads the numbers in an output or a reference file."""
 
+import re
 from pathlib import Path, PurePath
 from typing import Any, Literal
 
@@ -17,6 +18,8 @@ _NUMERIC_KINDS = "biufc"
 _KIND_NAMES = {"O": "no full array", "U": "char"}
 _MATLAB_NUMBERS = ("double", "single", "logical", "int", "uint")
 _UNSUPPORTED_SUFFIXES = (".npz", ".xls", ".xlsx", ".ods", ".h5", ".hdf5")
+_TEXT_WITH_NUMBERS = re.compile(rb"(?s)(?=.{8})(?=\D*\d)(?=.*[\s,;])(\xef\xbb\xbf)?[\t-\r -~]*")
+_HEAD_BYTES = 4096
 
 
 def format_of(name: str) -> ArrayFormat:
@@ -39,6 +42,14 @@ def read_raw(path: Path, name: str, dtype: np.dtype[Any]) -> Array:
         message = f"{name} has {size} bytes, which is no whole number of {dtype.name} values"
         raise InputError(Problem(message, "set `dtype` to the type that it was written in"))
     return np.memmap(path, dtype.newbyteorder("<"), "r") if size else np.empty(0, dtype)
+
+
+def check_is_not_text(path: Path, name: str) -> None:
+    """Read as floats, digits give tiny numbers that any tolerance takes for equal."""
+    with path.open("rb") as stream:
+        if _TEXT_WITH_NUMBERS.fullmatch(stream.read(_HEAD_BYTES)):
+            message = f"{name} holds text, but a file with such a name is read as raw bytes"
+            raise InputError(Problem(message, "give it and its output the ending .txt or .csv"))
 
 
 def check_is_raw(name: str) -> None:

@@ -8,7 +8,14 @@ from typing import Any, Literal
 import numpy as np
 
 from cubuild.project.test_spec import Comparison
-from cubuild.testing.arrays import Array, check_is_raw, format_of, read_array, read_raw
+from cubuild.testing.arrays import (
+    Array,
+    check_is_not_text,
+    check_is_raw,
+    format_of,
+    read_array,
+    read_raw,
+)
 from cubuild.testing.compare_text import check_is_matrix, compare_text
 from cubuild.testing.csv_table import LOW_RANGE, CsvTable, read_csv_table
 from cubuild.util.errors import InputError, Problem
@@ -184,6 +191,8 @@ class Reference(Comparer):
             remedy = "give its path from the project folder"
             raise InputError(Problem(f"there is no reference file {spec.reference}", remedy))
         check_is_raw(spec.reference)
+        if formats[1] == "raw" and (spec.atol or spec.rtol) and spec.dtype not in ("uint8", "int8"):
+            check_is_not_text(self._path, spec.reference)
         has_type = spec.dtype or {"npy", "mat"}.intersection(formats)
         needs_type = "text" in formats or spec.atol or spec.rtol
         if "raw" in formats and needs_type and not has_type:

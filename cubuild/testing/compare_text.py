@@ -47,7 +47,8 @@ def compare_text(output: CsvTable | None, reference: CsvTable | None) -> Problem
     if output and (problem := _check_heading(output, reference)):
         return problem
     if output and reference:
-        for check in (_check_columns, _check_heading_cells, _check_empty_rows, _check_drawing):
+        layout = _check_columns, _check_heading_cells, _check_empty_rows, _check_blank_lines
+        for check in (*layout, _check_drawing):
             if problem := check(output, reference):
                 return problem
         return None if output.is_matrix and reference.is_matrix else _check_cells(output, reference)
@@ -155,7 +156,11 @@ def _optional_titles(table: CsvTable) -> str:
     if not rows or not _names_columns(table, rows[-1]):
         return ""
     titles = _line(rows.pop())
-    is_verdict = _SUCCESS.search(titles) and not _is_split(table)
+    # Above rows of names and values, `status,PASS` is one more of them.
+    may_be_row = table.columns == 2 and not table.is_matrix
+    is_verdict = (_SUCCESS.search(titles) and (may_be_row or not _is_split(table))) or (
+        may_be_row and _ANSWER.search(titles)
+    )
     return "" if is_verdict or not all(_is_caption(table, r) for r in rows) else titles.casefold()
 
 
@@ -239,6 +244,16 @@ def _check_empty_rows(output: CsvTable, reference: CsvTable) -> Problem | None:
         f"row {row} is empty in {empty.name}, but not in {other.name}",
         "if it is only a gap, delete it or make it a blank line",
     )
+
+
+def _check_blank_lines(output: CsvTable, reference: CsvTable) -> Problem | None:
+    """In a list of words, a blank line is an empty result, unless only one file has any."""
+    ours, theirs = output.blank_lines, reference.blank_lines
+    is_list = not reference.is_matrix and reference.columns < 2
+    if is_list and ours and theirs and ours != theirs:
+        message = f"{output.name} has its blank lines in other places than {reference.name}"
+        return Problem(message, "if they are only gaps, delete those of the reference")
+    return None
 
 
 def _check_cells(output: CsvTable, reference: CsvTable) -> Problem | None:

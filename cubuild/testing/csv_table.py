@@ -52,6 +52,7 @@ class CsvTable:
     # For each row of empty cells above the last value, the number of rows with values above it.
     # Inside the heading it is negative: -1 is just above the heading's last line.
     empty_rows: NDArray[np.int64]
+    blank_lines: list[int]  # for each above the last row, the rows above it, the heading's too
     has_empty_ends: bool  # whether a row ended with an empty cell
     # One element for each cell below the heading. Two dimensions if all rows are equally long.
     kinds: NDArray[np.uint8]
@@ -111,7 +112,7 @@ class _CsvReader:
         self._comments: list[TextLine] = []
         self._drawing: list[TextLine] = []
         self._rows, self._first_line = 0, ""
-        self._empty_rows = array("q")
+        self._empty_rows, self._blank_lines = array("q"), array("q")
         self._kinds, self._low, self._words = bytearray(), bytearray(), bytearray()
         self._values: list[NDArray[Any]] = [np.empty(0)]
         self._first_comma: tuple[int, str] | None = None
@@ -164,6 +165,7 @@ class _CsvReader:
             self.separator,
             empty_columns,
             empty_rows[empty_rows < rows],
+            [above for above in self._blank_lines if above < len(self._heading) + rows],
             self._has_empty_ends,
             kinds,
             values,
@@ -222,6 +224,8 @@ class _CsvReader:
             if words := text[comment.end() :].split():
                 self._comments.append(TextLine(" ".join(words), self._rows))
             return []
+        if is_whole and not text.strip():
+            self._blank_lines.append(len(self._heading) + self._rows)
         row = csv_cells.split_cells(text, self.separator)
         if is_whole and not any(row) and (len(row) > 1 or '"' in text):
             self._empty_rows.append(len(self._heading) + self._rows)

@@ -465,3 +465,22 @@ def test_a_row_of_empty_cells_keeps_its_place(compare, actual, expected, words):
 )
 def test_gaps_captions_and_units_are_layout(compare, actual, expected):
     assert compare("csv", actual.encode(), "csv", expected.encode()) == ""
+
+
+def test_text_is_never_read_as_raw_floats(compare):
+    with pytest.raises(InputError, match="holds text"):
+        compare("dat", b"0.125 0.250\n", "dat", b"0.925 0.750\n", atol=1e-3, dtype="float32")
+    assert compare("dat", b"0.125 0.250\n", "dat", b"0.125 0.250\n") == ""
+
+
+@pytest.mark.parametrize("row", ["status,PASS", "valid,true"])
+def test_a_verdict_above_names_and_values_is_compared(compare, row):
+    assert row.replace(",", " ") in compare(
+        "csv", b"frames,10", "csv", f"{row}\nframes,10".encode()
+    )
+
+
+def test_a_blank_line_in_a_list_of_words_keeps_its_place(compare):
+    expected = b"car\n\nbus\nvan\n"
+    assert "blank lines" in compare("txt", b"car\nbus\n\nvan\n", "txt", expected)
+    assert compare("txt", b"car\n\nbus\nvan\n\n", "txt", expected) == ""
