@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cubuild.backends.results import Built
 from cubuild.packaging.export_defines import exported_defines
+from cubuild.packaging.export_flags import flag_folders
 from cubuild.packaging.export_uses import used_exports
 from cubuild.packaging.model import ExportedLibrary
 from cubuild.plan.model import Arg, Product, Step, cflags_of
@@ -70,7 +71,10 @@ def _export(built: Built, product: Product) -> ExportedLibrary:
         defines += _generated_defines(options)
         unsafe = ""
     else:
-        safe, unsafe = exported_defines(built, product, _included_headers(root, steps, own))
+        further = flag_folders(built.project, built.plan, name)
+        headers, needed = _public_headers(root, steps, own, further)
+        include += needed
+        safe, unsafe = exported_defines(built, product, headers)
         defines += safe
     if unsafe:
         write_if_changed(built.folder / forced, unsafe.encode())
@@ -106,18 +110,24 @@ def _export(built: Built, product: Product) -> ExportedLibrary:
     )
 
 
-def _included_headers(root: Path, steps: Iterable[Step], folders: Iterable[str]) -> Iterator[bytes]:
-    """Yield the text of each header in the folders that the sources include."""
+def _public_headers(
+    root: Path, steps: Iterable[Step], folders: Iterable[str], further: Iterable[str]
+) -> tuple[list[bytes], list[Path]]:
+    """Return the sources' headers in `folders`, and those of `further` that they reach."""
     from cubuild.cpp.include_graph import IncludeScanner, LinkedPath, SearchPath
 
-    top = LinkedPath.at(root)
-    search = SearchPath((), tuple(map(top.join, folders)))
-    public = tuple(os.path.join(folder.path, "") for folder in search.folders)
+    top, scanner = LinkedPath.at(root), IncludeScanner()
+    own, others = tuple(map(top.join, folders)), tuple(map(top.join, further))
+    public = tuple(os.path.join(folder.path, "") for folder in own)
     sources = (top.join(step.source.path) for step in steps if step.source)
-    found = IncludeScanner().closure(sources, search, ()).found
-    for header in {folder.join(name) for folder, name in found}:
-        if header.path.startswith(public):
-            yield Path(header.real).read_bytes()
+    found = scanner.closure(sources, SearchPath((), own), ()).found
+    headers = {
+        h for h in (folder.join(name) for folder, name in found) if h.path.startswith(public)
+    }
+    beyond = scanner.closure(headers, SearchPath((), (*own, *others)), ()).found if others else ()
+    reached = {folder.path for folder, _ in beyond}
+    texts = [Path(header.real).read_bytes() for header in headers]
+    return texts, [Path(each.path) for each in others if each.path in reached]
 
 
 def _generated_defines(options: list[Arg]) -> Iterator[str]:

@@ -6,16 +6,17 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from cubuild.backends.results import Built
-from cubuild.cpp.conditions import BranchStack
 from cubuild.cpp.directives import Directive, split_directives
 from cubuild.packaging.export_flags import (
     directives_for,
     find_header,
+    flag_folders,
     forced_directives,
     macro_of,
-    plain_options,
+    options_by_language,
 )
-from cubuild.plan.flag_parser import find_flag_paths, flags_key
+from cubuild.packaging.private_macros import MacroPrivacy
+from cubuild.plan.flag_parser import find_flag_paths
 from cubuild.plan.model import Product
 from cubuild.plan.nvcc_quoting import route_defines
 from cubuild.project.globs import FileTree
@@ -31,20 +32,8 @@ _ABI_DEFINES = {
 }
 # Third parties' headers lead to the system's and CUDA's, where these change only a user's own code.
 _SYSTEM_SWITCH = re.compile(r"_[A-Z_]\w*|CUDA_API_PER_THREAD_DEFAULT_STREAM")
-_IMPLEMENTATION = re.compile(r"BUILDING_\w+|\w+_(IMPL|IMPLEMENTATION|EXPORTS)")
-_DEFINITION = re.compile(r"\)\s*\{|\bextern\b(?!\s*\")")
-_TYPE_HEAD = re.compile(r"(?s).*\b(struct|class|union|enum)\b(?!.*\)(\s|const|noexcept)*$)")
-_MEMBER = re.compile(r"\bvirtual\b|\(\s*\*\w+\)\s*\(|^\s*\w[^(]*(=|$)")
 _INCLUDE = re.compile(rb'#[ \t]*include[ \t]*[<"]([^>"\n]+)')
-_DEVICE_CODE = re.compile(r"__(host|device|global|forceinline|constant)__|<<<")
 _CALL = re.compile(r"\s(?!sizeof|alignof|alignas|__attribute__)([A-Za-z_][\w:]*)\(")
-_GUARDED_INCLUDE = re.compile(
-    rb"#[ \t]*if(?:def)?[ \t]+(?:defined[ (]+)?(\w+)\)?\s+"
-    rb'#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]\s+#\s*endif'
-)
-_DECIDES_TYPES = re.compile(
-    r"\b(typedef|using|struct|class|enum|const\w*\b[^(]*=)|#define \w+ (?!inline|static)\w"
-)
 _WORD = re.compile(r"\w+")
 
 
@@ -63,8 +52,7 @@ def exported_defines(
             values[name] = f"{values.get(name, '')} {each.body[len(name) :]}"
     if not values:
         return [], ""
-    own = list(headers)
-    texts = list(own)
+    texts = list(headers)
     used = _named(values.keys(), texts)
     if rest := values.keys() - used:
         vendors = (root / folder for each in product.prebuilt for folder in each.include)
@@ -77,9 +65,8 @@ def exported_defines(
     if any(macro_of(each) in used for each in forced):
         used.update(w for each in forced if each.is_conditional for w in _WORD.findall(each.body))
     found = reachable(used, lambda name: _WORD.findall(values.get(name, "")))
-    public = {name for name in found & values.keys() if not _is_private(name, texts, for_cuda)}
-    in_project = [folder for folder in folders if folder.is_relative_to(root)]
-    public.difference_update(_bringing_in_unshipped(own, in_project))
+    privacy = MacroPrivacy(texts, for_cuda)
+    public = {name for name in found & values.keys() if not privacy.is_private(name)}
     options, text = route_defines(
         {name: value for name, value in defines.items() if name.partition("(")[0] in public}
     )
@@ -93,12 +80,7 @@ def _macros(
     the macros that only CUDA sources get.
     """
     root, artifact = built.project.root, built.project.file.artifacts[product.artifact]
-    keys = {flags_key(step) for step in built.plan.steps if step.artifact == product.artifact}
-    by_language = {
-        key: plain_options(getattr(artifact.flags, key), root, nvcc=key == "cuda")
-        for key in ("c", "cxx", "cuda")
-        if key in keys
-    }
+    by_language = options_by_language(built.project, built.plan, product.artifact)
     options = [option for each in by_language.values() for option in each]
     only_cuda = set(by_language.get("cuda", ())).difference(by_language.get("cxx", ()))
     for_cuda = {each[2:].partition("=")[0] for each in only_cuda if each.startswith("-D")}
@@ -111,10 +93,9 @@ def _macros(
             defines[name] = value if equals else None
         elif option.startswith("-U"):
             defines.pop(name, None)
-    paths = list(find_flag_paths(options))
-    folders = [root / e.text for e in paths if e.role in ("quote", "include", "system", "after")]
+    folders = [root / each for each in flag_folders(built.project, built.plan, product.artifact)]
     search = (*(root / folder for folder in product.include), *folders)
-    names = [each.text for each in paths if each.role == "forced"]
+    names = [each.text for each in find_flag_paths(options) if each.role == "forced"]
     if artifact.gpu_coder:  # cubuild's own are for the generated sources
         names = [name for name in names if not FileTree(root).is_output(name)]
     headers = filter(None, (find_header(name, (root, *search)) for name in names))
@@ -128,14 +109,6 @@ def _calls_function(directive: Directive, macros: Collection[str | None]) -> boo
     """Users do not get the declaration that such a macro needs."""
     takes_arguments = directive.name == "define" and re.match(r"\w+\(", directive.body)
     return bool(takes_arguments) and any(n not in macros for n in _CALL.findall(directive.body))
-
-
-def _bringing_in_unshipped(headers: Sequence[bytes], folders: Sequence[Path]) -> Iterator[str]:
-    """Yield macros such as HAVE_CONFIG_H, with which users would include a file that they lack."""
-    for name, include in (each for text in headers for each in _GUARDED_INCLUDE.findall(text)):
-        header = find_header(os.fsdecode(include), folders)
-        if header and header.read_bytes() not in headers:
-            yield name.decode()
 
 
 def _included(texts: Sequence[bytes], search: Sequence[Path]) -> Iterator[bytes]:
@@ -162,44 +135,3 @@ def _named(names: Iterable[str], texts: Iterable[bytes]) -> set[str]:
                 words = _WORD.findall(piece if isinstance(piece, str) else piece.body)
                 found |= wanted.intersection(words)
     return found
-
-
-def _is_private(name: str, texts: Sequence[bytes], for_cuda: Collection[str]) -> bool:
-    """Return whether it would stop a user's compile, turn off asserts or repeat library code.
-
-    Each is a smaller harm than a type whose layout differs.
-    """
-    guarded = [each for text in texts if name.encode() in text for each in _guarded(name, text)]
-    if any(is_member and _MEMBER.search(code) for code, is_member in guarded):
-        return False
-    outer = [code for code, is_member in guarded if not is_member]
-    host_code = [code for code in outer if not _DEVICE_CODE.search(code)]
-    needs_nvcc = name in for_cuda and len(host_code) < len(outer)
-    if name == "NDEBUG" or (needs_nvcc and not any(map(_DECIDES_TYPES.search, host_code))):
-        return True
-    is_repeated = any(code.startswith("#include") or _DEFINITION.search(code) for code in outer)
-    return is_repeated and bool(_IMPLEMENTATION.fullmatch(name))
-
-
-def _guarded(name: str, text: bytes) -> Iterator[tuple[str, bool]]:
-    """Yield each statement under a test of the macro, and whether that test is inside a type."""
-    branches, head = BranchStack(lambda _: None), ""
-    braces: list[bool] = []  # whether each open one is a type's
-    start: int | None = None  # how many were open at the test
-    for piece in split_directives(text):
-        if branches.update(piece):
-            is_tested = any(name in branch.tested for branch in branches.open)
-            start = (len(braces) if start is None else start) if is_tested else None
-        elif isinstance(piece, Directive):
-            if start is not None:
-                yield f"#{piece.name} {piece.body}", False
-        else:
-            for code, end in re.findall(r"([^{};]*)([{};]|\Z)", piece):
-                if start is not None:
-                    yield code + end, start == len(braces) and braces[-1:] == [True]
-                head += code
-                if end == "{":
-                    braces.append(bool(_TYPE_HEAD.match(head)))
-                elif end == "}":
-                    del braces[-1:]
-                head = "" if end else head

@@ -1,4 +1,4 @@
-"""Finds the macros that a library's flags define, by any option or in a forced header."""
+"""Finds the macros and the header folders that a library's flags bring, by any option."""
 
 import re
 import shlex
@@ -10,7 +10,15 @@ from pathlib import Path
 from cubuild.cpp.conditions import guard_macro
 from cubuild.cpp.directives import Directive, split_directives
 from cubuild.cpp.includes import parse_header_name
-from cubuild.plan.flag_parser import TO_HOST_COMPILER, with_values
+from cubuild.plan.flag_parser import (
+    HEADER_ROLES,
+    TO_HOST_COMPILER,
+    find_flag_paths,
+    flags_key,
+    with_values,
+)
+from cubuild.plan.model import Plan
+from cubuild.project.model import Project
 
 _WORD = re.compile(r"\w+")
 _GUARD_NAME = re.compile(r"(?i)_(h|hh|hpp|cuh|included|guard)_*$")
@@ -19,6 +27,23 @@ _OPTION_FILES = ("-optf", "--options-file")
 _TAKES_VALUE = (*_DEFINE, *_UNDEFINE, *_OPTION_FILES, *TO_HOST_COMPILER, "-Xpreprocessor")
 _FOR_OTHER_TOOLS = re.compile(r"-X[^=]*")
 _MAX_DEPTH = 16  # an option file may name itself
+
+
+def options_by_language(project: Project, plan: Plan, artifact: str) -> dict[str, list[str]]:
+    """Return the plain options under each key of `flags` that one of its sources gets."""
+    keys = {flags_key(step) for step in plan.steps if step.artifact == artifact}
+    flags = project.file.artifacts[artifact].flags
+    return {
+        key: plain_options(getattr(flags, key), project.root, nvcc=key == "cuda")
+        for key in ("c", "cxx", "cuda")
+        if key in keys
+    }
+
+
+def flag_folders(project: Project, plan: Plan, artifact: str) -> list[str]:
+    options = options_by_language(project, plan, artifact).values()
+    paths = (path for each in options for path in find_flag_paths(each))
+    return list(dict.fromkeys(each.text for each in paths if each.role in HEADER_ROLES))
 
 
 def plain_options(flags: Iterable[str], root: Path, *, nvcc: bool, depth: int = 0) -> list[str]:

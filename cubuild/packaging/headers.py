@@ -11,20 +11,26 @@ from cubuild.backends.make.layout import BundleLayout
 from cubuild.backends.make.secret_filter import SecretFilter
 from cubuild.codegen.gpu_coder.recognition import is_matlab_interface_file
 from cubuild.cpp.include_graph import IncludeScanner, LinkedPath, SearchPath
+from cubuild.packaging.export_flags import flag_folders
 from cubuild.plan.model import Plan, Product
 from cubuild.project.globs import FileTree
 from cubuild.project.model import Project
 from cubuild.project.sources import is_header
+from cubuild.unity.system_headers import C_LIBRARY
 from cubuild.util.errors import InputError, Problem
 
 HeaderPlacement = Callable[[str], str]  # maps a local file or folder to its path in the package
 
 # Virtual environments and build folders, by their names or by a file that they hold.
-_TOOL_FOLDER = re.compile(r"venv|site-packages|node_modules|build|dist|cmake-build-.*")
+_TOOL_FOLDER = re.compile(r"venv|site-packages|node_modules|build|cmake-build-.*")
 _TOOL_FILES = (
     *("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CMakeFiles", "meson-private"),
     *("CACHEDIR.TAG", ".cubuild"),
 )
+_STARTS_HEADER = re.compile(rb'(?m)\A[^\0]*?^# ?(include ?[<"]|pragma once|ifndef \w+\s+# ?define)')
+_HEAD_BYTES = 4096
+# The standard headers include these, so one on a user's -I path would stop every compile.
+_OF_LIBC = (*C_LIBRARY, "features.h", "endian.h", "alloca.h", "sched.h", "strings.h")
 
 
 @dataclass(frozen=True)
@@ -43,11 +49,17 @@ def public_headers(
     includes: dict[tuple[str, str], None] = {}
     found: dict[str, dict[str, LinkedPath]] = {}
     search: dict[str, list[LinkedPath]] = {}
+    named: set[str] = set()
     for library in libraries:
         folders, names = selector.of(library)
-        search[library.artifact] = list(map(root.join, folders))
+        own, further = list(map(root.join, folders)), selector.of_flags(library)
         starts = list(map(root.join, filter(secrets.allows_header, names)))
-        closure = scanner.closure(starts, SearchPath((), tuple(search[library.artifact])), ())
+        closure = scanner.closure(starts, SearchPath((), (*own, *map(root.join, further))), ())
+        # A folder from `flags` is for the sources, unless a public header needs it too.
+        reached = {folder.path for folder, _ in closure.found}
+        folders += (each for each in further if root.join(each).path in reached)
+        search[library.artifact] = list(map(root.join, folders))
+        named.update(each.path for each in own)
         routes |= {(root.path, path): None for path in (*folders, *names)}
         includes |= {(folder.path, name): None for folder, name in closure.found}
         files = (*starts, *(folder.join(name) for folder, name in closure.found))
@@ -58,8 +70,10 @@ def public_headers(
     searched = {name: [f.path for f in each if f.path in holders] for name, each in search.items()}
     tops = {path for each in searched.values() for path in each}
     routes |= includes
-    merged = _merge_folders(tops, headers, includes)
+    merged = _merge_folders(sorted(tops, key=lambda t: (t not in named, len(t))), headers, includes)
     package_path = merged or _keep_folders(BundleLayout(root.path, routes), tops, headers)
+    for library in (each for each in libraries if not each.include):
+        _check_hides_none(project, library, searched[library.artifact], found[library.artifact])
     return PublicHeaders(
         {package_path(path): Path(header.real).read_bytes() for path, header in headers.items()},
         {name: tuple(map(package_path, each)) for name, each in found.items()},
@@ -68,12 +82,12 @@ def public_headers(
 
 
 def _merge_folders(
-    folders: Collection[str], headers: Collection[str], includes: Collection[tuple[str, str]]
+    folders: Sequence[str], headers: Collection[str], includes: Collection[tuple[str, str]]
 ) -> HeaderPlacement | None:
     """Merge all folders into include/, if no headers collide and every #include still works."""
 
     def package_path(path: str) -> str:
-        top = min((f for f in folders if Path(path).is_relative_to(f)), key=len, default=None)
+        top = next((f for f in folders if Path(path).is_relative_to(f)), None)
         return f"include{path.removeprefix(top)}" if top else ""
 
     package_paths = set(map(package_path, headers))
@@ -102,6 +116,17 @@ def _check_reached(project: Project, left_out: Sequence[str]) -> None:
         raise InputError(Problem(message, remedy, project.locate("package", "headers")))
 
 
+def _check_hides_none(
+    project: Project, library: Product, folders: Sequence[str], headers: Collection[str]
+) -> None:
+    paths = (os.path.join(folder, name) for folder in folders for name in _OF_LIBC)
+    if hiding := sorted(filter(headers.__contains__, paths)):
+        path = os.path.relpath(hiding[0], project.root)
+        message = f"{path} would hide the C library's header of that name from the package's users"
+        remedy = "rename it, or name the folder above it as the library's `include`"
+        raise InputError(Problem(message, remedy, project.locate("artifacts", library.artifact)))
+
+
 def _is_only_for_matlab(header: str) -> bool:
     """Return whether a header of generated code belongs to its example or to its MATLAB glue."""
     return is_matlab_interface_file(header) or posixpath.basename(header) == "main.h"
@@ -126,8 +151,14 @@ class _HeaderSelector:
         folders = self._project_folders(library.include or self._implied_folders(sources, included))
         held = [] if self.listed else [p for f in folders for p in self._headers_in(f, library)]
         wanted = (*sorted(self.listed), *included)
-        inside = (name for path in wanted if (name := self._name_in(folders, path)))
+        inside = [name for path in wanted if (name := self._name_in(folders, path))]
+        if not (library.include or self.listed):  # the sources never had these folders as -I
+            hiding = {posixpath.normpath(f"{f}/{name}") for f in folders for name in _OF_LIBC}
+            inside = [name for name in inside if name not in hiding]
         return folders, list(dict.fromkeys([*held, *inside]))
+
+    def of_flags(self, library: Product) -> list[str]:
+        return self._project_folders(flag_folders(self._project, self._plan, library.artifact))
 
     def _included(self, library: Product, sources: Sequence[LinkedPath]) -> list[str]:
         search = SearchPath((), tuple(map(self._root.join, self._project_folders(library.include))))
@@ -159,7 +190,16 @@ class _HeaderSelector:
             files = tree.files_under(folder, lambda _: True)
         else:
             return []
-        return [p for p in files if is_header(p) and not (generated and _is_only_for_matlab(p))]
+        return [
+            p for p in filter(self._is_header, files) if not (generated and _is_only_for_matlab(p))
+        ]
+
+    def _is_header(self, path: str) -> bool:
+        """Like the C++ library's and Eigen's, a header may have no ending."""
+        if "." in posixpath.basename(path) or not self._tree.is_file(path):
+            return is_header(path)
+        with open(self._tree.absolute(path), "rb") as stream:
+            return bool(_STARTS_HEADER.search(stream.read(_HEAD_BYTES)))
 
     def _name_in(self, folders: Sequence[str], path: str) -> str | None:
         for resolve in (self._tree.absolute, self._tree.real):  # a folder may be a link
@@ -184,7 +224,9 @@ class _HeaderSelector:
             for match in tree.find(pattern):
                 is_folder = tree.is_folder(match)
                 paths += tree.files_under(match, self._is_skipped) if is_folder else [match]
-            if not (headers := [path for path in paths if is_header(path) and tree.is_file(path)]):
+            if not (
+                headers := [path for path in paths if self._is_header(path) and tree.is_file(path)]
+            ):
                 where = self._project.locate("package", "headers", index)
                 message = f"package.headers: '{pattern}' matches no header"
                 raise InputError(Problem(message, "patterns start at the project's folder", where))

@@ -58,11 +58,16 @@ def _compile_flags(
 ) -> tuple[tuple[Arg, ...], list[GeneratedFile]]:
     artifact = part.artifact
     given = {"cuda": artifact.flags.cuda, "cxx": artifact.flags.cxx}.get(language, artifact.flags.c)
-    user_flags, lifted = extract_defines(lto.without_device_lto_flags(_without_depfiles(given)))
-    defines, text = route_defines({} if language == "assembler" else {**artifact.defines, **lifted})
+    rest, lifted = extract_defines(lto.without_device_lto_flags(_without_depfiles(given)))
+    # -UN -DN=8 redefines N. nvcc would apply the -U last, wherever it stood.
+    redefined = [flag for flag in rest if flag[:2] == "-U" and flag[2:] in lifted]
+    user_flags = tuple(flag for flag in rest if flag not in redefined)
+    kept = {name: value for name, value in artifact.defines.items() if f"-U{name}" not in rest}
+    defines, text = route_defines({} if language == "assembler" else {**kept, **lifted})
     header = part.scratch(f"defines_{language}.h")
     flags: tuple[Arg, ...] = (
         *_default_flags(language, part, given),
+        *(() if language == "cuda" else redefined),
         *defines,
         *(("-include", header) if text else ()),
         *(File("project", folder, "-I") for folder in part.usage.include),

@@ -17,6 +17,8 @@ PathRole = Literal[
     "text",  # is never read at build time, but may give away a local path
 ]  # fmt: skip
 
+HEADER_ROLES: tuple[PathRole, ...] = ("quote", "include", "system", "after")
+
 _ROLES: dict[str, PathRole] = {
     "-iquote": "quote",
     **dict.fromkeys(("-I", "--include-path", "--include-directory"), "include"),

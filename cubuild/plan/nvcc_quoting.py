@@ -36,14 +36,17 @@ def define_lines(defines: Mapping[str, str | None]) -> str:
 
 
 def extract_defines(flags: Iterable[str]) -> tuple[tuple[str, ...], dict[str, str | None]]:
-    """Separate the -D options among flags from the rest."""
+    """Separate the -D options among flags from the rest, without those that a later -U cancels."""
     rest: list[str] = []
     defines: dict[str, str | None] = {}
     # The word after an option such as -Xcompiler is for another tool.
-    for word, following in with_values(flags, re.compile(r"-D|-X[^=]*").fullmatch):
+    for word, following in with_values(flags, re.compile(r"-[DU]|-X[^=]*").fullmatch):
         if word.startswith("-D"):
             name, equals, value = (following or word[2:]).partition("=")
             defines[name] = value if equals else None
+        elif word.startswith("-U"):
+            defines.pop(following or word[2:], None)
+            rest.append(word + (following or ""))
         else:
             rest += [word, following] if following else [word]
     return tuple(rest), defines

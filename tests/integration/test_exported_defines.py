@@ -95,6 +95,7 @@ def test_from_a_package_with_pkg_config(package, tmp_path):
 
 LANES = "#ifndef LANES\n#define LANES 1\n#endif\nstruct S { char a[LANES]; };\n"
 MEMBER = "struct alignas(4) S {\n#if %s\n  double more;\n#endif\n  int id;\n};\n"
+IN_DEBUG = "#ifdef NDEBUG\n#define IN_DEBUG(x)\n#else\n#define IN_DEBUG(x) x\n#endif\n"
 SETTINGS = """
     #ifndef CFG_H
     #define CFG_H
@@ -134,6 +135,9 @@ def sizes_and_options(tmp_path, header, keys, *, source="core.cpp", more="", fil
         (MEMBER % "BUILDING_FOR_ORIN", "BUILDING_FOR_ORIN", 16),
         (MEMBER % "defined FAST_IMPL", "FAST_IMPL", 16),
         (MEMBER % "!defined NDEBUG", "NDEBUG", 4),
+        ("#ifndef NDEBUG\n#define CHECKS 1\n#endif\n" + MEMBER % "CHECKS", "NDEBUG", 4),
+        (IN_DEBUG + "struct S { public: IN_DEBUG(int owner;) int id; };", "NDEBUG", 4),
+        ("#ifdef NDEBUG\ntypedef int S;\n#else\nstruct S { long at; };\n#endif", "NDEBUG", 4),
         ("#if FFT_IMPL == 2\ntypedef double S;\n#else\ntypedef float S;\n#endif", "FFT_IMPL=2", 8),
         ("#include <string>\nstruct S { std::string name; };", "_GLIBCXX_USE_CXX11_ABI=0", 8),
         ("#include <vector>\nstruct S { std::vector<int> v; };", "_GLIBCXX_DEBUG", 56),
@@ -158,6 +162,14 @@ def test_a_define_that_brings_in_the_librarys_internals_stays_private(tmp_path, 
         (LANES, "cxx: [-include, f.h]", "#define TWICE(x) (2 * (x))\n#define LANES TWICE(4)"),
         (LANES, "cxx: [-include, f.h]", "#pragma once\n#ifndef LANES\n#define LANES 8\n\n#endif"),
         (f'#ifdef D\n#include "d/d.h"\n#endif\n{LANES}', "cxx: [-DD, -Iinclude]", ""),
+        (f'#ifdef D\n#include "f.h"\n#endif\n{LANES}', "cxx: [-DD, -I.]", "#define LANES 8"),
+        (f"#include <f.h>\n{LANES}", "cxx: [-isystem, .]", "#define LANES 8"),
+        (
+            f'#ifdef A_IMPL\n#include "d/d.h"\n#else\n#include "f.h"\n#endif\n{LANES}',
+            "cxx: [-DA_IMPL, -I.]",
+            "",
+        ),
+        (f'#ifdef USE_A_IMPL\n#include "d/d.h"\n#endif\n{LANES}', "cxx: [-DUSE_A_IMPL]", ""),
         ('#ifndef D\n#include "f.h"\n#endif\ntypedef double S;', "cxx: [-DD, -I.]", ""),
         (
             "#ifdef D\ntypedef double S;\n#ifdef __CUDACC__\n__device__ S f();\n#endif\n"
@@ -181,7 +193,18 @@ def test_a_c_interface_passes_on_only_the_c_librarys_abi(tmp_path):
         #ifndef NDEBUG
           void check();
         #endif
+          INLINE int get() { CHECK(at); return at; }
         };
+    """
+    header = f"""
+        #ifdef NDEBUG
+        #define CHECK(x)
+        #define INLINE inline
+        #else
+        #define CHECK(x) do {{ const bool is_fine = x; }} while (0)
+        #define INLINE
+        #endif
+        {header}
     """
     names = "_FILE_OFFSET_BITS=64, _TIME_BITS=64, _GLIBCXX_USE_CXX11_ABI=0, _GNU_SOURCE, NDEBUG"
     _, options = sizes_and_options(tmp_path, header, f"defines: [{names}, EIGEN_DONT_ALIGN]")
@@ -217,6 +240,9 @@ def test_a_define_that_a_system_librarys_header_reads(tmp_path):
         ("cxx: ['@options.txt']", 8),
         ("cxx: [-Iprivate, -include, cfg.h]", 8),
         ("cxx: [-DLANES=8, -ULANES]", 1),
+        ("cxx: ['-DLANES=(8)', -U, LANES]", 1),
+        ("cxx: [-ULANES, -DLANES=8]", 8),
+        ("cuda: [-U, LANES, -DLANES=8]", 8),
         ("cxx: [-O2], c: [-DLANES=8]", 1),
     ],
 )
@@ -261,3 +287,14 @@ def test_a_forced_header_can_still_be_included(tmp_path, start, value):
     header = f'#include "cfg.h"\n{LANES}from_cfg f();'
     keys = "flags: {cxx: [-include, include/cfg.h]}"
     assert sizes_and_options(tmp_path, header, keys, files=files)[0] == "8 8"
+
+
+def test_the_build_folder_gives_users_the_flags_folders_that_a_header_needs(tmp_path):
+    text = PROJECT["cubuild.yaml"].replace("[-DPADDED]", "[-Iconfig, -Iprivate]")
+    header = '#include "padding.h"\n' + PROJECT["include/grid.h"]
+    files = {"config/padding.h": "#define PADDED", "private/stdio.h": "#error"}
+    root = write(
+        tmp_path / "p", {**PROJECT, **files, "cubuild.yaml": text, "include/grid.h": header}
+    )
+    cubuild("build", cwd=root)
+    assert output_with_cmake(tmp_path / "user", root / "build/host") == "120 120"

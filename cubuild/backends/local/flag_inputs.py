@@ -7,13 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
-from cubuild.plan.flag_parser import FlagPath, find_flag_paths
+from cubuild.plan.flag_parser import HEADER_ROLES, FlagPath, find_flag_paths
 from cubuild.plan.model import CXX, NVCC
 from cubuild.util.fingerprint import cpu_identity
 from cubuild.util.snapshot import FileSnapshot
 
 _NVCC_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
-_HEADER_ROLES = ("quote", "include", "system", "after")
 _RECORDS_FOLDER = re.compile(
     r"(^|[=, '])(-g(?!encode)|-G|--?(lineinfo|generate-line-info|(device-)?debug|gdwarf|gstabs))"
     r"|coverage|-fprofile"
@@ -73,7 +72,7 @@ def read_flag_inputs(
     return FlagInputs(
         options,
         tuple(path for path in candidates if snapshot.is_file(path)),
-        tuple(m.text for m in flag_paths if m.role in _HEADER_ROLES),
+        tuple(m.text for m in flag_paths if m.role in HEADER_ROLES),
         tuple(m.text for m in flag_paths if m.role == "library-folder"),
         tuple(m.text for m in flag_paths if m.role == "library"),
         records_folder=any(map(records_folder, options)),

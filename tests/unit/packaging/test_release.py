@@ -172,6 +172,19 @@ def test_virtualenvs_build_folders_and_keys_are_not_packaged_as_headers(tmp_path
         assert list(found.files) == expected
 
 
+def test_an_include_folder_gives_headers_with_no_ending_and_in_a_folder_named_dist(tmp_path):
+    files = {"api/dist/gamma.h": "", "api/Core": '#include "dist/gamma.h"', "api/README": "# A"}
+    found = headers_of(tmp_path, include="api", files=files)
+    assert sorted(found.files) == ["include/Core", "include/dist/gamma.h"]
+
+
+def test_no_header_beside_the_sources_hides_one_of_the_c_library(tmp_path):
+    files = {"src/a.cu": '#include "a.h"\n#include "features.h"', "src/features.h": ""}
+    assert list(headers_of(tmp_path, files={**files, "src/a.h": ""}).files) == ["include/a.h"]
+    with pytest.raises(InputError, match=r"src/features\.h would hide"):
+        headers_of(tmp_path, files={**files, "src/a.h": '#include "features.h"'})
+
+
 def test_chosen_headers_bring_only_what_they_include(tmp_path):
     files = {"a.h": '#include "src/b.h"', "src/b.h": "", "src/secret.h": "", "build/x.h": ""}
     assert not headers_of(tmp_path, include=".", files=files).files
