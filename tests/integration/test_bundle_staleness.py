@@ -221,3 +221,13 @@ def test_a_shadowed_embedded_file_is_rejected(tmp_path, name, cause):
     line = LITERAL.replace("d/w.bin", name.format(root=tmp_path / "project"))
     with pytest.raises(InputError, match=cause):
         unpacked(tmp_path, {"main.c": EMBEDS % line, "README.md": "1"}, {"app": PLAIN})
+
+
+@pytest.mark.parametrize(
+    ("flag", "words"),
+    [("outer.ld", "INCLUDE of inner.ld"), ("-Wl,-b,binary,inner.ld", "-b binary")],
+)
+def test_a_link_that_works_only_in_the_projects_folder_is_refused(tmp_path, flag, words):
+    files = {"main.c": "int main(void) {}", "outer.ld": "INCLUDE inner.ld", "inner.ld": "x = 1;"}
+    with pytest.raises(InputError, match=words):
+        unpacked(tmp_path, files, {"app": {**PLAIN, "flags": {"link": [flag]}}})

@@ -374,7 +374,7 @@ def test_what_scripts_checks_and_searches_read_is_followed(tmp_path, host_toolch
         "cubuild.yaml": "name: p\nartifacts: {p: {kind: cmake, path: .}}",
         "CMakeLists.txt": UNSEEN_LISTS,
         "main.c": UNSEEN_MAIN,
-        "tools/make.sh": "echo run >>log; echo \\#define MADE $(cat size)$(cat more/*)",
+        "tools/make.sh": "echo run >>log; echo \\#define MADE $(cat size.h)$(cat more/*)",
         "tools/more/a": "",
         "ask.sh": "cat answer",
     }
@@ -396,7 +396,7 @@ def test_what_scripts_checks_and_searches_read_is_followed(tmp_path, host_toolch
 
     module = "Name: m\nDescription: m\nVersion: 1\nCflags: -DMODULE="
     changes = [
-        lambda n: write(root, {"tools/size": str(n)}),
+        lambda n: write(root, {"tools/size.h": str(n)}),
         lambda n: write(root, {"answer": str(n)}),
         lambda n: write(root, {"sdk.h": f"#define API{n} 1"}),
         pack,

@@ -13,7 +13,7 @@ from cubuild.backends.make.assembler_inputs import find_assembler_inputs
 from cubuild.backends.make.secret_filter import SecretFilter
 from cubuild.cpp.include_graph import IncludeClosure, IncludeScanner, LinkedPath, SearchPath
 from cubuild.cpp.includes import scan_includes
-from cubuild.plan.flag_parser import FlagPath, PathRole, find_flag_paths
+from cubuild.plan.flag_parser import HEADER_ROLES, FlagPath, PathRole, find_flag_paths
 from cubuild.plan.model import Arg, CMakeBuild, Copy, File, Plan, Step
 from cubuild.project.model import Project
 from cubuild.project.sources import is_header
@@ -21,8 +21,10 @@ from cubuild.util.errors import InputError, Position, Problem
 from cubuild.util.reporter import Reporter
 
 _SYSTEM_FOLDER = re.compile(r"/(usr|lib|lib64|opt/nvidia)(/|$)")
+_BINARY_INPUT = re.compile(r"[ ,](-b|--format)([ ,=]|-Wl,|-Xlinker)+binary\b")
+_LINKER_SCRIPT = re.compile(r"\.(lds?|x|lnk|script)$")
+_SCRIPT_INCLUDE = re.compile(r'\bINCLUDE\s+"?([^\s";]+)')
 _SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
-_HEADER_FOLDERS: tuple[PathRole, ...] = ("quote", "include", "system", "after")
 
 
 @dataclass
@@ -126,6 +128,7 @@ class _InputFinder:
         flags = list(find_flag_paths(step.argv))
         named = [entry for each in flags if (entry := self._add_named(each, step.artifact))]
         files = [entry for entry in named if os.path.isfile(entry.real)]
+        self._check_link_files(step, files)
         for folder in (entry for entry in named if os.path.isdir(entry.real)):
             for name in sorted(os.listdir(folder.real)):
                 wanted = any(m.role == "library" and _provides(name, m.text) for m in flags)
@@ -136,6 +139,19 @@ class _InputFinder:
         for file in files:
             if _SHARED_LIBRARY.search(file.path):  # programs look for it in lib/ when they start
                 self.needs.copies[f"lib/{os.path.basename(file.path)}"] = file.path
+
+    def _check_link_files(self, step: Step, files: Sequence[LinkedPath]) -> None:
+        """Refuse what works only from the project's own folder, where a bundle does not link."""
+        words = " ".join(word for word in step.argv if isinstance(word, str))
+        if files and _BINARY_INPUT.search(words):
+            message = "in a bundle, a file linked with -b binary would get other symbol names"
+            self._reject(message, "embed it with `.incbin` instead", step.artifact, "flags")
+        for script in (file for file in files if _LINKER_SCRIPT.search(file.path)):
+            for name in _SCRIPT_INCLUDE.findall(os.fsdecode(Path(script.real).read_bytes())):
+                if not os.path.isabs(name) and os.path.isfile(self._root.join(name).real):
+                    message = f"a bundle cannot follow the INCLUDE of {name} in a linker script"
+                    remedy = f"put its text into {self._relative(script)}"
+                    self._reject(message, remedy, step.artifact, "flags")
 
     def _embedded(
         self, code: Sequence[LinkedPath], options: Sequence[Arg], search: SearchPath, artifact: str
@@ -161,7 +177,7 @@ class _InputFinder:
     def _search_path(
         self, options: Sequence[Arg], flags: Sequence[FlagPath], artifact: str
     ) -> SearchPath:
-        folders: dict[PathRole, list[LinkedPath]] = {role: [] for role in _HEADER_FOLDERS}
+        folders: dict[PathRole, list[LinkedPath]] = {role: [] for role in HEADER_ROLES}
         for arg in options:
             if isinstance(arg, File) and arg.root == "project" and not self._is_system(arg.path):
                 folders["include"].append(self._add_path(arg.path))
@@ -192,7 +208,7 @@ class _InputFinder:
             self._reject(message, "write them under `flags`", artifact, "flags")
             return None
         real = self._root.join(text).real
-        is_folder = role in (*_HEADER_FOLDERS, "library-folder")
+        is_folder = role in (*HEADER_ROLES, "library-folder")
         # A bare word, as in `-u main`, is no path even if a file has that name.
         is_file = os.path.isfile(real) and (role != "file" or bool(re.search(r"[./]", text)))
         is_bundled = role != "text" and (os.path.isdir(real) if is_folder else is_file)

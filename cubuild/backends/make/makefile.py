@@ -78,6 +78,8 @@ class _MakeRenderer:
             if artifact in self._moved.needs.embedded:
                 own += self._assembler_folder(language)
             variables[variable] = f"{own} $(CPPFLAGS) $({_RECEIVER_FLAGS[language]})"
+            if language != "cuda" and any(s.action == "isolate" for s in self._joins[artifact]):
+                variables[variable] += " -fno-lto"  # objcopy cannot hide a name in bytecode
             is_lto = any(isinstance(arg, str) and arg.startswith("-flto") for arg in options)
             depfile = "lto" if is_lto and language != "cuda" else language
             for step in steps:

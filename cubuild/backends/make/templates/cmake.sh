@@ -110,10 +110,11 @@ else
     if undeclared | grep -qviE '\.(h|hh|hpp|hxx|cuh|inl|inc|ipp|tpp)$'; then
         rm -f "$work/configured"
         run_custom_commands
-    elif undeclared | sed 's|.*/||' >"$work/headers" && [ -s "$work/headers" ] &&
-        find "$source" \( -name CMakeLists.txt -o -name '*.cmake' \) \
-            -exec grep -hiE -A 3 '(check_[a-z_]+|try_(compile|run)) *\(' {} + | grep -qFf "$work/headers"; then
-        rm -f "$work/configured"
+    elif undeclared | sed 's|.*/||' >"$work/headers" && [ -s "$work/headers" ]; then
+        run_custom_commands
+        ! find "$source" \( -name CMakeLists.txt -o -name '*.cmake' \) \
+            -exec grep -hiE -A 3 '(check_[a-z_]+|try_(compile|run)) *\(' {} + | grep -qFf "$work/headers" ||
+            rm -f "$work/configured"
     fi
     # A new file may shadow any other of its name, or be what __has_include looks for.
     [ "$(names "$work/sums")" = "$(names "$work/sums.new")" ] ||
