@@ -213,6 +213,12 @@ HAZARDS = {
         "template <class T> double min(T, T) { return 9; }\ndouble b() { return min(1, 2); }",
         {},
     ),
+    "overload that only nvcc declares, as a macro's argument": (
+        A,
+        "template <class T> double min(T, T) { return 9; }\n#define APPLY(f) f(1, 2)\n"
+        "double b() { return APPLY(min); }",
+        {},
+    ),
     "static object whose argument reads like a parameter": (
         '#include "h.h"\ndouble a() { return ++c.n; }',
         '#include "h.h"\ndouble b() { return ++c.n; }',

@@ -100,17 +100,21 @@ names() {
     $1 == "weak" { weak[$2]; next }
     $1 == "foreign" { foreign[$2]; next }
     $1 == "code" { code[$2] = $3; next }
+    $1 == "helpers" { helper_code = $2; next }
     $1 == "export" { regex[$2] = $3; next }
-    { used[$1] }
+    { used[$1]++ }
     END {
         work = ENVIRON["work"]
+        while ((getline line <(work "/mangled")) > 0) if (line ~ /__device_stub_/) stubs = stubs line
+        close(work "/mangled")
         while ((getline line <(work "/mangled")) > 0) {
             getline full <(work "/demangled")
             split(line, field, " "); type = field[2]; mangled = field[3]
             if (!sub(/^[0-9a-f]+ . /, "", full) || full ~ /\.o:$/ || seen[mangled]++) continue
             name = full
             gsub(/\[abi:[^]]*\]/, "", name); sub(/\(.*/, "", name)
-            is_shown = is_exported(mangled, full, name) || (mangled in used && !(name in foreign))
+            is_export = is_exported(mangled, full, name)
+            is_shown = is_export || (mangled in used && !(name in foreign))
             # Users make their own copies of inline functions, which must not replace these.
             is_inline_code = type == "W" && full ~ /\(/ && full !~ /\)::[^(]*$/
             # A variable of an inline function or class stays one with its copies in other artifacts.
@@ -121,6 +125,11 @@ names() {
             if (name in weak && type ~ /^[VW]$/) is_shown = 1
             owner = name in functions ? name : class_of(name, classes)
             if (owner != "" && !is_inline_code && mangled !~ /^_ZG?V?Z/) is_shown = 1
+            # A helper that only some links use must stay out of the others. A kernel is known by its
+            # address, so it can have no forwarder.
+            plain = name; sub(/.*::/, "", plain)
+            if (helper_code != "" && is_shown && !is_export && owner == "" && !(name in code) &&
+                used[mangled] < ARGC - 2 && !index(stubs, length(plain) plain)) code[name] = helper_code
             if (name in code) owner = name
             if (!is_shown) {
                 # objcopy cannot make a unique symbol local.
@@ -128,7 +137,7 @@ names() {
             } else if (type == "T" && owner in code) {
                 readable = name; gsub(/[ "\\]/, "_", readable)
                 print "forward", mangled, mangled ".code_" code[owner] suffix, code[owner], suffix, owner, readable
-            } else print (name ~ /^rt(NaN|Inf|MinusInf)F?$/ ? "weaken" : "keep"), mangled
+            } else print (name ~ /^rt(NaN|Inf|MinusInf)F?$/ ? "constant" : "keep"), mangled
         }
         for (glob in regex)
             if (!(glob in matched)) {
@@ -161,9 +170,13 @@ forwarding='
 checks() {
     names=$1 machine=
     shift 2
-    grep -q '^forward' "$names" || { : >"$output"; return; }
+    grep -qE '^(forward|constant)' "$names" || { : >"$output"; return; }
     [ "$mode" = checks ] || machine=$("$@" -dumpmachine)
-    awk -v machine="$machine" "$forwarding"'
+    # Older code sets its own rtInf only in its initialize, so others get one that is always set.
+    awk -v machine="$machine" '$1 == "constant" {
+        value = $2 ~ /NaN/ ? "__builtin_nan(\"\")" : $2 ~ /Minus/ ? "-__builtin_inf()" : "__builtin_inf()"
+        print "__attribute__((weak)) " ($2 ~ /F$/ ? "float " : "double ") $2 " = " value ";"
+    }'"$forwarding"'
     BEGIN { print "extern void abort(void); extern int dprintf(int, const char *, ...);" }
     {
         hash = "(0x" $4 " | 1)"
@@ -235,14 +248,12 @@ isolate() {
     [ "$mode" = seal ] || for_cuda='__(cudaRegisterLinkedBinary|fatbinwrap)_' hide_device_code=
     # objcopy takes an empty list for a mistake.
     grep -aoE "${for_cuda}[[:alnum:]_]*" "$work/all.o" >"$work/kept" || echo cubuild.none >"$work/kept"
-    echo cubuild.none >"$work/weak"
     echo cubuild.none cubuild.nothing >"$work/renamed"
     work=$work awk '
-        { print (NF > 2 ? $3 : $2) >>(ENVIRON["work"] "/kept") }
-        $1 == "rename" { print $2, $3 >>(ENVIRON["work"] "/renamed") }
-        $1 == "weaken" { print $2 >>(ENVIRON["work"] "/weak") }' "$names"
+        $1 != "constant" { print (NF > 2 ? $3 : $2) >>(ENVIRON["work"] "/kept") }
+        $1 == "rename" { print $2, $3 >>(ENVIRON["work"] "/renamed") }' "$names"
     "$objcopy" --redefine-syms="$work/renamed" --keep-global-symbols="$work/kept" \
-        --weaken-symbols="$work/weak" $hide_device_code "$work/all.o" "$work/private.o"
+        $hide_device_code "$work/all.o" "$work/private.o"
     if [ -s "$checks" ]; then
         "$@" -r -nostdlib -fno-lto -Wl,--build-id=none "$work/private.o" "$checks" -o "$output"
     else

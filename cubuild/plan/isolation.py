@@ -30,7 +30,7 @@ class ComponentInterface(Struct, frozen=True):
     own_types: Sequence[str] = ()
     own_words: Sequence[str] = ()
     overridable: Sequence[str] = ()  # declared weak
-    undeclared: Sequence[str] = ()  # C functions that other artifacts cannot mean
+    undeclared: Sequence[str] = ()  # C names that other artifacts cannot mean
 
 
 def rules(
@@ -61,6 +61,7 @@ def rules(
         *(("weak", name) for name in interface.overridable),
         *(("foreign", name) for name in sorted(foreign)),
         *(("code", *pair) for pair in sorted(forwarded.items())),
+        *[("helpers", suffix[:8])] * is_static,
         *(("export", " ".join(glob.split()), _regex(glob)) for glob in exports),
     ]
     return "".join("\t".join(row) + "\n" for row in rows)

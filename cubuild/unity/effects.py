@@ -190,7 +190,8 @@ class EffectReader:
         if macro := names.changes_parse(statement):
             effects.blocker = f"has a declaration that the macro {macro} shapes"
         if facts.NVCC_ONLY not in statement.traits:
-            rival = min(calls & system_headers.CUDA_MATHS, default="")
+            passed = free if statement.calls & names.macro_names else ()  # as in REDUCE(max, v)
+            rival = min(calls.union(passed) & system_headers.CUDA_MATHS, default="")
             effects.needs_nvcc = effects.needs_nvcc or rival
         effects.runs_at_start |= names.runs_at_start(statement)
         effects.per_file |= facts.PER_FILE in statement.traits

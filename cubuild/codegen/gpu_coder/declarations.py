@@ -26,6 +26,7 @@ _TYPE = re.compile(
     r"\b(?:class|struct|union|enum)\s+(?:\w+\s+)*?(\w+)(?:\s+final)?\s*(?::[^:][^()]*)?$"
 )
 _INNER_ARGUMENTS = re.compile(r"(?<!operator)(?<!<)<(?!<)[^<>;]*>(::)?")
+_NO_VARIABLE = "const constexpr typedef using namespace class struct union enum template".split()
 _LAST_NAME = re.compile(r"(?<![\w:~])([\w:~]+)\s*$")
 
 
@@ -42,6 +43,12 @@ class TopLevelDeclaration(Struct, frozen=True):
     @property
     def plain(self) -> str:
         return self.name.rpartition("::")[2]
+
+    @property
+    def is_variable(self) -> bool:
+        """Whether it defines one that code can change."""
+        is_named = self.is_definition and self.plain.isidentifier() and not self.is_function
+        return is_named and bool(self.head) and self.head.isdisjoint(_NO_VARIABLE)
 
     @property
     def words(self) -> list[str]:

@@ -210,7 +210,7 @@ def _interface(
     others = [user for user in artifacts if user != name]
     users = (user for user in others if name in _used_by(user, artifacts))
     functions, classes = reader.names()
-    beside = (inputs_of(user, only_cuda=False) for user in others)
+    beside = [inputs_of(user, only_cuda=False) for user in others]
     weak = WeakSymbolReader(component, inputs_of(name, only_cuda=False), beside, fs)
     flags = artifacts[name].flags
     defines = {**artifacts[name].defines, **extract_defines((*flags.cuda, *flags.cxx))[1]}
@@ -226,7 +226,7 @@ def _interface(
         weak.own_types(),
         weak.own_words(),
         weak.overridable(),
-        reader.undeclared(inputs_of(user, only_cuda=False) for user in others),
+        reader.undeclared(beside),
     )
 
 

@@ -14,6 +14,7 @@ from cubuild.codegen.gpu_coder.types_header import reduce_types_header
 from cubuild.cpp.directives import split_source
 
 _TOKEN = re.compile(r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)'|\w+|::|--|->|\.\.\.|\S""")
+_NON_FINITE = re.compile(r"\brt(NaN|Inf|MinusInf)F?\s*[={]")  # set once and for all
 _PACK = re.compile(r"pack\s*\(.*")
 _INLINE_NAMESPACE = re.compile(rb"inline\s+namespace\s+(\w+)")
 _MAY_HAVE_RESULT_ARROW = re.compile(r"\bauto\b|\]\s*(?:\(|->)")
@@ -26,8 +27,10 @@ _NAMES_OUTER = frozenset(("::", "struct", "class", "union", "enum"))
 
 
 class Fingerprinter:
-    def __init__(self, files: Mapping[str, bytes], defines: Mapping[str, str | None]) -> None:
-        self._defines = defines
+    def __init__(
+        self, files: Mapping[str, bytes], defines: Mapping[str, str | None], component: str
+    ) -> None:
+        self._defines, self._component = defines, component
         headers = [path for path in files if path.rpartition("/")[2] == TYPES_HEADER]
         contents = [content for path, content in files.items() if path not in headers]
         macros = {d.name for each in contents for d in split_declarations(each) if d.is_macro}
@@ -49,6 +52,8 @@ class Fingerprinter:
         words.update(word for each in found for word in _TOKEN.findall(each.directives))
         chosen = (w for w in words & self._defines.keys() if not w.startswith("BUILDING_"))
         code |= {f"{word}={self._defines[word]}" for word in chosen}
+        if any(each.is_variable and not _NON_FINITE.search(each.text) for each in found):
+            code.add(self._component)
         return hashlib.sha256(ascii(sorted(code)).encode()).hexdigest()[:8]
 
     def _add(self, each: TopLevelDeclaration, content: bytes) -> None:

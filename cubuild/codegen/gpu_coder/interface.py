@@ -17,7 +17,7 @@ from cubuild.codegen.gpu_coder.stand_ins import stand_in_texts
 from cubuild.project.sources import language_of
 
 _ARRAY_API = ("emxCreate", "emxDestroy", "emxInitArray")
-# These keep no state, so any copy of the same code will do.
+# Any copy of the same code will do, unless it reads a variable of its component.
 _MERGEABLE = ("emx", "rtIs", "rtGet")
 _ON_DEVICE = frozenset(("__device__", "__constant__", "__managed__"))
 _LOCAL_DECLARATION = re.compile(r"\b(?!return\b|else\b)[A-Za-z_]\w*[\s*]+(?=(\w+)\s*\()")
@@ -102,7 +102,7 @@ class InterfaceReader:
         others = follow_includes(fs, own, include, {}).files if include else ()
         files = {path: fs.read(path) for path in (*others, *own)}
         files |= {n: text.encode() for n, text in stand_in_texts(self._component.graph).items()}
-        hasher = Fingerprinter(files, defines)
+        hasher = Fingerprinter(files, defines, self._component.name)
         return {each.name: hasher.fingerprint(each) for each in mergeable}
 
     def shares_device_code(self, sources: Sequence[str], include: Sequence[str]) -> bool:
@@ -119,12 +119,17 @@ class InterfaceReader:
         used = reachable((word for each in own for word in each.words), by_plain_name(everything))
         return not wanted.isdisjoint(used)
 
-    def undeclared(self, others: Iterable[tuple[Sequence[str], Sequence[str]]]) -> list[str]:
+    def undeclared(self, others: Sequence[tuple[Sequence[str], Sequence[str]]]) -> list[str]:
         """Return its C functions that no file of these sources and include folders declares.
 
-        A C name has no parameters, so a call to one of these means a system library's function.
+        A C name has no parameters, so a call to one of these means a system library's function. So
+        does a call to what is a variable here.
         """
         names = {d.name for path, d in self._defined if d.is_function and path.endswith(".c")}
+        if variables := sorted({d.name for _, d in self._defined if d.is_variable}):
+            call = re.compile(rf"\b({'|'.join(variables)})\s*\(".encode())
+            texts = (self._fs.read(path) for sources, _ in others for path in sources)
+            names.update(name.decode() for text in texts for name in call.findall(text))
         graphs = (follow_includes(self._fs, *each, {}) for each in others) if names else ()
         for path in {path for graph in graphs for path in graph.files}:
             for each in split_declarations(self._fs.read(path)):

@@ -46,8 +46,14 @@ class WeakSymbolReader:
         }
         by_hand = {path for path in headers if not is_generated(fs, path)}
         relevant = by_hand | {path for path in headers if self._stateful[path]}
-        graphs = (follow_includes(fs, *each, {}) for each in others) if relevant else ()
-        self._common = {path for graph in graphs for path in graph.files} & relevant
+        self._common: set[str] = set()
+        for their_sources, their_include in others if relevant else ():
+            theirs = follow_includes(fs, their_sources, their_include, {}).files
+            self._common |= relevant.intersection(theirs)
+            # The folder may hold a copy of the user's header, or a link to it.
+            if by_hand and not any(is_generated(fs, path) for path in their_sources):
+                contents = set(map(fs.read, theirs))
+                self._common.update(path for path in by_hand if fs.read(path) in contents)
         self._own = {path: files[path] for path in paths - (self._common & by_hand)}
 
     def shared_state(self) -> list[str]:

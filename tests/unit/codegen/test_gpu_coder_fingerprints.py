@@ -65,7 +65,8 @@ typedef BOOLEAN_T boolean_T;
 def fingerprint(more="", other="", types=STAND_IN, defines=None):
     api = CREATE.replace("MORE", more)
     files = {"api.cpp": api, "array.h": ARRAY, "other.h": other, f"a/{TYPES_HEADER}": types}
-    hasher = Fingerprinter({path: text.encode() for path, text in files.items()}, defines or {})
+    contents = {path: text.encode() for path, text in files.items()}
+    hasher = Fingerprinter(contents, defines or {}, "a")
     return hasher.fingerprint(split_declarations(api.encode())[0])
 
 

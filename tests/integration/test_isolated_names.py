@@ -1,0 +1,69 @@
+"""Names that a program shares with a component by chance, or that only another program uses."""
+
+import pytest
+
+from tests.helpers import cubuild, run, write
+from tests.integration.test_isolation import KINDS, built, made_from_bundle
+from tests.rigs.gpu_coder import banner
+from tests.rigs.isolation import project
+
+
+def two(kind, a, b, main, **programs):
+    """`a` and `b` are the text of each component, and the others that of programs."""
+    programs = {"app": (main, "[a, b]"), **programs}
+    lines = [f"  {name}: {{kind: {kind}, gpu_coder: {name}}}" for name in "ab"]
+    files = {"a/a.cpp": banner() + a, "b/b.cpp": banner() + b}
+    for name, (text, uses) in programs.items():
+        lines.append(f"  {name}: {{kind: executable, sources: {name}.cpp, uses: {uses}}}")
+        files[f"{name}.cpp"] = f"#include <cstdio>\n{text}"
+    return {**files, "cubuild.yaml": "\n".join(["name: p\nartifacts:", *lines])}
+
+
+OLDER = """
+double rtInf;
+bool rtIsInf(double x) { return x == rtInf; }
+double NAME() { rtInf = __builtin_inf(); return rtInf; }
+"""
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_has_its_own_infinity_and_the_programs_is_always_set(tmp_path, kind):
+    newer = "double rtInf = __builtin_inf();\ndouble b() { return rtInf; }"
+    main = 'extern double rtInf; double a(), b();\nint main() { printf("%g %g ", b(), rtInf);'
+    files = two(kind, OLDER.replace("NAME", "a"), newer, main + 'printf("%g", a()); }')
+    assert built(tmp_path, files) == "inf inf inf"
+
+
+def test_equal_functions_that_read_their_components_variable_do_not_merge(tmp_path):
+    main = "double a(), b(); bool rtIsInf(double);\nint main() { return rtIsInf(a() + b()); }"
+    write(tmp_path, two("static", *(OLDER.replace("NAME", name) for name in "ab"), main))
+    assert "rtIsInf(double) is ambiguous" in cubuild("build", cwd=tmp_path, status=1).stderr
+
+
+def test_a_helper_that_one_program_calls_stays_out_of_the_others(tmp_path):
+    a, b = (f"int sum() {{ return {n}; }}\nint {c}() {{ return sum(); }}" for c, n in ("a1", "b2"))
+    main = "int a(), b();\ninline int sum() { return 3; }\n"
+    main += 'int main() { printf("%d %d %d", a(), b(), sum()); }'
+    test = 'int sum();\nint main() { printf("%d", sum()); }'
+    files = two("static", a, b, main, test_a=(test, "a"), test_b=(test, "b"))
+    assert built(tmp_path, files, "--debug") == "1 2 3"
+    assert [run(tmp_path / f"build/host-debug/bin/test_{c}").stdout for c in "ab"] == ["1", "2"]
+
+
+def test_a_variable_does_not_replace_a_function_of_the_c_library(tmp_path):
+    a, b = "int poll = 2;\nint a() { return poll; }", "int b() { return 0; }"
+    main = '#include <poll.h>\nint a();\nint main() { printf("%d %d", poll(0, 0, 0), a()); }'
+    assert built(tmp_path, two("static", a, b, main)) == "0 2"
+
+
+def test_a_copy_of_the_users_header_shares_its_state(tmp_path):
+    header = "inline int &gain() { static int value = 1; return value; }\n"
+    a, b = '#include "tuning.h"\nint a() { return gain(); }', "int b() { return 0; }"
+    main = '#include "tuning.h"\nint a();\nint main() { gain() = 5; printf("%d", a()); }'
+    files = {**two("static", a, b, main), "tuning.h": header, "a/tuning.h": header}
+    assert built(tmp_path, files) == "5"
+
+
+def test_a_bundle_isolates_under_the_receivers_lto(tmp_path, host_toolchain, monkeypatch):
+    monkeypatch.setenv("CXXFLAGS", "-flto")
+    assert made_from_bundle(write(tmp_path, project()), host_toolchain) == "5 50 500 0"
