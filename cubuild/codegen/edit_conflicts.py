@@ -36,7 +36,7 @@ def patch_conflicts(edits: HandEdits, paths: Iterable[str]) -> Iterator[Problem]
 def patch_left_behind(edits: HandEdits, path: str) -> Iterator[Problem]:
     """Yield a problem if Git took an edit out of a file, and left its patch in place."""
     patch = patch_path(path)
-    if not (text := edits.patch_text(path)) or not edits.is_from_git(path):
+    if not (text := edits.patch_text(path)) or not _was_checked_out(edits, path):
         return
     hunks = edits.hunks(path)
     is_in_file = len(patching.apply(hunks, edits.store.read(path)).present) == len(hunks)
@@ -47,6 +47,21 @@ def patch_left_behind(edits: HandEdits, path: str) -> Iterator[Problem]:
             f"apply it here with `git add {patch}`, or put it aside with "
             f"`cubuild patch --discard {path}`",
         )
+
+
+def _was_checked_out(edits: HandEdits, path: str) -> bool:
+    """Also see a checkout that MATLAB's run has since covered: Git has the edit, but not here."""
+    store, seen = edits.store, edits.files[path].seen
+    if edits.is_from_git(path):
+        return True
+    if not (store.root / path).is_file() or store.digest(path) == seen:
+        return False
+    committed = edits.git.committed(path) if edits.has_git_moved(path) else None
+    return (
+        committed is not None
+        and not patching.apply(edits.hunks(path), committed).present
+        and edits.git.is_in_history(path, store.kept(seen))
+    )
 
 
 def refuse_unmerged(edits: HandEdits, paths: Iterable[str]) -> None:

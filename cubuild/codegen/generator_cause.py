@@ -124,10 +124,12 @@ class GeneratorCause:
             read_states={path: states[path] for path in sorted(reads) if path in states},
             variables=scripts.variables(traced.tools, traced.variables),
             git_queries=scripts.git_queries(
-                self._git_trace, lambda: self._git.refs(traced.repositories)
+                self._git_trace,
+                lambda: self._git.refs(traced.repositories),
+                has_read_head=traced.has_read_head,
             ),
             repositories=tuple(sorted(traced.repositories)),
-            listings=folders_to_follow(root, computed, self._spec.outputs, accesses),
+            listings=folders_to_follow(root, computed, self._spec.outputs, accesses, scripts),
         )
         return replace(run, cause=self._cause(run))
 

@@ -11,6 +11,7 @@ from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 
 from cubuild.codegen.generator_inputs import is_script
+from cubuild.codegen.generator_trace import PACKAGE_FOLDERS
 from cubuild.project.globs import Watch
 from cubuild.project.sources import language_of
 from cubuild.util.environment import ANY_VARIABLE, is_of_session
@@ -40,6 +41,9 @@ _ASKS_FOR_COMMIT = re.compile(
 )
 _TRACED_COMMAND = re.compile(r"built-in: (git .*)")
 _ASKS_FOR_CHANGES = re.compile(r"\bgit\b.*?\b(?:dirty|status|diff)\b")
+_ASKS_FOR_STATUS = re.compile(r"\bgit\b.*?\bstatus\b")
+_ASKS_FOR_DIFF = re.compile(r"\bgit\b.*?\bdiff\b(?!.*--(?:quiet|exit-code))")
+_NAMES_GIT_LIBRARY = re.compile(r"(?i)(?<!di)git|dulwich")
 _ASKS_FOR_UNTRACKED = re.compile(r"\bgit\b.*?\bstatus\b(?!.*(?:-uno|files=no))")
 _ASKS_FOR_FILES = re.compile(r"\bgit\b.*?\b(?:ls-files|ls-tree|grep)\b")
 _BUILD_TOOL = re.compile(
@@ -51,7 +55,10 @@ _ASKS_FOR_SIZE = re.compile(
     r"|\bgetmtime\b|-s \$| -[no]t |\bcp\b.* -(?:[a-zA-Z]*u|-update)|\bfilecmp\b"
 )
 _ASKS_FOR_ALL_REFS = re.compile(r"--(?:all|branches|remotes)\b|(?:each|show)-ref|@\{|branch -[ar]")
-_PACKAGE_FOLDERS = ("node_modules", "site-packages", "dist-packages")
+_WILDCARD = re.compile(r"(?<![^\s\"'(=])([^\s\"'(=*]*)\*[\w*-]*(\.\w+)\b")
+_SUBFOLDER = re.compile(r"(?:^|/)[\w-]+/")
+_LISTS = re.compile(r"\b(?:listdir|scandir|iterdir|walk|readdir\w*|ls)\b")
+_ENDING = re.compile(r"""["'](\.\w+)\$?["']""")
 _SUBFOLDERS, _ANY_NAME = "/", "*"
 
 
@@ -85,17 +92,30 @@ class Scripts:
         is_computed = any(_COMPUTED_LOOKUP.search(_COMMENT.sub("", text)) for text in code)
         return (ANY_VARIABLE,) if is_computed else tuple(sorted(filterfalse(is_of_session, names)))
 
-    def git_queries(self, trace: Path, refs: Callable[[], Iterable[str]]) -> tuple[str, ...]:
-        """Git's trace has the commands of the run, but not those in a container."""
+    def wanted_kinds(self, folder: str) -> set[str]:
+        """Return the endings by which they may pick names from a folder that they listed."""
+        texts = [_COMMENT.sub("", text) for text in (*self._run, *self._texts.values())]
+        wildcards = (each for text in texts for each in _WILDCARD.findall(text))
+        kinds = {kind for place, kind in wildcards if folder or not _SUBFOLDER.search(place)}
+        return kinds.union(*(_ENDING.findall(text) for text in texts if _LISTS.search(text)))
+
+    def git_queries(
+        self, trace: Path, refs: Callable[[], Iterable[str]], *, has_read_head: bool
+    ) -> tuple[str, ...]:
+        """Git's trace has the commands of the run, but not those in a container or a library."""
         traced = _TRACED_COMMAND.findall(os.fsdecode(trace.read_bytes())) if trace.exists() else []
         texts = [*traced, *(_COMMENT.sub("", text) for text in self._commands)]
         queries = {
             "commit": _ASKS_FOR_COMMIT,
             "changes": _ASKS_FOR_CHANGES,
+            "status": _ASKS_FOR_STATUS,
+            "diff": _ASKS_FOR_DIFF,
             "untracked": _ASKS_FOR_UNTRACKED,
             "files": _ASKS_FOR_FILES,
         }
         asked = [name for name, query in queries.items() if any(map(query.search, texts))]
+        if has_read_head and not traced and any(map(_NAMES_GIT_LIBRARY.search, texts)):
+            asked = list(dict.fromkeys([*asked, "commit", "changes"]))
         if any(map(_ASKS_FOR_ALL_REFS.search, traced)):
             return (*asked, "refs/")
         words = set(re.split(r"[\s'^~:=]|\.{2,3}", " ".join(traced)))
@@ -117,14 +137,18 @@ def not_installed(root: Path, paths: Iterable[str]) -> list[str]:
 
     @cache
     def is_installed(folder: PurePosixPath) -> bool:
-        return folder.name in _PACKAGE_FOLDERS or (root / folder / "pyvenv.cfg").exists()
+        return folder.name in PACKAGE_FOLDERS or (root / folder / "pyvenv.cfg").exists()
 
     found = (PurePosixPath(p) for p in paths if not p.startswith("/usr/"))
     return [str(path) for path in found if not any(map(is_installed, (path, *path.parents)))]
 
 
 def folders_to_follow(
-    root: Path, computed: Collection[str], outputs: Collection[str], accesses: Accesses
+    root: Path,
+    computed: Collection[str],
+    outputs: Collection[str],
+    accesses: Accesses,
+    scripts: Scripts,
 ) -> dict[str, tuple[str, ...]]:
     """Return the kinds of name that count in each folder.
 
@@ -149,6 +173,9 @@ def folders_to_follow(
             kinds[folder] = {_ANY_NAME}
         elif every:
             kinds[folder] = {*every, _SUBFOLDERS}
+    for folder in listed | ({""} & accesses.listed):
+        if wanted := scripts.wanted_kinds(folder):
+            kinds.setdefault(folder, set()).update(wanted)
     return {folder: tuple(sorted(kinds[folder])) for folder in sorted(kinds)}
 
 

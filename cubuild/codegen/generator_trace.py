@@ -23,7 +23,8 @@ _NO_INPUT = re.compile(
     r"/(dev|etc|proc|run|sys|var/(cache|lib|lock|log|run))(/|$)|build/[^/]+/obj(/|$)"
     r"|(.*/)?(\.git|\.cubuild|__pycache__)(/|$)"
 )
-_PACKAGE = re.compile(r"(^|/)((site|dist)-packages|node_modules|lib/python3[\d.]*)(/|$)")
+PACKAGE_FOLDERS = ("site-packages", "dist-packages", "node_modules")
+_PACKAGE = re.compile(rf"(^|/)({'|'.join(PACKAGE_FOLDERS)}|lib/python3[\d.]*)(/|$)")
 _OF_THE_SYSTEM = re.compile(r"/(usr(?!/local/)|s?bin|lib|lib64)(/|$)")
 _SEARCH_PATH = re.compile(r"(?!GIT_|GTK_|QT_)\w*(PATH|LIB)")
 _HOME_FOLDER = r"(\.(cache|config|local/(share|state))/[^/]+|\.(?!local/)[^/]+)"
@@ -35,6 +36,7 @@ class TracedPaths:
     def __init__(self, root: Path, environ: Mapping[str, str], trace: Trace) -> None:
         self.programs: set[str] = set()  # by their names on PATH
         self.repositories: set[str] = set()  # in which Git worked
+        self.has_read_head = any(k == READ and p.endswith("/.git/HEAD") for k, p in trace)
         self.installed: set[str] = set()  # the files that were read of packages and programs
         self.tools: set[str] = set()  # those files and programs that no package manager put there
         self.variables: set[str] = set()  # that the user's own programs asked for
@@ -69,7 +71,7 @@ class TracedPaths:
         for kind, path in self.uses:
             if kind != LISTED:
                 accesses.add(path, is_read=kind == READ)
-            elif path in read_in or self._absolute(path) not in self._shared:
+            elif path in read_in or not path or self._absolute(path) not in self._shared:
                 accesses.listed.add(path)
 
     def _add(self, kind: str, absolute: str) -> None:

@@ -15,6 +15,7 @@ from cubuild.project.globs import Watch
 _QUESTIONS = {
     "commit": ("rev-parse HEAD --abbrev-ref HEAD", "describe --tags --long", "tag --merged"),
     "files": ("ls-files",),
+    "diff": ("--no-optional-locks diff-index --patch --binary HEAD", "diff --cached --raw"),
 }
 
 
@@ -89,7 +90,8 @@ class Git:
         answers.append(self._run(inside, "for-each-ref", *refs) if refs else None)
         untracked = f"--untracked-files={'normal' if 'untracked' in queries else 'no'}"
         status = ("--no-optional-locks", "status", "--porcelain", untracked)
-        return ascii((answers, "changes" in queries and bool(self._run(inside, *status))))
+        changes = self._run(inside, *status) if "changes" in queries else None
+        return ascii((answers, changes if "status" in queries else bool(changes)))
 
     def refs(self, folders: Iterable[str]) -> Iterator[str]:
         for folder in folders:

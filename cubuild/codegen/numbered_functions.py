@@ -1,6 +1,7 @@
 """Identifies functions whose names may pass to other code when a file is regenerated.
 
-GPU Coder numbers its kernels in order, and names a function's variants `sum`, `b_sum`, `c_sum`.
+GPU Coder numbers its kernels in order, and names a function's variants `sum`, `b_sum`, `c_sum`, or
+`op`, `op_1`, `op_2`.
 """
 
 import hashlib
@@ -64,7 +65,7 @@ def has_number(name: str) -> bool:
 
 
 def _series_of(name: str) -> str:
-    return _LETTER.sub("", _NUMBER.sub("#", name))
+    return _LETTER.sub("", _NUMBER.sub("#", name).removesuffix("_#"))
 
 
 def _digest(text: bytes) -> str:

@@ -39,6 +39,8 @@ def compare(old: bytes, new: bytes) -> tuple[Hunk, ...]:
                 texts[1].scope(hunk, _NEW, hunk.start + shift),
             )
             hunk = _with_marks(replace(hunk, scopes=scopes), texts)
+            if not hunk.marked(b"+"):
+                hunk = replace(hunk, leaves=texts[1].count_deleted(hunk))
             widths = (n for n in (1, 2, *_CONTEXTS) if n <= context)
             least = next((n for n in widths if _is_unique(hunk.narrowed(n), shift, *texts)), 0)
             is_clear = is_clear and bool(least)
@@ -196,11 +198,18 @@ class _IndexedLines:
             if len({*old, *new}) > 1:
                 break
             if new and (not old or cut.growth >= 0):
-                return True
+                # The neighbours of a deleted line also meet when the line has only moved.
+                return hunk.leaves is None or self.count_deleted(hunk) <= hunk.leaves or None
             if old:
                 lead, trail = cut.margins
                 return Hunk(old[0] + lead, cut.lines[lead : len(cut.lines) - trail])
         return None
+
+    def count_deleted(self, hunk: Hunk) -> int:
+        """Return how often the lines that a hunk deletes occur in its functions."""
+        keys = {_key(line) for line in hunk.marked(b"-") if re.search(rb"\w", line)}
+        scopes = hunk.functions or [FILE_SCOPE]
+        return sum(self._scopes[at] in scopes for key in keys for at in self._index.get(key, ()))
 
     def _in_same_function(self, hunk: Hunk, side: bytes, at: int) -> bool:
         if hunk.scopes:

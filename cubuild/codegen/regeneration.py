@@ -65,10 +65,13 @@ def reapply_edits(
             problems += ambiguous
             continue
         edits.follow_patch(path, discarding=action == "discard")
+    has_not_run = is_same_generation or not changed
+    problems += _removed_by_hand(edits, missing if has_not_run else (), choice)
     if problems:
         files.update(redated)  # the next command needs the same evidence
     else:
-        for path in missing:
+        dropped = choice.paths if choice and choice.kind == "discard" else ()
+        for path in (each for each in missing if each not in dropped):
             _follow_removal(edits, path, bool(redated))
     _back_up_replaced(edits, before, is_checkout)
     if problems:
@@ -115,6 +118,21 @@ def _back_up_replaced(edits: HandEdits, before: dict[str, TrackedFile], is_check
             "code was hand-edited before it first saw it. If so, copy the edit from "
             f"{os.path.commonpath(list(backups.values()))} and run `cubuild patch`"
         )
+
+
+def _removed_by_hand(
+    edits: HandEdits, missing: Sequence[str], choice: PatchChoice | None
+) -> Iterator[Problem]:
+    """Ask before writing an added file again. If the user moved it, it would hide the moved one."""
+    for path in missing:
+        is_chosen = choice and choice.kind != "save" and choice.covers(path)
+        is_known = path in edits.files and edits.is_added_by_patch(path)
+        if is_known and not (is_chosen or edits.has_git_moved(path)):
+            yield Problem(
+                f"{path}, which {patch_path(path)} adds, is gone, and MATLAB has not run since",
+                f"drop the patch with `cubuild patch --discard {path}`, or write the file again "
+                f"with `cubuild patch --regenerated {path}`",
+            )
 
 
 def _follow_removal(edits: HandEdits, path: str, is_regenerated: bool) -> None:

@@ -12,7 +12,10 @@ from cubuild.codegen.numbered_functions import has_number
 
 _HEADER = re.compile(rb"@@ -(\d{1,9})(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
-_SCOPE = re.compile(rb" in (.+?)(?: => (.+?))?(?:, context (\d{1,9}))?(?:, id ([0-9a-f ]+))?\s*")
+_SCOPE = re.compile(
+    rb" in (.+?)(?: => (.+?))?(?:, context (\d{1,9}))?(?:, id ([0-9a-f ]+))?"
+    rb"(?:, leaves (\d{1,9}))?\s*"
+)
 
 
 class MalformedDiffError(Exception):
@@ -27,6 +30,7 @@ class Hunk(Struct, frozen=True):
     scopes: tuple[str, str] | None = None  # the functions that it is in, before and after it
     least: int = 1  # the lines of context that make it unique in those functions
     marks: tuple[str, ...] = ()  # what identifies those functions, if they are numbered
+    leaves: int | None = None  # if it only deletes: the lines like those that stay in the functions
 
     def marked(self, prefixes: bytes) -> list[bytes]:
         return [line[1:] for line in self.lines if line[0] in prefixes]
@@ -73,6 +77,7 @@ def render(hunks: Sequence[Hunk]) -> bytes:
             parts.append(f" in {' => '.join(dict.fromkeys(hunk.scopes))}".encode())
             parts += [b", context %d" % hunk.least] if hunk.least > 1 else []
             parts += [f", id {' '.join(hunk.marks)}".encode()] if hunk.marks else []
+            parts += [b", leaves %d" % hunk.leaves] if hunk.leaves else []
         parts.append(b"\n")
         parts += [line if line.endswith(b"\n") else line + _NO_NEWLINE for line in hunk.lines]
         shift += hunk.growth
@@ -119,4 +124,5 @@ def _read_hunk(header: re.Match[bytes], lines: list[bytes], at: int) -> tuple[Hu
         before, after = ((named[n] or named[1]).decode(errors="replace") for n in (1, 2))
         least, marks = max(1, int(named[3] or 1)), tuple((named[4] or b"").decode().split())
         hunk = replace(hunk, scopes=(before, after), least=least, marks=marks)
+        hunk = replace(hunk, leaves=None if hunk.marked(b"+") else int(named[5] or 0))
     return hunk, at

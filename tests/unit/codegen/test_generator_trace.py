@@ -312,3 +312,36 @@ def test_a_users_link_among_the_outputs_stays_while_it_leads_nowhere(tmp_path):
     (root / "gen/weights").symlink_to("/unmounted/weights")
     assert generated(root, {"model": "2"}) == "2"
     assert os.readlink(root / "gen/weights") == "/unmounted/weights"
+
+
+@pytest.mark.parametrize(
+    ("command", "script"),
+    [
+        (SHELL, "echo op_*.c"),
+        (PYTHON, "import glob\nprint(*sorted(glob.glob('op_*.c')))"),
+        (PYTHON, "import os\nprint(*sorted(n for n in os.listdir() if n.endswith('.c')))"),
+    ],
+)
+def test_the_names_of_sources_beside_the_script_are_inputs(tmp_path, command, script):
+    project(tmp_path, {"gen.sh": script, "gen.py": script, "op_a.c": ""}, command)
+    assert generated(tmp_path) == "op_a.c"
+    assert generated(tmp_path, {"op_b.c": ""}) == "op_a.c op_b.c"
+    assert "generating" not in Planned(write(tmp_path, {"notes.md": ""})).said
+
+
+@pytest.mark.parametrize("question", ["status --porcelain -uno", "diff HEAD"])
+def test_which_files_git_sees_changed_is_an_input(tmp_path, question):
+    git(project(tmp_path, {"gen.sh": f"git {question}", "one": "", "two": ""}, SHELL), "init")
+    git(tmp_path, "add", "one", "two")
+    git(tmp_path, "commit", "-m", "first")
+    assert "two" not in generated(tmp_path, {"one": "1"})
+    assert "two" in generated(tmp_path, {"two": "2"})
+
+
+def test_a_commit_that_a_library_reads_is_an_input(tmp_path):
+    script = "import pathlib\ngit = pathlib.Path('.' + 'git')\n"
+    script += "print((git / (git / 'HEAD').read_text().split()[1]).read_text())"
+    git(project(tmp_path, {"gen.py": script}, PYTHON), "init")
+    for message in ("first", "second"):
+        git(tmp_path, "commit", "--allow-empty", "-m", message)
+        assert generated(tmp_path) == run("git", "rev-parse", "HEAD", cwd=tmp_path).stdout.strip()

@@ -227,3 +227,23 @@ def test_a_hunk_stays_in_a_definition_that_is_no_plain_function(first, line):
     assert patching.apply(hunks, code(blur=8, sharpen=32)).failed
     assert patching.apply(hunks, code(sharpen=16, blur=8)).failed
     assert patching.apply(hunks, code(sharpen=32, blur=32)).content == code(sharpen=32, blur=16)
+
+
+def function(name, *body):
+    return numbered(f"void {name}()", "{", *body, "}")
+
+
+def test_a_deleted_line_that_has_only_moved_is_a_conflict():
+    start, end = ("reset();", "a();", "b();", "c();"), ("e();", "f();", "g();")
+    old, new = function("f", *start, "reset();", "d();", *end), function("f", *start, "d();", *end)
+    hunks = unified_diff.parse(unified_diff.render(patching.compare(old, new)))
+    assert patching.apply(hunks, new).present == hunks
+    assert patching.apply(hunks, function("f", *start, "d();", "reset();", *end)).failed == hunks
+
+
+def test_a_hunk_does_not_follow_a_name_whose_function_got_a_number():
+    body = ("a();", "b();", "c();", "d();")
+    old = function("op", *body, "divide();")
+    hunks = patching.compare(old, old.replace(b"a();", b"a(); guard();"))
+    shifted = function("op", *body, "add();") + function("op_1", *body, "divide();")
+    assert patching.apply(hunks, shifted).failed == hunks

@@ -1,0 +1,53 @@
+"""Hand edits in a `gpu_coder` folder, beside generators, branches and moved files."""
+
+import pytest
+
+from cubuild.commands.patch import patch
+from cubuild.util.errors import FailedError
+from cubuild.util.settings import Settings
+from tests.helpers import cubuild, write
+from tests.rigs.planning import Planned
+from tests.unit.codegen.test_generators import Matlab, commit, edit, git, save
+
+
+@pytest.fixture
+def matlab(tmp_path):
+    return Matlab(tmp_path / "project", "linux", dates=True)
+
+
+def test_a_generator_reads_the_component_with_its_edits(matlab):
+    with (matlab.root / "cubuild.yaml").open("a") as file:
+        file.write("generate: {copy: {run: [cp, code/scale.cu, copy.txt], outputs: copy.txt}}\n")
+    matlab.add_sync()
+    save(matlab.root)
+    matlab.generate("2.0F", "3.0F")
+    Planned(matlab.root)
+    assert all(word in (matlab.root / "copy.txt").read_text() for word in ("3.0F", "sync()"))
+
+
+def test_a_patch_does_not_cross_to_a_branch_on_which_matlab_runs_first(matlab):
+    commit(matlab.root, "checkout", "-b", "trial")
+    matlab.add_sync()
+    save(matlab.root)
+    git(matlab.root, "commit", "-am", "without the new patch")
+    git(matlab.root, "checkout", "main")
+    matlab.generate("2.0F", "3.0F")
+    with pytest.raises(FailedError, match="another branch"):
+        Planned(matlab.root)
+    patch(matlab.root, [matlab.source], True, Settings())
+    Planned(matlab.root)
+    assert "3.0F" in matlab.source.read_text() and "sync()" not in matlab.source.read_text()
+
+
+@pytest.mark.parametrize("choice", ["--discard", "--regenerated"])
+def test_an_added_header_that_was_removed_comes_back_only_if_asked(matlab, choice):
+    header = write(matlab.root, {"code/tuning.h": "#define GAIN 3\n"}) / "code/tuning.h"
+    edit(matlab.source, '#include "scale.h"', '#include "scale.h"\n#include "tuning.h"')
+    save(matlab.root)
+    header.unlink()
+    with pytest.raises(FailedError, match="MATLAB has not run"):
+        save(matlab.root)
+    cubuild("patch", choice, "code/tuning.h", cwd=matlab.root)
+    save(matlab.root)
+    is_kept = (matlab.root / "patches/code/tuning.h.patch").exists()
+    assert header.exists() == is_kept == (choice == "--regenerated")
