@@ -183,7 +183,8 @@ class GeneratorCause:
             if (value := value_of(name, self._settings.environ)) is not None:
                 inputs.append((f"${name}", value))
         for folder in dict.fromkeys(("", *run.repositories) if run.git_queries else ()):
-            inputs.append((folder, self._git.answers(folder, run.git_queries, self._watch)))
+            answers = self._git.answers(folder, run.git_queries, self._spec.outputs, self._watch)
+            inputs.append((folder, answers))
         inputs += ((path, presence_of(self._root, path, self._watch)) for path in run.looked_up)
         names = names_in(self._root, run.listings, self._watch)
         inputs += ((path, "") for path in names if not self._is_product(path.rstrip("/")))

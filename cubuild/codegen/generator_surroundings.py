@@ -31,6 +31,7 @@ _TEMPLATE_BYTES, _SETTINGS_BYTES = 1 << 20, 1 << 16
 _COMPUTED_LOOKUP = re.compile(
     r"""\b(?:environ(?:\.get)?|getenv|ENV(?:IRON)?|process\.env)[\[({](?!\s*["']?\w*["']?\s*\}"""
     r"""|\s*["']\w+["']\s*[\]),])"""
+    r"|(?s:(?:environ\.copy\(\)|dict\((?:os\.)?environ\)).*\.(?:startswith|items)\()|\benviron as "
     r"|\benviron\.(?:items|keys)\(|\bfor\b.*\bin (?:sorted\()?(?:os\.)?environ\b"
     r"""|\$\{!\w+[*@]?(?![\w\[])|\beval\b.*\\\$|\bprintenv\b(?! +\w)"""
     r"|\benv *\|(?!\|)|\bcompgen -[ev]"
@@ -38,10 +39,13 @@ _COMPUTED_LOOKUP = re.compile(
 _COMMENT = re.compile(r"(?:^|\s)#(?!!).*")
 _ASKS_FOR_COMMIT = re.compile(
     r"\bgit\b.*?\b(?:describe|log|show(?!-)|rev-list|cat-file|branch|tag|status|diff|HEAD)\b"
+    r"|\bgit rev-parse\b.* '?@"
 )
 _TRACED_COMMAND = re.compile(r"built-in: (git .*)")
 _ASKS_FOR_CHANGES = re.compile(r"\bgit\b.*?\b(?:dirty|status|diff)\b")
 _ASKS_FOR_STATUS = re.compile(r"\bgit\b.*?\bstatus\b")
+_ASKS_FOR_TAGS = re.compile(r"\bgit\b.*?\b(?:describe|tags?)\b")
+_ASKS_FOR_SETTINGS = re.compile(r"\bgit\b.*?\b(?:config|remote)\b")
 _ASKS_FOR_DIFF = re.compile(r"\bgit\b.*?\bdiff\b(?!.*--(?:quiet|exit-code))")
 _NAMES_GIT_LIBRARY = re.compile(r"(?i)(?<!di)git|dulwich")
 _ASKS_FOR_UNTRACKED = re.compile(r"\bgit\b.*?\bstatus\b(?!.*(?:-uno|files=no))")
@@ -52,12 +56,15 @@ _BUILD_TOOL = re.compile(
 )
 _ASKS_FOR_SIZE = re.compile(
     r"\bl?stat(?:Sync)?\b|(?i:getsize|file_?size)|\.bytes\b|-printf\b|\bdu |\bls +-\w*[lsSt]"
-    r"|\bgetmtime\b|-s \$| -[no]t |\bcp\b.* -(?:[a-zA-Z]*u|-update)|\bfilecmp\b"
+    r"|\bgetmtime\b|-s \"?\$| -[no]t |\bcp\b.* -(?:[a-zA-Z]*u|-update)|\bfilecmp\b"
 )
 _ASKS_FOR_ALL_REFS = re.compile(r"--(?:all|branches|remotes)\b|(?:each|show)-ref|@\{|branch -[ar]")
 _WILDCARD = re.compile(r"(?<![^\s\"'(=])([^\s\"'(=*]*)\*[\w*-]*(\.\w+)\b")
 _SUBFOLDER = re.compile(r"(?:^|/)[\w-]+/")
 _LISTS = re.compile(r"\b(?:listdir|scandir|iterdir|walk|readdir\w*|ls)\b")
+_LISTS_HERE = re.compile(r"""\b(?:listdir|scandir)\((?:["']\.["'])?\)|\bls(?: -\w+)* *[|)]""")
+_OPEN_WILDCARD = re.compile(r"""(?:^|\bin |\becho |\bls |glob\(["'])[\w-]+\*(?!\.\w)[^\w*(]""")
+_DESCENDS = re.compile(r"\bfind \.\s")
 _ENDING = re.compile(r"""["'](\.\w+)\$?["']""")
 _SUBFOLDERS, _ANY_NAME = "/", "*"
 
@@ -97,7 +104,11 @@ class Scripts:
         texts = [_COMMENT.sub("", text) for text in (*self._run, *self._texts.values())]
         wildcards = (each for text in texts for each in _WILDCARD.findall(text))
         kinds = {kind for place, kind in wildcards if folder or not _SUBFOLDER.search(place)}
-        return kinds.union(*(_ENDING.findall(text) for text in texts if _LISTS.search(text)))
+        kinds.update(*(_ENDING.findall(text) for text in texts if _LISTS.search(text)))
+        if any(map(_DESCENDS.search, texts)):
+            kinds.add(_SUBFOLDERS)
+        takes_any = not kinds and any(map(_LISTS_HERE.search, texts))
+        return {_ANY_NAME} if takes_any or any(map(_OPEN_WILDCARD.search, texts)) else kinds
 
     def git_queries(
         self, trace: Path, refs: Callable[[], Iterable[str]], *, has_read_head: bool
@@ -110,6 +121,8 @@ class Scripts:
             "changes": _ASKS_FOR_CHANGES,
             "status": _ASKS_FOR_STATUS,
             "diff": _ASKS_FOR_DIFF,
+            "tags": _ASKS_FOR_TAGS,
+            "settings": _ASKS_FOR_SETTINGS,
             "untracked": _ASKS_FOR_UNTRACKED,
             "files": _ASKS_FOR_FILES,
         }

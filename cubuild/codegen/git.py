@@ -15,7 +15,8 @@ from cubuild.project.globs import Watch
 _QUESTIONS = {
     "commit": ("rev-parse HEAD --abbrev-ref HEAD", "describe --tags --long", "tag --merged"),
     "files": ("ls-files",),
-    "diff": ("--no-optional-locks diff-index --patch --binary HEAD", "diff --cached --raw"),
+    "tags": ("for-each-ref refs/tags",),
+    "settings": ("config --local --list",),
 }
 
 
@@ -68,8 +69,13 @@ class Git:
             self._positions[repository] = digest, stash.decode().strip()
         return self._positions[repository]
 
-    def answers(self, folder: str, queries: Collection[str], watch: Watch) -> str:
-        """Return what a script could have learnt from the repository that holds the folder."""
+    def answers(
+        self, folder: str, queries: Collection[str], outputs: Iterable[str], watch: Watch
+    ) -> str:
+        """Return what a script could have learnt from the repository that holds the folder.
+
+        Of the changes to its own `outputs`, only whether the tree has any counts.
+        """
         inside = posixpath.join(folder, "file")
         refs = [each for each in queries if each.startswith("refs/")]
         places = (
@@ -78,6 +84,7 @@ class Git:
             "packed-refs",
             "refs/tags",
             *["index"] * ("files" in queries),
+            *["config"] * ("settings" in queries),
             *["refs"] * bool(refs),
         )
         found = self._run(inside, "rev-parse", *(w for p in places for w in ("--git-path", p)))
@@ -90,8 +97,12 @@ class Git:
         answers.append(self._run(inside, "for-each-ref", *refs) if refs else None)
         untracked = f"--untracked-files={'normal' if 'untracked' in queries else 'no'}"
         status = ("--no-optional-locks", "status", "--porcelain", untracked)
-        changes = self._run(inside, *status) if "changes" in queries else None
-        return ascii((answers, changes if "status" in queries else bool(changes)))
+        diff = ("--no-optional-locks", "diff-index", "--patch", "--binary", "HEAD")
+        own = (path for path in outputs if self._repository(path) == self._repository(inside))
+        others = ("--", ".", *(f":(exclude,literal){self._name(path)}" for path in own))
+        for name, question in {"status": status, "diff": diff}.items():
+            answers.append(self._run(inside, *question, *others) if name in queries else None)
+        return ascii((answers, "changes" in queries and bool(self._run(inside, *status))))
 
     def refs(self, folders: Iterable[str]) -> Iterator[str]:
         for folder in folders:

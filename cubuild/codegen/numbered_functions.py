@@ -13,7 +13,10 @@ _LETTER = re.compile(r"(?:^|(?<=::))[a-z]_")
 
 
 class NumberedFunctions:
-    """A function has two marks: a digest of its series' signatures, and one of its own text."""
+    """A function's marks are digests of its series' signatures and of its own text.
+
+    Its shape is a digest of that text without digits.
+    """
 
     def __init__(self, lines: Sequence[bytes], scopes: Sequence[str]) -> None:
         self._lines: dict[str, list[bytes]] = {}
@@ -43,10 +46,20 @@ class NumberedFunctions:
         has_moved = digests[name] not in marks and any(mark in owners for mark in marks)
         return not has_moved and any(mark in marks for mark in own)
 
+    def shape(self, name: str) -> str:
+        return _digest(b"shape" + re.sub(rb"\d", b"", self._text(name)))
+
+    def lookalikes(self, name: str, marks: Collection[str]) -> list[str]:
+        """Return the others with its signature, if more than its numbers has changed."""
+        if not marks or name not in self._lines or self.shape(name) in marks:
+            return []
+        others = (each for each in self._series[_series_of(name)] if each != name)
+        return [each for each in others if _head(self._text(each)) == _head(self._text(name))]
+
     def _digests(self, series: str) -> tuple[str, dict[str, str], dict[str, list[str]]]:
         if series not in self._read:
             texts = {name: self._text(name) for name in sorted(self._series[series])}
-            heads = (re.sub(rb"\d", b"", text.partition(b"{")[0]) for text in texts.values())
+            heads = map(_head, texts.values())
             signatures = _digest(b" ".join([*map(str.encode, texts), *heads]))
             digests = {name: _digest(text) for name, text in texts.items()}
             owners: dict[str, list[str]] = {}
@@ -66,6 +79,10 @@ def has_number(name: str) -> bool:
 
 def _series_of(name: str) -> str:
     return _LETTER.sub("", _NUMBER.sub("#", name).removesuffix("_#"))
+
+
+def _head(text: bytes) -> bytes:
+    return re.sub(rb"\d", b"", text.partition(b"{")[0])
 
 
 def _digest(text: bytes) -> str:

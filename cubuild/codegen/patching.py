@@ -77,7 +77,8 @@ def _with_marks(hunk: Hunk, texts: Sequence["_IndexedLines"]) -> Hunk:
     pairs = [(text.numbered, name) for text in texts for name in hunk.functions]
     if not any(each.is_numbered(name) for each, name in pairs):
         return hunk
-    marks = (mark for each, name in pairs for mark in each.marks(name))
+    marks = [mark for each, name in pairs for mark in each.marks(name)]
+    marks += (each.shape(name) for each, name in pairs if each.marks(name))
     return replace(hunk, marks=tuple(dict.fromkeys(marks)))
 
 
@@ -200,10 +201,15 @@ class _IndexedLines:
             if new and (not old or cut.growth >= 0):
                 # The neighbours of a deleted line also meet when the line has only moved.
                 return hunk.leaves is None or self.count_deleted(hunk) <= hunk.leaves or None
-            if old:
+            if old and not self._fits_lookalike(cut):
                 lead, trail = cut.margins
                 return Hunk(old[0] + lead, cut.lines[lead : len(cut.lines) - trail])
         return None
+
+    def _fits_lookalike(self, hunk: Hunk) -> bool:
+        """Return whether it may belong to another numbered function, if the two have swapped."""
+        others = (each for n in hunk.functions for each in self.numbered.lookalikes(n, hunk.marks))
+        return any(self.positions(replace(hunk, scopes=(each, each)), _OLD) for each in others)
 
     def count_deleted(self, hunk: Hunk) -> int:
         """Return how often the lines that a hunk deletes occur in its functions."""

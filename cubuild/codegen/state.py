@@ -85,7 +85,7 @@ class CodegenState:
         self._folder = root / FOLDER
         self._file = self._folder / "state.json"
         self.marker = hide_from_git(root)  # lasts, unchanged, as long as the records do
-        self.state = self._load()
+        self.state, self.write_count = self._load(), 0
         self._backup_folder = ""
 
     def save(self) -> None:
@@ -124,6 +124,7 @@ class CodegenState:
     def write(self, path: str, content: bytes) -> None:
         file = Path(os.path.realpath(self.root / path))
         if not file.is_file() or file.read_bytes() != content:
+            self.write_count += 1
             with atomic_path(file) as temporary:
                 temporary.write_bytes(content)
                 if file.is_file():

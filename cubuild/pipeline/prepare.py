@@ -6,7 +6,7 @@ Projects with no generated code must not pay for it, so its modules are imported
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -240,16 +240,15 @@ def update_generated_code(
 
     with open_codegen_state(project.root) as state:
         edits = HandEdits(state, settings.reporter)
+        run_generators(project, edits, settings, watch, goals)
         # Hand edits belong to the project, also those in code that this target leaves out.
-        if has_components := _uses_gpu_coder(project.as_written):
+        if _uses_gpu_coder(project.as_written):
             from cubuild.codegen.gpu_coder.project import reapply_gpu_coder_edits
 
-            if project.file.generate:  # a generator may read a component, or complete one
-                with suppress(InputError):
-                    reapply_gpu_coder_edits(project.as_written, edits)
-        run_generators(project, edits, settings, watch, goals)
-        if has_components:
+            writes = state.write_count
             followed = reapply_gpu_coder_edits(project.as_written, edits)
+            if state.write_count > writes:  # a generator may have read the code without its edits
+                run_generators(project, edits, settings, watch, goals)
             edits.watch(followed, watch)
             if problems := list(patch_conflicts(edits, followed)):
                 raise FailedError(*problems)

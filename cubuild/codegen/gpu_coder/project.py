@@ -23,13 +23,11 @@ def absolute_path(project: Project, path: str) -> str:
     return FileTree(project.root).absolute(path)
 
 
-def project_components(
-    project: Project, fs: CachedFileSystem, skipped: Collection[str] = ()
-) -> dict[str, Component]:
-    """Return the component of each artifact that has `gpu_coder`, outside the `skipped` folders."""
+def project_components(project: Project, fs: CachedFileSystem) -> dict[str, Component]:
+    """Return the component of each artifact that has `gpu_coder`."""
     found = {}
     for name, artifact in project.file.artifacts.items():
-        if artifact.gpu_coder is None or any(is_under(artifact.gpu_coder, top) for top in skipped):
+        if artifact.gpu_coder is None:
             continue
         location = absolute_path(project, artifact.gpu_coder)
         if not (os.path.isdir(location) or os.path.isfile(location)):
@@ -59,7 +57,7 @@ def reapply_gpu_coder_edits(
     followed: dict[str, None] = {}
     components: list[tuple[str, list[str]]] = []
     entry_files: set[str] = set()
-    for name, component in project_components(project, fs, outputs).items():
+    for name, component in project_components(project, fs).items():
         folder = relative_to(project.root, component.folder)
         if any(is_under(folder, top) for top in outputs):
             continue  # its generator looks after it

@@ -51,3 +51,13 @@ def test_an_added_header_that_was_removed_comes_back_only_if_asked(matlab, choic
     save(matlab.root)
     is_kept = (matlab.root / "patches/code/tuning.h.patch").exists()
     assert header.exists() == is_kept == (choice == "--regenerated")
+
+
+def test_what_a_generator_changes_in_place_is_no_hand_edit(matlab):
+    with (matlab.root / "cubuild.yaml").open("a") as file:
+        file.write("generate: {fix: {run: [sh, fix.sh], outputs: done.txt}}\n")
+    for factor in ("5.0F", "6.0F"):
+        write(matlab.root, {"fix.sh": f"sed -i s/2.0F/{factor}/ code/scale.cu; : >done.txt"})
+        matlab.generate()
+        Planned(matlab.root)
+        assert factor in matlab.source.read_text()

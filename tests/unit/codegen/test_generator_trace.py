@@ -345,3 +345,54 @@ def test_a_commit_that_a_library_reads_is_an_input(tmp_path):
     for message in ("first", "second"):
         git(tmp_path, "commit", "--allow-empty", "-m", message)
         assert generated(tmp_path) == run("git", "rev-parse", "HEAD", cwd=tmp_path).stdout.strip()
+
+
+@pytest.mark.parametrize(
+    ("command", "script", "new"),
+    [
+        (SHELL, "echo op_*/", "op_b/file"),
+        (SHELL, "ls | grep ^op_", "op_b"),
+        (SHELL, "find . -name 'op_*.c'", "new/op_b.c"),
+        (PYTHON, "import os\nprint([n for n in os.listdir() if n.startswith('op_')])", "op_b"),
+        (SHELL, 'n=b; f=cfg/$n; if [ -s "$f" ]; then cat "$f"; fi', "cfg/b"),
+    ],
+)
+def test_other_ways_to_pick_files(tmp_path, command, script, new):
+    project(tmp_path, {"gen.sh": script, "gen.py": script, "op_a/op_a.c": "", "cfg/b": ""}, command)
+    assert "op_b" not in generated(tmp_path)
+    assert "op_b" in generated(tmp_path, {new: "op_b"})
+
+
+@pytest.mark.parametrize(
+    ("question", "change"),
+    [
+        ("tag", "tag new other"),
+        ("config remote.origin.url || true", "remote add origin new"),
+        ("rev-parse --abbrev-ref @", "checkout -b new"),
+    ],
+)
+def test_other_answers_of_git(tmp_path, question, change):
+    git(project(tmp_path, {"gen.sh": f"git {question}"}, SHELL), "init", "-b", "other")
+    git(tmp_path, "commit", "--allow-empty", "-m", "first")
+    git(tmp_path, "checkout", "--orphan", "main")
+    git(tmp_path, "commit", "--allow-empty", "-m", "second")
+    assert "new" not in generated(tmp_path)
+    git(tmp_path, *change.split())
+    assert "new" in generated(tmp_path)
+
+
+def test_an_edit_to_its_own_output_does_not_change_what_git_told_a_generator(tmp_path):
+    git(project(tmp_path, {"gen.sh": "git status -s -uno | head -c 1", "one": ""}, SHELL), "init")
+    generated(tmp_path)
+    git(tmp_path, "add", "one", "gen")
+    git(tmp_path, "commit", "-m", "first")
+    generated(tmp_path, {"one": "1"})
+    assert generated(tmp_path, {"gen/0.cu": "mine"}) == "mine"
+
+
+def test_a_variable_from_a_filtered_copy_of_the_environment(tmp_path, monkeypatch):
+    script = "import os\nd = os.environ.copy()\nprint([d[n] for n in d if n.startswith('op_')])"
+    project(tmp_path, {"gen.py": script}, PYTHON)
+    for value in "12":
+        monkeypatch.setenv("op_size", value)
+        assert value in generated(tmp_path)

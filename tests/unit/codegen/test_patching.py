@@ -247,3 +247,14 @@ def test_a_hunk_does_not_follow_a_name_whose_function_got_a_number():
     hunks = patching.compare(old, old.replace(b"a();", b"a(); guard();"))
     shifted = function("op", *body, "add();") + function("op_1", *body, "divide();")
     assert patching.apply(hunks, shifted).failed == hunks
+
+
+def test_a_hunk_that_fits_two_changed_kernels_of_one_signature_is_a_conflict():
+    def kernels(size, first, second):
+        body = (f"float x[{size}];", "a();", "b();", "c();", "d();", "e();", "f();", "g();")
+        return function("kernel1", *body, first) + function("kernel2", *body, second)
+
+    old = kernels(4, "divide();", "add();")
+    hunks = patching.compare(old, old.replace(b"d();", b"guard(); d();", 1))
+    assert not patching.apply(hunks, old).failed
+    assert patching.apply(hunks, kernels(8, "add();", "divide();")).failed == hunks
