@@ -25,6 +25,7 @@ _BINARY_KEY = re.compile(
             rb"\x30%b\x02\x01\x03\x30%b\x06\x09%b\x07" % (_LENGTH, _LENGTH, _PKCS),  # PKCS#12
             rb"\x30%b\x02\x01\x00\x02[\x41\x81\x82]" % _LENGTH,  # RSA and DSA
             rb"\x30%b\x02\x01\x01\x04[\x18\x1c\x20\x30\x42]" % _LENGTH,  # elliptic curves
+            rb"\x1e\xf1\xb5\xb0\x00{4}|\x07\x02\x00\x00.{4}(?:RSA|DSS)2",  # Windows's .pvk and .snk
             # An OpenPGP secret-key packet: version, date, algorithm, then a bit count or a curve.
             rb"(?:[\x94\xc5].|[\x95\xc5]..)\x04.{4}"
             rb"(?:[\x01\x11][\x04\x08\x0c\x10]\x00|[\x13\x16][\x05\x08\x09][\x2a\x2b])",

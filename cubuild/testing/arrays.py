@@ -18,7 +18,7 @@ _NUMERIC_KINDS = "biufc"
 _KIND_NAMES = {"O": "no full array", "U": "char"}
 _MATLAB_NUMBERS = ("double", "single", "logical", "int", "uint")
 _UNSUPPORTED_SUFFIXES = (".npz", ".xls", ".xlsx", ".ods", ".h5", ".hdf5")
-_TEXT_WITH_NUMBERS = re.compile(rb"(?s)(?=.{8})(?=\D*\d)(?=.*[\s,;])(\xef\xbb\xbf)?[\t-\r -~]*")
+_TEXT_WITH_NUMBERS = re.compile(rb"(?s)(?=.{8})(?=.*\d[.,\d])(?=.*[\s,;])[\t-\r -\xff]*")
 _HEAD_BYTES = 4096
 
 
@@ -47,9 +47,10 @@ def read_raw(path: Path, name: str, dtype: np.dtype[Any]) -> Array:
 def check_is_not_text(path: Path, name: str) -> None:
     """Read as floats, digits give tiny numbers that any tolerance takes for equal."""
     with path.open("rb") as stream:
-        if _TEXT_WITH_NUMBERS.fullmatch(stream.read(_HEAD_BYTES)):
-            message = f"{name} holds text, but a file with such a name is read as raw bytes"
-            raise InputError(Problem(message, "give it and its output the ending .txt or .csv"))
+        head = stream.read(_HEAD_BYTES)
+    if _TEXT_WITH_NUMBERS.fullmatch(head) and 4 * sum(byte > 127 for byte in head) <= len(head):
+        message = f"{name} holds text, but a file with such a name is read as raw bytes"
+        raise InputError(Problem(message, "give it and its output the ending .txt or .csv"))
 
 
 def check_is_raw(name: str) -> None:

@@ -145,7 +145,9 @@ def _names_columns(table: CsvTable, row: list[str]) -> bool:
         return False
     if table.columns == 1:  # `Time (s)` was split at the blank, so the count says nothing
         return not table.name.lower().endswith(".txt")
-    return _count_words(row) == table.columns
+    # Above rows of a name and a value, `label,cat` may be one more of them.
+    is_report = table.columns == 2 and (table.kinds[:, 0] & WORD).all()
+    return _count_words(row) == table.columns and not is_report
 
 
 def _optional_titles(table: CsvTable) -> str:
@@ -156,11 +158,7 @@ def _optional_titles(table: CsvTable) -> str:
     if not rows or not _names_columns(table, rows[-1]):
         return ""
     titles = _line(rows.pop())
-    # Above rows of names and values, `status,PASS` is one more of them.
-    may_be_row = table.columns == 2 and not table.is_matrix
-    is_verdict = (_SUCCESS.search(titles) and (may_be_row or not _is_split(table))) or (
-        may_be_row and _ANSWER.search(titles)
-    )
+    is_verdict = _SUCCESS.search(titles) and not _is_split(table)
     return "" if is_verdict or not all(_is_caption(table, r) for r in rows) else titles.casefold()
 
 
@@ -247,10 +245,9 @@ def _check_empty_rows(output: CsvTable, reference: CsvTable) -> Problem | None:
 
 
 def _check_blank_lines(output: CsvTable, reference: CsvTable) -> Problem | None:
-    """In a list of words, a blank line is an empty result, unless only one file has any."""
+    """Blank lines are layout if only one file has any. Otherwise they may tell frames apart."""
     ours, theirs = output.blank_lines, reference.blank_lines
-    is_list = not reference.is_matrix and reference.columns < 2
-    if is_list and ours and theirs and ours != theirs:
+    if ours.size and theirs.size and not np.array_equal(ours, theirs):
         message = f"{output.name} has its blank lines in other places than {reference.name}"
         return Problem(message, "if they are only gaps, delete those of the reference")
     return None

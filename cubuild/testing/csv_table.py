@@ -52,7 +52,7 @@ class CsvTable:
     # For each row of empty cells above the last value, the number of rows with values above it.
     # Inside the heading it is negative: -1 is just above the heading's last line.
     empty_rows: NDArray[np.int64]
-    blank_lines: list[int]  # for each above the last row, the rows above it, the heading's too
+    blank_lines: NDArray[np.int64]  # for each one among the rows, the number of rows above it
     has_empty_ends: bool  # whether a row ended with an empty cell
     # One element for each cell below the heading. Two dimensions if all rows are equally long.
     kinds: NDArray[np.uint8]
@@ -165,13 +165,20 @@ class _CsvReader:
             self.separator,
             empty_columns,
             empty_rows[empty_rows < rows],
-            [above for above in self._blank_lines if above < len(self._heading) + rows],
+            self._blank_lines_among(int(rows), is_list=kinds.shape[1:] == (1,)),
             self._has_empty_ends,
             kinds,
             values,
             low,
             words,
         )
+
+    def _blank_lines_among(self, rows: int, *, is_list: bool) -> NDArray[np.int64]:
+        """In a file of nothing but words, the heading's lines are the rows."""
+        heading = len(self._heading)
+        above = np.array(self._blank_lines, np.int64) - (heading if rows else 0)
+        first = 0 if not rows or (is_list and not heading) else 1
+        return above[(above >= first) & (above < (rows or heading))]
 
     def _add_matrix(self, block: TextBlock) -> bool:
         """Take a block of nothing but plain numbers, which numpy parses many times faster."""
@@ -186,6 +193,10 @@ class _CsvReader:
         self._track_decimal_marks(block.line, block.text.replace(self.separator, " "))
         kinds = np.zeros(values.shape, np.uint8)
         kinds[:, 0] = ROW_START if block.starts_line else NUMBER
+        if block.starts_line and len(values) <= text.count("\n"):
+            blank = np.flatnonzero([not line.strip() for line in text.split("\n")])
+            above = blank - np.arange(blank.size) + len(self._heading) + self._rows
+            self._blank_lines.extend(above.tolist())
         self._rows += len(values) * block.starts_line
         self._kinds += kinds.tobytes()
         self._low += bytes(2 * values.size)

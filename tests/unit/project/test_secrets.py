@@ -711,3 +711,9 @@ def test_a_password_in_further_forms(tmp_path, text):
 )
 def test_tags_masks_and_passes_are_no_passwords(tmp_path, line):
     assert not reason(tmp_path, f"user: a\n{line}\n")
+
+
+@pytest.mark.parametrize("start", [b"\x1e\xf1\xb5\xb0\0\0\0\0", b"\x07\x02\0\0\0\xa4\0\0RSA2"])
+def test_a_key_in_a_format_of_windows_is_found(tmp_path, start):
+    assert reason(tmp_path, start + bytes(range(256)))
+    assert not reason(tmp_path, b"\x06\x02\0\0\0\xa4\0\0RSA1" + bytes(range(256)))

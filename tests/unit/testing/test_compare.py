@@ -473,7 +473,7 @@ def test_text_is_never_read_as_raw_floats(compare):
     assert compare("dat", b"0.125 0.250\n", "dat", b"0.125 0.250\n") == ""
 
 
-@pytest.mark.parametrize("row", ["status,PASS", "valid,true"])
+@pytest.mark.parametrize("row", ["status,PASS", "valid,true", "label,cat"])
 def test_a_verdict_above_names_and_values_is_compared(compare, row):
     assert row.replace(",", " ") in compare(
         "csv", b"frames,10", "csv", f"{row}\nframes,10".encode()
@@ -484,3 +484,25 @@ def test_a_blank_line_in_a_list_of_words_keeps_its_place(compare):
     expected = b"car\n\nbus\nvan\n"
     assert "blank lines" in compare("txt", b"car\nbus\n\nvan\n", "txt", expected)
     assert compare("txt", b"car\n\nbus\nvan\n\n", "txt", expected) == ""
+
+
+def test_a_further_row_above_names_and_values_is_no_title(compare):
+    assert "converged no" in compare("csv", b"converged,no\nframes,10", "csv", b"frames,10")
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected"),
+    [
+        ("\n17\n23", "17\n\n23"),
+        ("1 2\n\n3 4\n5 6", "1 2\n3 4\n\n5 6"),
+        ("a 1\n\nb 2\nc 3", "a 1\nb 2\n\nc 3"),
+    ],
+)
+def test_blank_lines_that_both_files_have_keep_their_places(compare, actual, expected):
+    assert "blank lines" in compare("txt", actual.encode(), "txt", expected.encode())
+
+
+def test_text_with_a_degree_sign_is_no_raw_reference(compare):
+    text = "21.5 °C\n22.5 °C\n\n\n".encode()
+    with pytest.raises(InputError, match="holds text"):
+        compare("dat", text, "dat", text, atol=1e-3, dtype="float32")
