@@ -72,8 +72,9 @@ def public_headers(
     routes |= includes
     merged = _merge_folders(sorted(tops, key=lambda t: (t not in named, len(t))), headers, includes)
     package_path = merged or _keep_folders(BundleLayout(root.path, routes), tops, headers)
-    for library in (each for each in libraries if not each.include):
-        _check_hides_none(project, library, searched[library.artifact], found[library.artifact])
+    for library in libraries:
+        added = [f for f in searched[library.artifact] if not (library.include and f in named)]
+        _check_hides_none(project, library, added, found[library.artifact])
     return PublicHeaders(
         {package_path(path): Path(header.real).read_bytes() for path, header in headers.items()},
         {name: tuple(map(package_path, each)) for name, each in found.items()},
@@ -123,7 +124,7 @@ def _check_hides_none(
     if hiding := sorted(filter(headers.__contains__, paths)):
         path = os.path.relpath(hiding[0], project.root)
         message = f"{path} would hide the C library's header of that name from the package's users"
-        remedy = "rename it, or name the folder above it as the library's `include`"
+        remedy = "rename it, or put the folder above it under the library's `include`"
         raise InputError(Problem(message, remedy, project.locate("artifacts", library.artifact)))
 
 
@@ -148,7 +149,8 @@ class _HeaderSelector:
         steps = (step for step in self._plan.steps if step.artifact == library.artifact)
         sources = [self._root.join(step.source.path) for step in steps if step.source]
         included = [] if self.listed else self._included(library, sources)
-        folders = self._project_folders(library.include or self._implied_folders(sources, included))
+        own = library.include or self._implied(library, sources, included)
+        folders = self._project_folders(own)
         held = [] if self.listed else [p for f in folders for p in self._headers_in(f, library)]
         wanted = (*sorted(self.listed), *included)
         inside = [name for path in wanted if (name := self._name_in(folders, path))]
@@ -161,7 +163,8 @@ class _HeaderSelector:
         return self._project_folders(flag_folders(self._project, self._plan, library.artifact))
 
     def _included(self, library: Product, sources: Sequence[LinkedPath]) -> list[str]:
-        search = SearchPath((), tuple(map(self._root.join, self._project_folders(library.include))))
+        folders = *self._project_folders(library.include), *self.of_flags(library)
+        search = SearchPath((), tuple(map(self._root.join, folders)))
         defines = self._project.file.artifacts[library.artifact].defines
         macros = (f"{name} {value}" for name, value in defines.items() if value)
         found = self._scanner.closure(sources, search, macros).found
@@ -169,10 +172,17 @@ class _HeaderSelector:
         # What cubuild writes itself is shipped only if a header of the user's includes it.
         return [path for path in paths if is_header(path) and not self._tree.is_output(path)]
 
-    def _implied_folders(self, sources: Sequence[LinkedPath], included: Sequence[str]) -> list[str]:
+    def _implied(
+        self, library: Product, sources: Sequence[LinkedPath], included: Sequence[str]
+    ) -> list[str]:
         """Return the source and header folders of a library with no `include`."""
         common = os.path.commonpath([source.folder.path for source in sources])
-        others = (os.path.dirname(p) for p in included if not Path(p).is_relative_to(common))
+        searched = [self._root.join(folder).path for folder in self.of_flags(library)]
+        others = (
+            next(filter(Path(path).is_relative_to, searched), os.path.dirname(path))
+            for path in included
+            if not Path(path).is_relative_to(common)
+        )
         return list(dict.fromkeys([common, *others]))
 
     def _project_folders(self, folders: Sequence[str]) -> list[str]:

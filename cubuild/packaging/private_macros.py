@@ -19,12 +19,15 @@ _IMPLEMENTATION = re.compile(
     r"BUILDING_\w+|(?!(\w+_)?(USE|HAVE|WITH|ENABLE)_)\w+_(IMPL|IMPLEMENTATION|EXPORTS)"
 )
 _DEFINITION = re.compile(r"\)\s*\{|\bextern\b(?!\s*\")")
+_CHOICE = re.compile(r"\)\s*\{|^#include|^#define \w+ \d")
 _TYPE_HEAD = re.compile(r"(?s).*\b(struct|class|union|enum)\b(?!.*\)(\s|const|noexcept)*$)")
 _NAMESPACE_HEAD = re.compile(r"(?s).*\b(namespace\b[\s\w:]*|extern\W*(C\W*)?)$")
 _MEMBER = re.compile(r"\bvirtual\b|\(\s*\*\w+\)\s*\(|^\s*\w[^(]*(=|$)")
 _DEVICE_CODE = re.compile(r"__(host|device|global|forceinline|constant)__|<<<")
 _TYPE_OR_CONSTANT = re.compile(r"^[^(]*\b(typedef|using|struct|class|union|enum|const\w*\b[^(]*=)")
 _VALUE_MACRO = re.compile(r"#define \w+ (?!inline|static)\w")
+_BRACKETED = re.compile(r"(?<!<)<(?!<)[^<>]*>|\[[^][]*\]|\b(?:alignas|__attribute__) ?\([^()]*\)")
+_MACRO = re.compile(r"\b[A-Z_][A-Z\d_]+\b")
 _DEFINED_MACRO = re.compile(r"#define (\w+)")
 
 
@@ -52,7 +55,8 @@ class _Statement(NamedTuple):
     def may_declare_type(self) -> bool:
         is_include = self.code.startswith('#include "')
         is_declaration = not self.code.startswith("#") and _TYPE_OR_CONSTANT.search(self.code)
-        return self.scope == "file" and bool(is_include or is_declaration)
+        is_base_class = self.code.lstrip().startswith((": ", ", "))
+        return self.scope == "file" and bool(is_include or is_declaration or is_base_class)
 
 
 class MacroPrivacy:
@@ -72,7 +76,8 @@ class MacroPrivacy:
         patterns = _TYPE_OR_CONSTANT, _VALUE_MACRO
         if needs_nvcc and not any(p.search(code) for p in patterns for code in host_code):
             return True
-        if any(each.is_alternative_to(name) and each.may_declare_type for each in outer):
+        without = [each for each in outer if each.is_alternative_to(name)]
+        if any(each.may_declare_type or _CHOICE.search(each.code) for each in without):
             return False
         repeats = (e.code.startswith("#include") or _DEFINITION.search(e.code) for e in outer)
         return bool(_IMPLEMENTATION.fullmatch(name)) and any(repeats)
@@ -118,6 +123,7 @@ def _statements(text: bytes) -> Iterator[_Statement]:
             yield statement(f"#{piece.name} {piece.body}", "file", 0)
             continue
         for code, end in re.findall(r"([^{};]*)([{};]|\Z)", piece):
+            code = _without_brackets(code)
             yield statement(code + end, *(braces[-1] if braces else ("file", 0)))
             head += code
             if end == "{":
@@ -125,6 +131,14 @@ def _statements(text: bytes) -> Iterator[_Statement]:
             elif end == "}":
                 del braces[-1:]
             head = "" if end else head
+
+
+def _without_brackets(code: str) -> str:
+    """Drop the parentheses that make a variable look like a function, and a template's `class`."""
+    count = 1
+    while count:
+        code, count = _BRACKETED.subn(lambda found: " ".join(_MACRO.findall(found[0])) + " ", code)
+    return code
 
 
 def _scope_after(head: str) -> _Scope:

@@ -67,14 +67,14 @@ def _compile_flags(
     header = part.scratch(f"defines_{language}.h")
     flags: tuple[Arg, ...] = (
         *_default_flags(language, part, given),
-        *(() if language == "cuda" else redefined),
-        *defines,
         *(("-include", header) if text else ()),
         *(File("project", folder, "-I") for folder in part.usage.include),
         *(File("project", f, "-I") for each in part.usage.prebuilt for f in each.include),
         *(mex.compile_options(part.mex_host, language) if part.mex_host else ()),
         *map(cflags_of, part.usage.libraries),
         *_host_variables(language, part),
+        *(() if language == "cuda" else redefined),
+        *defines,  # after the libraries' own, which they override
         *user_flags,
         *lto.compile_flags(language, part, user_flags),
     )

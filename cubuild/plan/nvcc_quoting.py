@@ -7,6 +7,7 @@ from cubuild.plan.flag_parser import with_values
 from cubuild.project.model import ArtifactFiles, Project
 from cubuild.util.errors import InputError, Position, Problem, reject
 
+_MACRO_LIST = re.compile(r"\w+(=[\w.+-]*)?(,[A-Za-z_]\w*(=[\w.+-]*)?)+")
 _SURVIVES_NVCC = re.compile(r"[A-Za-z0-9_+./:=-]*")
 
 # nvcc puts paths between double quotes in a shell command, and splits its own arguments at commas.
@@ -83,7 +84,14 @@ def _path_problems(
 
 
 def _flag_problems(project: Project, name: str) -> Iterator[Problem]:
-    flags, _ = extract_defines(project.file.artifacts[name].flags.cuda)
+    flags, defines = extract_defines(project.file.artifacts[name].flags.cuda)
+    for text in (each if value is None else f"{each}={value}" for each, value in defines.items()):
+        if _MACRO_LIST.fullmatch(text):
+            yield Problem(
+                f"-D{text} is a list of macros to nvcc, but one macro to other compilers",
+                "give each macro its own -D, or put the one under `defines`",
+                project.locate("artifacts", name, "flags", "cuda"),
+            )
     for flag in flags:
         if bad := _NOT_IN_CUDA_FLAG.search(flag):
             yield Problem(

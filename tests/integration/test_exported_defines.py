@@ -221,6 +221,15 @@ def test_a_define_that_a_prebuilt_librarys_header_reads(tmp_path):
     assert "LANES=4" in (tmp_path / "p/build/host/pConfig.cmake").read_text()
 
 
+def test_the_users_define_overrides_that_of_a_library(tmp_path):
+    write(tmp_path, {"m.pc": "Name: m\nDescription: m\nVersion: 1\nCflags: -DLANES=4\n"})
+    project = "name: p\nrequires: {m: {pkg_config: m}}\nartifacts:\n  app: "
+    project += "{kind: executable, sources: a.c, uses: m, flags: {c: [-ULANES, -DLANES=8]}}"
+    root = write(tmp_path, {"cubuild.yaml": project, "a.c": "int main(void) { return LANES; }"})
+    assert "warning" not in cubuild("build", cwd=root, env={"PKG_CONFIG_PATH": root}).stderr
+    run(root / "build/host/bin/app", status=8)
+
+
 def test_a_define_that_a_system_librarys_header_reads(tmp_path):
     pc = f"Name: m\nDescription: m\nVersion: 1\nCflags: -I{tmp_path}/system\n"
     write(tmp_path, {"m.pc": pc, "system/M/Core": '#include "src/S.h"', "system/M/src/S.h": LANES})

@@ -185,6 +185,19 @@ def test_no_header_beside_the_sources_hides_one_of_the_c_library(tmp_path):
         headers_of(tmp_path, files={**files, "src/a.h": '#include "features.h"'})
 
 
+def test_headers_that_only_a_flag_finds_are_shipped_and_hide_none(tmp_path):
+    def headers(library):
+        write(tmp_path, {"cubuild.yaml": f"name: p\nartifacts: {{p: {{kind: static, {library}}}}}"})
+        project, plan = load_project(tmp_path), Planned(tmp_path).plan
+        return public_headers(project, plan, plan.products, SecretFilter(project, Reporter()))
+
+    write(tmp_path, {"src/a.c": "#include <p/a.h>", "api/p/a.h": "", "common/features.h": ""})
+    assert list(headers("sources: src/a.c, flags: {c: [-Iapi]}").files) == ["include/p/a.h"]
+    write(tmp_path, {"api/p/a.h": '#include "features.h"'})
+    with pytest.raises(InputError, match="would hide"):
+        headers("sources: src/a.c, include: api, flags: {c: [-iquote, common]}")
+
+
 def test_chosen_headers_bring_only_what_they_include(tmp_path):
     files = {"a.h": '#include "src/b.h"', "src/b.h": "", "src/secret.h": "", "build/x.h": ""}
     assert not headers_of(tmp_path, include=".", files=files).files

@@ -82,6 +82,7 @@ def test_sources_of_one_name_get_objects_of_their_own(plan_of):
         ("{a: {kind: static, sources: '*.cu'}}", ("x$(id).cu",), r"x\$\(id\)\.cu"),
         ("{a: {kind: static, sources: '*.cu'}}", ("x,y.cu",), "x,y.cu"),
         ("{a: {kind: static, sources: a.cu, flags: {cuda: ['-Xptxas=-v;id']}}}", (), "shell"),
+        ("{a: {kind: static, sources: a.cu, flags: {cuda: ['-DN=1,M']}}}", (), "list of macros"),
         ("{app: {kind: executable, sources: a.cu, data: 'app/*'}}", ("app/w.bin",), "bin/app"),
     ],
 )
