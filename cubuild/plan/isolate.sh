@@ -22,6 +22,7 @@
 # it beside a different F, also outside cubuild.
 # A shared or whole library has all its forwarders linked. So all components in a process share one
 # variable with HASH, which any that differs clears at start, and the public F then ends the program.
+# Two shared libraries that show one variable would silently share it, so they end it at start.
 set -ef
 export LC_ALL=C
 mode=$1 output=$2
@@ -91,6 +92,7 @@ names() {
                 found = matched[glob] = 1
         return found
     }
+    FILENAME != ARGV[1] { used[$1]++; next }
     $1 == "component" { artifact = $2; suffix = $3; next }
     $1 == "function" { functions[$2]; next }
     $1 == "class" { classes[$2]; next }
@@ -100,9 +102,8 @@ names() {
     $1 == "weak" { weak[$2]; next }
     $1 == "foreign" { foreign[$2]; next }
     $1 == "code" { code[$2] = $3; next }
-    $1 == "helpers" { helper_code = $2; next }
+    $1 == "helpers" { helper_code = $2; is_order_safe = $3; next }
     $1 == "export" { regex[$2] = $3; next }
-    { used[$1]++ }
     END {
         work = ENVIRON["work"]
         while ((getline line <(work "/mangled")) > 0) if (line ~ /__device_stub_/) stubs = stubs line
@@ -125,19 +126,22 @@ names() {
             if (name in weak && type ~ /^[VW]$/) is_shown = 1
             owner = name in functions ? name : class_of(name, classes)
             if (owner != "" && !is_inline_code && mangled !~ /^_ZG?V?Z/) is_shown = 1
-            # A helper that only some links use must stay out of the others. A kernel is known by its
-            # address, so it can have no forwarder.
+            # A forwarder keeps a helper out of the links that do not call it, but a later library in
+            # a link would not find it. A kernel is known by its address, so it can have none.
             plain = name; sub(/.*::/, "", plain)
             if (helper_code != "" && is_shown && !is_export && owner == "" && !(name in code) &&
-                used[mangled] < ARGC - 2 && !index(stubs, length(plain) plain)) code[name] = helper_code
+                (is_order_safe || used[mangled] < ARGC - 2) && !index(stubs, length(plain) plain))
+                code[name] = helper_code
             if (name in code) owner = name
+            readable = name; gsub(/[ "\\]/, "_", readable)
             if (!is_shown) {
                 # objcopy cannot make a unique symbol local.
                 if (type == "u") print "rename", mangled, mangled suffix
             } else if (type == "T" && owner in code) {
-                readable = name; gsub(/[ "\\]/, "_", readable)
                 print "forward", mangled, mangled ".code_" code[owner] suffix, code[owner], suffix, owner, readable
-            } else print (name ~ /^rt(NaN|Inf|MinusInf)F?$/ ? "constant" : "keep"), mangled
+            } else if (name ~ /^rt(NaN|Inf|MinusInf)F?$/) print "constant", mangled
+            else if (type ~ /^[BD]$/ && mangled !~ /^_ZT/) print "variable", mangled, mangled, substr(suffix, 6, 8), readable
+            else print "keep", mangled
         }
         for (glob in regex)
             if (!(glob in matched)) {
@@ -170,12 +174,17 @@ forwarding='
 checks() {
     names=$1 machine=
     shift 2
-    grep -qE '^(forward|constant)' "$names" || { : >"$output"; return; }
+    grep -qE '^(forward|constant|variable)' "$names" || { : >"$output"; return; }
     [ "$mode" = checks ] || machine=$("$@" -dumpmachine)
     # Older code sets its own rtInf only in its initialize, so others get one that is always set.
     awk -v machine="$machine" '$1 == "constant" {
         value = $2 ~ /NaN/ ? "__builtin_nan(\"\")" : $2 ~ /Minus/ ? "-__builtin_inf()" : "__builtin_inf()"
         print "__attribute__((weak)) " ($2 ~ /F$/ ? "float " : "double ") $2 " = " value ";"
+    }
+    $1 == "variable" {
+        print "__attribute__((weak)) unsigned owner" NR " __asm__(\"" marker("_owner") "\") = 0x" $4 ";"
+        compare = compare "if (owner" NR " != 0x" $4 ") { dprintf(2, \"error: %s is ambiguous: this program has" \
+            " GPU Coder components that each have their own\\n\", \"" $5 "\"); abort(); }\n"
     }'"$forwarding"'
     BEGIN { print "extern void abort(void); extern int dprintf(int, const char *, ...);" }
     {

@@ -40,6 +40,7 @@ def rules(
     exports: Sequence[str],
     linked_with: Sequence[ComponentInterface],
     is_static: bool,
+    meets_libraries: bool,
 ) -> str:
     """Return the table that tells the script which names stay visible."""
     suffix = hashlib.sha256(ascii((project, artifact)).encode()).hexdigest()[:12]
@@ -61,7 +62,7 @@ def rules(
         *(("weak", name) for name in interface.overridable),
         *(("foreign", name) for name in sorted(foreign)),
         *(("code", *pair) for pair in sorted(forwarded.items())),
-        *[("helpers", suffix[:8])] * is_static,
+        *[("helpers", suffix[:8], str(int(not meets_libraries)))] * is_static,
         *(("export", " ".join(glob.split()), _regex(glob)) for glob in exports),
     ]
     return "".join("\t".join(row) + "\n" for row in rows)

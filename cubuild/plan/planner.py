@@ -106,10 +106,11 @@ def _scripts(
         yield shipped_script(isolation.SCRIPT)
     for name, part in parts.items():
         if part.interface:
-            users = (user for user in parts.values() if name in user.usage.used)
-            linked = (used for user in users for used in user.dependencies if used is not part)
+            users = (user for user in parts.values() if user is part or name in user.usage.used)
+            linked = [used for user in users for used in user.dependencies if used is not part]
             others = [used.interface for used in linked if used.interface]
-            options = part.artifact.exports, others, part.traits.is_archive
+            meets_libraries = len(others) < len(linked)
+            options = part.artifact.exports, others, part.traits.is_archive, meets_libraries
             rules = isolation.rules(project.file.name, name, part.interface, *options)
             yield GeneratedFile(part.scratch("interface.txt"), rules)
             if part.dynamic_list:

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.helpers import cubuild, run, write
-from tests.integration.test_isolation import KINDS, built, made_from_bundle
+from tests.integration.test_isolation import KINDS, built, link_outside, made_from_bundle
 from tests.rigs.gpu_coder import banner
 from tests.rigs.isolation import project
 
@@ -67,3 +67,29 @@ def test_a_copy_of_the_users_header_shares_its_state(tmp_path):
 def test_a_bundle_isolates_under_the_receivers_lto(tmp_path, host_toolchain, monkeypatch):
     monkeypatch.setenv("CXXFLAGS", "-flto")
     assert made_from_bundle(write(tmp_path, project()), host_toolchain) == "5 50 500 0"
+
+
+@pytest.mark.parametrize("name", ["state", "code", "type"])
+def test_a_program_uses_a_variable_of_any_name(tmp_path, name):
+    a, b = f"int {name} = 7;\nint a() {{ return 0; }}", "int b() { return 0; }"
+    main = f'extern int {name};\nint main() {{ printf("%d", {name}); }}'
+    assert built(tmp_path, two("static", a, b, main)) == "7"
+
+
+def test_a_helper_that_only_a_test_calls_stays_out_of_an_outside_link(tmp_path):
+    a, b = (f"int sum() {{ return {n}; }}\nint {c}() {{ return sum(); }}" for c, n in ("a1", "b2"))
+    test = "int sum();\nint main() { return sum(); }"
+    write(tmp_path, two("static", a, b, "", app=(test, "a"), test_b=(test, "b")))
+    cubuild("build", cwd=tmp_path)
+    write(tmp_path, {"app.cpp": "int a(), b();\nint main() { return 10 * a() + b(); }"})
+    assert link_outside(tmp_path).stderr == ""
+    run(tmp_path / "outside", status=12)
+
+
+def test_an_outside_program_stops_where_two_libraries_would_share_a_variable(tmp_path):
+    a, b = (f"int seed = 1;\nint {name}() {{ return seed++; }}" for name in "ab")
+    test = 'extern int seed;\nint main() { printf("%d", seed); }'
+    assert built(tmp_path, two("shared", a, b, "", app=(test, "a"), test_b=(test, "b"))) == "1"
+    write(tmp_path, {"app.cpp": "int a(), b();\nint main() { return a() + b(); }"})
+    assert link_outside(tmp_path).stderr == ""
+    assert "seed is ambiguous" in run(tmp_path / "outside", status=-6).stderr
