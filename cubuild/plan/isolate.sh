@@ -84,9 +84,7 @@ names() {
         for (n = split(variable, words, /[^A-Za-z0-9_]+/); n; n--) if (words[n] != "" && !(words[n] in own)) return 1
         return 0
     }
-    function is_exported(mangled, full, name,    plain, glob, found) {
-        plain = name
-        sub(/<.*/, "", plain); sub(/.*(::| )/, "", plain)
+    function is_exported(mangled, full, name, plain,    glob, found) {
         for (glob in regex)
             if (mangled ~ regex[glob] || full ~ regex[glob] || name ~ regex[glob] || plain ~ regex[glob])
                 found = matched[glob] = 1
@@ -114,7 +112,8 @@ names() {
             if (!sub(/^[0-9a-f]+ . /, "", full) || full ~ /\.o:$/ || seen[mangled]++) continue
             name = full
             gsub(/\[abi:[^]]*\]/, "", name); sub(/\(.*/, "", name)
-            is_export = is_exported(mangled, full, name)
+            plain = name; sub(/<.*/, "", plain); sub(/.*(::| )/, "", plain)
+            is_export = is_exported(mangled, full, name, plain)
             is_shown = is_export || (mangled in used && !(name in foreign))
             # Users make their own copies of inline functions, which must not replace these.
             is_inline_code = type == "W" && full ~ /\(/ && full !~ /\)::[^(]*$/
@@ -127,10 +126,10 @@ names() {
             owner = name in functions ? name : class_of(name, classes)
             if (owner != "" && !is_inline_code && mangled !~ /^_ZG?V?Z/) is_shown = 1
             # A forwarder keeps a helper out of the links that do not call it, but a later library in
-            # a link would not find it. A kernel is known by its address, so it can have none.
-            plain = name; sub(/.*::/, "", plain)
+            # a link would not find it. A kernel is known by its address, so it can have none, nor can a
+            # template, which may be one.
             if (helper_code != "" && is_shown && !is_export && owner == "" && !(name in code) &&
-                (is_order_safe || used[mangled] < ARGC - 2) && !index(stubs, length(plain) plain))
+                (is_order_safe || used[mangled] < ARGC - 2) && name !~ /</ && !index(stubs, length(plain) plain))
                 code[name] = helper_code
             if (name in code) owner = name
             readable = name; gsub(/[ "\\]/, "_", readable)

@@ -93,3 +93,21 @@ def test_an_outside_program_stops_where_two_libraries_would_share_a_variable(tmp
     write(tmp_path, {"app.cpp": "int a(), b();\nint main() { return a() + b(); }"})
     assert link_outside(tmp_path).stderr == ""
     assert "seed is ambiguous" in run(tmp_path / "outside", status=-6).stderr
+
+
+def test_a_program_gets_the_true_address_of_a_kernel(tmp_path):
+    declared = 'extern "C" __global__ void c(); namespace n { __global__ void plain(int); }\n'
+    declared += "template <class T> __global__ void typed();\n"
+    declared += "template <> __global__ void typed<int>();\n"
+    kernels = ("c", "n::plain", "typed<int>")
+    table = "void *all[] = {" + ", ".join(f"(void *){each}" for each in kernels) + "};"
+    files = {
+        "cubuild.yaml": "name: p\ntargets: {host: {sm: 90}}\nartifacts:\n"
+        "  a: {kind: static, gpu_coder: a}\n  app: {kind: executable, sources: app.cu, uses: a}",
+        "a/a.cu": f"{banner()}{declared}void *a(int at) {{ {table} return all[at]; }}",
+        "a/kernels.cu": banner() + declared + 'extern "C" __global__ void c() {}\n'
+        "__global__ void n::plain(int) {}\ntemplate <> __global__ void typed<int>() {}",
+        "app.cu": f"#include <cstdio>\n{declared}void *a(int);\nint main() {{ {table}"
+        'for (int at = 0; at < 3; at++) printf("%d", all[at] == a(at)); }',
+    }
+    assert built(tmp_path, files) == "111"
