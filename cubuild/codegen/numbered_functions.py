@@ -9,13 +9,14 @@ import re
 from collections.abc import Collection, Sequence
 
 _NUMBER = re.compile(r"\d+$")
+_SHAPE = "~"
 _LETTER = re.compile(r"(?:^|(?<=::))[a-z]_")
 
 
 class NumberedFunctions:
     """A function's marks are digests of its series' signatures and of its own text.
 
-    Its shape is a digest of that text without digits.
+    Its shape is a digest of its name and that text without digits. Lookalikes share a signature.
     """
 
     def __init__(self, lines: Sequence[bytes], scopes: Sequence[str]) -> None:
@@ -46,15 +47,24 @@ class NumberedFunctions:
         has_moved = digests[name] not in marks and any(mark in owners for mark in marks)
         return not has_moved and any(mark in marks for mark in own)
 
-    def shape(self, name: str) -> str:
-        return _digest(b"shape" + re.sub(rb"\d", b"", self._text(name)))
+    def shapes(self, name: str) -> list[str]:
+        """Return its shape and those of its lookalikes, if it has any."""
+        others = self._lookalikes(name)
+        return [self._shape(each) for each in (name, *others) if others]
 
-    def lookalikes(self, name: str, marks: Collection[str]) -> list[str]:
-        """Return the others with its signature, if more than its numbers has changed."""
-        if not marks or name not in self._lines or self.shape(name) in marks:
+    def may_have_swapped_with(self, name: str, marks: Collection[str]) -> list[str]:
+        """Return the lookalikes that have changed in more than their numbers, if it has too."""
+        if name not in self._lines or not any(map(is_shape, marks)) or self._shape(name) in marks:
             return []
-        others = (each for each in self._series[_series_of(name)] if each != name)
-        return [each for each in others if _head(self._text(each)) == _head(self._text(name))]
+        return [each for each in self._lookalikes(name) if self._shape(each) not in marks]
+
+    def _lookalikes(self, name: str) -> list[str]:
+        series = self._series[_series_of(name)] if name in self._lines else ()
+        head = _head(self._text(name)) if series else b""
+        return [each for each in series if each != name and _head(self._text(each)) == head]
+
+    def _shape(self, name: str) -> str:
+        return _SHAPE + _digest(name.encode() + re.sub(rb"\d", b"", self._text(name)))
 
     def _digests(self, series: str) -> tuple[str, dict[str, str], dict[str, list[str]]]:
         if series not in self._read:
@@ -71,6 +81,10 @@ class NumberedFunctions:
     def _text(self, name: str) -> bytes:
         text = b"".join(b"".join(self._lines[name]).split())
         return text.replace(name.rpartition("::")[2].encode(), b"")
+
+
+def is_shape(mark: str) -> bool:
+    return mark.startswith(_SHAPE)
 
 
 def has_number(name: str) -> bool:

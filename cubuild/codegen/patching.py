@@ -78,7 +78,7 @@ def _with_marks(hunk: Hunk, texts: Sequence["_IndexedLines"]) -> Hunk:
     if not any(each.is_numbered(name) for each, name in pairs):
         return hunk
     marks = [mark for each, name in pairs for mark in each.marks(name)]
-    marks += (each.shape(name) for each, name in pairs if each.marks(name))
+    marks += (shape for each, name in pairs for shape in each.shapes(name))
     return replace(hunk, marks=tuple(dict.fromkeys(marks)))
 
 
@@ -208,7 +208,8 @@ class _IndexedLines:
 
     def _fits_lookalike(self, hunk: Hunk) -> bool:
         """Return whether it may belong to another numbered function, if the two have swapped."""
-        others = (each for n in hunk.functions for each in self.numbered.lookalikes(n, hunk.marks))
+        swapped = (self.numbered.may_have_swapped_with(n, hunk.marks) for n in hunk.functions)
+        others = (each for found in swapped for each in found)
         return any(self.positions(replace(hunk, scopes=(each, each)), _OLD) for each in others)
 
     def count_deleted(self, hunk: Hunk) -> int:

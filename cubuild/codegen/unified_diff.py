@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from cubuild.codegen.line_diff import split_lines
 from cubuild.codegen.line_scopes import FILE_SCOPE
-from cubuild.codegen.numbered_functions import has_number
+from cubuild.codegen.numbered_functions import has_number, is_shape
 
 _HEADER = re.compile(rb"@@ -(\d{1,9})(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 _SCOPE = re.compile(
-    rb" in (.+?)(?: => (.+?))?(?:, context (\d{1,9}))?(?:, id ([0-9a-f ]+))?"
+    rb" in (.+?)(?: => (.+?))?(?:, context (\d{1,9}))?(?:, id ([0-9a-f~ ]+))?"
     rb"(?:, leaves (\d{1,9}))?\s*"
 )
 
@@ -39,7 +39,9 @@ class Hunk(Struct, frozen=True):
         swap = {b"+": b"-", b"-": b"+", b" ": b" "}
         lines = tuple(swap[line[:1]] + line[1:] for line in self.lines)
         scopes = self.scopes and (self.scopes[1], self.scopes[0])
-        return Hunk(self.start + shift, lines, scopes, self.least, self.marks)
+        # A hunk is taken out of the very file that holds it, where no functions have swapped.
+        marks = tuple(mark for mark in self.marks if not is_shape(mark))
+        return Hunk(self.start + shift, lines, scopes, self.least, marks)
 
     def narrowed(self, context: int) -> "Hunk":
         before, after = (max(0, margin - context) for margin in self.margins)

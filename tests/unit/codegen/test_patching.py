@@ -258,3 +258,12 @@ def test_a_hunk_that_fits_two_changed_kernels_of_one_signature_is_a_conflict():
     hunks = patching.compare(old, old.replace(b"d();", b"guard(); d();", 1))
     assert not patching.apply(hunks, old).failed
     assert patching.apply(hunks, kernels(8, "add();", "divide();")).failed == hunks
+    assert not patching.apply(hunks, kernels(4, "subtract();", "add();")).failed
+
+
+def test_hunks_in_lookalike_kernels_are_taken_out_beside_another_edit():
+    body = ("a();", "b();", "c();", "d();", "e();", "f();", "g();", "h();", "i();")
+    old = function("kernel1", *body, "red();") + function("kernel2", *body, "green();")
+    hunks = patching.compare(old, old.replace(b"d();\ne", b"mine();\ne"))
+    further = old.replace(b"i();", b"more();")
+    assert patching.revert(hunks, further.replace(b"d();\ne", b"mine();\ne")) == further
