@@ -31,7 +31,8 @@ _TEMPLATE_BYTES, _SETTINGS_BYTES = 1 << 20, 1 << 16
 _COMPUTED_LOOKUP = re.compile(
     r"""\b(?:environ(?:\.get)?|getenv|ENV(?:IRON)?|process\.env)[\[({](?!\s*["']?\w*["']?\s*\}"""
     r"""|\s*["']\w+["']\s*[\]),])"""
-    r"|(?s:(?:environ\.copy\(\)|dict\((?:os\.)?environ\)).*\.(?:startswith|items)\()|\benviron as "
+    r"|\b(\w+) = (?:os\.environ\.copy\(\)|dict\(os\.environ\))(?s:.*)\bin (?:sorted\()?\1\b"
+    r"|\benviron as "
     r"|\benviron\.(?:items|keys)\(|\bfor\b.*\bin (?:sorted\()?(?:os\.)?environ\b"
     r"""|\$\{!\w+[*@]?(?![\w\[])|\beval\b.*\\\$|\bprintenv\b(?! +\w)"""
     r"|\benv *\|(?!\|)|\bcompgen -[ev]"
@@ -63,7 +64,9 @@ _WILDCARD = re.compile(r"(?<![^\s\"'(=])([^\s\"'(=*]*)\*[\w*-]*(\.\w+)\b")
 _SUBFOLDER = re.compile(r"(?:^|/)[\w-]+/")
 _LISTS = re.compile(r"\b(?:listdir|scandir|iterdir|walk|readdir\w*|ls)\b")
 _LISTS_HERE = re.compile(r"""\b(?:listdir|scandir)\((?:["']\.["'])?\)|\bls(?: -\w+)* *[|)]""")
-_OPEN_WILDCARD = re.compile(r"""(?:^|\bin |\becho |\bls |glob\(["'])[\w-]+\*(?!\.\w)[^\w*(]""")
+_OPEN_WILDCARD = re.compile(
+    r"""(?:^|\bfor \w+ in |\becho |\bls |glob\(["'])[\w-]+\*(?!\.\w)[^\w*(]"""
+)
 _DESCENDS = re.compile(r"\bfind \.\s")
 _ENDING = re.compile(r"""["'](\.\w+)\$?["']""")
 _SUBFOLDERS, _ANY_NAME = "/", "*"

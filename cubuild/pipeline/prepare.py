@@ -8,6 +8,7 @@ Projects with no generated code must not pay for it, so its modules are imported
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -240,15 +241,14 @@ def update_generated_code(
 
     with open_codegen_state(project.root) as state:
         edits = HandEdits(state, settings.reporter)
-        run_generators(project, edits, settings, watch, goals)
+        generate = partial(run_generators, project, edits, settings, watch, goals)
         # Hand edits belong to the project, also those in code that this target leaves out.
-        if _uses_gpu_coder(project.as_written):
-            from cubuild.codegen.gpu_coder.project import reapply_gpu_coder_edits
+        if not _uses_gpu_coder(project.as_written):
+            generate()
+        else:
+            from cubuild.codegen.gpu_coder.project import generate_with_edits
 
-            writes = state.write_count
-            followed = reapply_gpu_coder_edits(project.as_written, edits)
-            if state.write_count > writes:  # a generator may have read the code without its edits
-                run_generators(project, edits, settings, watch, goals)
+            followed = generate_with_edits(project.as_written, edits, generate)
             edits.watch(followed, watch)
             if problems := list(patch_conflicts(edits, followed)):
                 raise FailedError(*problems)

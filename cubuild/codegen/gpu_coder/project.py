@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 
 from cubuild.codegen.banner import BANNER_BYTES, banner_date
@@ -16,7 +16,7 @@ from cubuild.codegen.regeneration import PatchChoice, reapply_edits
 from cubuild.project.globs import FileTree, glob_matches, no_watch
 from cubuild.project.model import Project
 from cubuild.project.sources import is_header, language_of
-from cubuild.util.errors import InputError, Problem
+from cubuild.util.errors import CubuildError, FailedError, InputError, Problem
 
 
 def absolute_path(project: Project, path: str) -> str:
@@ -46,6 +46,27 @@ def project_components(project: Project, fs: CachedFileSystem) -> dict[str, Comp
 def _is_excluded(project: Project, name: str, path: str) -> bool:
     patterns = project.file.artifacts[name].exclude
     return any(glob_matches(each, relative_to(project.root, path)) for each in patterns)
+
+
+def generate_with_edits(
+    project: Project, edits: HandEdits, generate: Callable[[], None]
+) -> list[str]:
+    """Run the generators, which may complete a component, and again if they read it unpatched."""
+    failure = None
+    try:
+        generate()
+    except FailedError as error:
+        failure = error
+    writes = edits.store.write_count
+    try:
+        followed = reapply_gpu_coder_edits(project, edits)
+    except CubuildError as error:
+        raise failure or error from None
+    if edits.store.write_count > writes:
+        generate()
+    elif failure:
+        raise failure
+    return followed
 
 
 def reapply_gpu_coder_edits(

@@ -15,11 +15,13 @@ def matlab(tmp_path):
     return Matlab(tmp_path / "project", "linux", dates=True)
 
 
-def test_a_generator_reads_the_component_with_its_edits(matlab):
-    with (matlab.root / "cubuild.yaml").open("a") as file:
-        file.write("generate: {copy: {run: [cp, code/scale.cu, copy.txt], outputs: copy.txt}}\n")
+@pytest.mark.parametrize("check", ["true", "grep -q sync code/scale.cu"])
+def test_a_generator_reads_the_component_with_its_edits(matlab, check):
     matlab.add_sync()
     save(matlab.root)
+    write(matlab.root, {"copy.sh": f"{check} && cp code/scale.cu copy.txt"})
+    with (matlab.root / "cubuild.yaml").open("a") as file:
+        file.write("generate: {copy: {run: [sh, copy.sh], outputs: copy.txt}}\n")
     matlab.generate("2.0F", "3.0F")
     Planned(matlab.root)
     assert all(word in (matlab.root / "copy.txt").read_text() for word in ("3.0F", "sync()"))

@@ -396,3 +396,10 @@ def test_a_variable_from_a_filtered_copy_of_the_environment(tmp_path, monkeypatc
     for value in "12":
         monkeypatch.setenv("op_size", value)
         assert value in generated(tmp_path)
+
+
+def test_text_that_only_resembles_a_search_reruns_nothing(tmp_path, monkeypatch):
+    script = "import json, os\nenv = os.environ.copy()\nprint({}.items(), 'in float* buffers')"
+    generated(project(tmp_path, {"gen.py": script}, PYTHON))
+    monkeypatch.setenv("unrelated", "1")
+    assert "generating" not in Planned(write(tmp_path, {"result.txt": ""})).said
