@@ -33,6 +33,10 @@ _PROSE = re.compile(r", |\b(?i:no|not|to|the|is|was|has|cannot|\w+ \w+ \w+)\b")
 _ONE_TITLE = re.compile(r"\S+( [(\[].*[)\]])?")  # with its unit, if any
 _NAMED_VALUE = re.compile(r": \S|[^\W\d]:\S")
 _ANSWER = re.compile(r"(?i)\b(true|false|yes|no|none)\b")
+_VALUE_TITLE = re.compile(
+    r"(?i)(?<![a-z])(val(ue)?s?|score|count|result|prob(ability)?|conf(idence)?|mean|total|time|size"
+    r"|index|id|ms|seconds)(?![a-z])"
+)
 _UNIT = (
     r"(?:[pnuµμmcdkMG]?(?:[mgsAVWJNKB]|Hz|Pa|rad|bar|Ohm)|°[CF]?|deg|sec|min|h|px|dBm?|rpm|fps|[-%])"
     r"(?:\^?-?\d|[²³])?"
@@ -146,7 +150,8 @@ def _names_columns(table: CsvTable, row: list[str]) -> bool:
     if table.columns == 1:  # `Time (s)` was split at the blank, so the count says nothing
         return not table.name.lower().endswith(".txt")
     # Above rows of a name and a value, `label,cat` may be one more of them.
-    is_report = table.columns == 2 and (table.kinds[:, 0] & WORD).all()
+    is_report = table.columns == 2 and bool((table.kinds[:, 0] & WORD).all())
+    is_report = is_report and not _VALUE_TITLE.search(row[-1])
     return _count_words(row) == table.columns and not is_report
 
 
@@ -246,7 +251,8 @@ def _check_empty_rows(output: CsvTable, reference: CsvTable) -> Problem | None:
 
 def _check_blank_lines(output: CsvTable, reference: CsvTable) -> Problem | None:
     """Blank lines are layout if only one file has any. Otherwise they may tell frames apart."""
-    ours, theirs = output.blank_lines, reference.blank_lines
+    remarks = [each.rows_above for each in (*output.comments, *reference.comments)]
+    ours, theirs = (t.blank_lines[~np.isin(t.blank_lines, remarks)] for t in (output, reference))
     if ours.size and theirs.size and not np.array_equal(ours, theirs):
         message = f"{output.name} has its blank lines in other places than {reference.name}"
         return Problem(message, "if they are only gaps, delete those of the reference")

@@ -506,3 +506,8 @@ def test_text_with_a_degree_sign_is_no_raw_reference(compare):
     text = "21.5 °C\n22.5 °C\n\n\n".encode()
     with pytest.raises(InputError, match="holds text"):
         compare("dat", text, "dat", text, atol=1e-3, dtype="float32")
+
+
+def test_titles_above_labels_and_gaps_beside_remarks_are_optional(compare):
+    assert compare("csv", b"cat,0.9\ndog,0.1", "csv", b"label,score\ncat,0.9\ndog,0.1") == ""
+    assert compare("txt", b"1 2\n3 4\n\n5 6", "txt", b"1 2\n# note\n\n3 4\n\n5 6") == ""
