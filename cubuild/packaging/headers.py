@@ -27,7 +27,10 @@ _TOOL_FILES = (
     *("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CMakeFiles", "meson-private"),
     *("CACHEDIR.TAG", ".cubuild"),
 )
-_STARTS_HEADER = re.compile(rb'(?m)\A[^\0]*?^# ?(include ?[<"]|pragma once|ifndef \w+\s+# ?define)')
+_STARTS_HEADER = re.compile(
+    rb"(?:\s|//[^\n]*\n|/\*(?:[^*]|\*(?!/))*\*/)*"
+    rb'# ?(?:include ?[<"]|pragma once|ifndef \w+\s+# ?define)'
+)
 _HEAD_BYTES = 4096
 # The standard headers include these, so one on a user's -I path would stop every compile.
 _OF_LIBC = (*C_LIBRARY, "features.h", "endian.h", "alloca.h", "sched.h", "strings.h")
@@ -148,8 +151,11 @@ class _HeaderSelector:
         """Return the library's search path and its headers, without those that they include."""
         steps = (step for step in self._plan.steps if step.artifact == library.artifact)
         sources = [self._root.join(step.source.path) for step in steps if step.source]
-        included = [] if self.listed else self._included(library, sources)
-        own = library.include or self._implied(library, sources, included)
+        included, further = [] if self.listed else self._included(library, sources, ()), []
+        if not (included or library.include or self.listed):  # its flags find all of its headers
+            further = self.of_flags(library)
+            included = self._included(library, sources, further)
+        own = library.include or self._implied(sources, included, further)
         folders = self._project_folders(own)
         held = [] if self.listed else [p for f in folders for p in self._headers_in(f, library)]
         wanted = (*sorted(self.listed), *included)
@@ -162,8 +168,10 @@ class _HeaderSelector:
     def of_flags(self, library: Product) -> list[str]:
         return self._project_folders(flag_folders(self._project, self._plan, library.artifact))
 
-    def _included(self, library: Product, sources: Sequence[LinkedPath]) -> list[str]:
-        folders = *self._project_folders(library.include), *self.of_flags(library)
+    def _included(
+        self, library: Product, sources: Sequence[LinkedPath], further: Sequence[str]
+    ) -> list[str]:
+        folders = *self._project_folders(library.include), *further
         search = SearchPath((), tuple(map(self._root.join, folders)))
         defines = self._project.file.artifacts[library.artifact].defines
         macros = (f"{name} {value}" for name, value in defines.items() if value)
@@ -173,11 +181,11 @@ class _HeaderSelector:
         return [path for path in paths if is_header(path) and not self._tree.is_output(path)]
 
     def _implied(
-        self, library: Product, sources: Sequence[LinkedPath], included: Sequence[str]
+        self, sources: Sequence[LinkedPath], included: Sequence[str], further: Sequence[str]
     ) -> list[str]:
         """Return the source and header folders of a library with no `include`."""
         common = os.path.commonpath([source.folder.path for source in sources])
-        searched = [self._root.join(folder).path for folder in self.of_flags(library)]
+        searched = [self._root.join(folder).path for folder in further]
         others = (
             next(filter(Path(path).is_relative_to, searched), os.path.dirname(path))
             for path in included
@@ -209,7 +217,7 @@ class _HeaderSelector:
         if "." in posixpath.basename(path) or not self._tree.is_file(path):
             return is_header(path)
         with open(self._tree.absolute(path), "rb") as stream:
-            return bool(_STARTS_HEADER.search(stream.read(_HEAD_BYTES)))
+            return bool(_STARTS_HEADER.match(stream.read(_HEAD_BYTES)))
 
     def _name_in(self, folders: Sequence[str], path: str) -> str | None:
         for resolve in (self._tree.absolute, self._tree.real):  # a folder may be a link

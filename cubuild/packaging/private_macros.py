@@ -19,7 +19,8 @@ _IMPLEMENTATION = re.compile(
     r"BUILDING_\w+|(?!(\w+_)?(USE|HAVE|WITH|ENABLE)_)\w+_(IMPL|IMPLEMENTATION|EXPORTS)"
 )
 _DEFINITION = re.compile(r"\)\s*\{|\bextern\b(?!\s*\")")
-_CHOICE = re.compile(r"\)\s*\{|^#include|^#define \w+ \d")
+_BODY = re.compile(r"\)\s*\{")
+_ANY_CHOICE = re.compile(rf"{_BODY.pattern}|^#include|^#define \w+ \d")
 _TYPE_HEAD = re.compile(r"(?s).*\b(struct|class|union|enum)\b(?!.*\)(\s|const|noexcept)*$)")
 _NAMESPACE_HEAD = re.compile(r"(?s).*\b(namespace\b[\s\w:]*|extern\W*(C\W*)?)$")
 _MEMBER = re.compile(r"\bvirtual\b|\(\s*\*\w+\)\s*\(|^\s*\w[^(]*(=|$)")
@@ -36,6 +37,7 @@ class _Statement(NamedTuple):
     scope: _Scope
     branches: tuple[Branch, ...]
     inner: tuple[Branch, ...]  # those that began in its own pair of braces
+    negated: tuple[str | None, ...]  # for each branch, X if its group opens with `#ifndef X`
 
     def tests(self, name: str) -> bool:
         return any(name in branch.tested for branch in self.branches)
@@ -46,8 +48,8 @@ class _Statement(NamedTuple):
     def is_alternative_to(self, name: str) -> bool:
         """Return whether it is compiled without the macro."""
         return any(
-            each.directive.name in ("else", "elif") or ifndef_macro(each.directive) == name
-            for each in self.branches
+            (each.directive.name in ("else", "elif")) != (negated == name)
+            for each, negated in zip(self.branches, self.negated, strict=True)
             if name in each.tested
         )
 
@@ -77,7 +79,8 @@ class MacroPrivacy:
         if needs_nvcc and not any(p.search(code) for p in patterns for code in host_code):
             return True
         without = [each for each in outer if each.is_alternative_to(name)]
-        if any(each.may_declare_type or _CHOICE.search(each.code) for each in without):
+        choice = _ANY_CHOICE if name.endswith("_IMPL") else _BODY
+        if any(each.may_declare_type or choice.search(each.code) for each in without):
             return False
         repeats = (e.code.startswith("#include") or _DEFINITION.search(e.code) for e in outer)
         return bool(_IMPLEMENTATION.fullmatch(name)) and any(repeats)
@@ -113,11 +116,17 @@ def _statements(text: bytes) -> Iterator[_Statement]:
     branches, head = BranchStack(lambda _: None), ""
     braces: list[tuple[_Scope, int]] = []  # each with the number of branches that were open at it
 
+    negated: list[str | None] = []
+
     def statement(code: str, scope: _Scope, outer: int) -> _Statement:
-        return _Statement(code, scope, tuple(branches.open), tuple(branches.open[outer:]))
+        every = tuple(branches.open)
+        return _Statement(code, scope, every, every[outer:], tuple(negated))
 
     for piece in split_directives(text):
         if branches.update(piece):
+            if isinstance(piece, Directive) and piece.name.startswith("if"):
+                negated.append(ifndef_macro(piece))
+            del negated[len(branches.open) :]
             continue
         if isinstance(piece, Directive):
             yield statement(f"#{piece.name} {piece.body}", "file", 0)

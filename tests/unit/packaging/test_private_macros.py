@@ -46,3 +46,14 @@ def test_a_macro_that_chooses_between_implementations_is_passed_on():
     one = "#if GRID_IMPL == 2\ninline int at() { return 1; }\n"
     assert not is_private("GRID_IMPL", one + "#else\ninline int at() { return 2; }\n#endif")
     assert is_private("GRID_IMPL", one + "#else\nint at();\n#endif")
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "#ifndef X_IMPLEMENTATION\nint f();\n#else\nint f() { return 1; }\n#endif",
+        "#ifdef X_IMPLEMENTATION\nint f() { return 1; }\n#else\n#define X_PREBUILT 1\n#endif",
+    ],
+)
+def test_a_macro_that_adds_the_definitions_is_withheld(header):
+    assert is_private("X_IMPLEMENTATION", header)

@@ -173,7 +173,11 @@ def test_virtualenvs_build_folders_and_keys_are_not_packaged_as_headers(tmp_path
 
 
 def test_an_include_folder_gives_headers_with_no_ending_and_in_a_folder_named_dist(tmp_path):
-    files = {"api/dist/gamma.h": "", "api/Core": '#include "dist/gamma.h"', "api/README": "# A"}
+    files = {
+        "api/dist/gamma.h": "",
+        "api/Core": '#include "dist/gamma.h"',
+        "api/README": "Use\n#include <a>",
+    }
     found = headers_of(tmp_path, include="api", files=files)
     assert sorted(found.files) == ["include/Core", "include/dist/gamma.h"]
 
@@ -193,6 +197,8 @@ def test_headers_that_only_a_flag_finds_are_shipped_and_hide_none(tmp_path):
 
     write(tmp_path, {"src/a.c": "#include <p/a.h>", "api/p/a.h": "", "common/features.h": ""})
     assert list(headers("sources: src/a.c, flags: {c: [-Iapi]}").files) == ["include/p/a.h"]
+    write(tmp_path, {"src/b.c": '#include "b.h"\n#include <p/a.h>', "src/b.h": ""})
+    assert list(headers("sources: src/b.c, flags: {c: [-Iapi, -I.]}").files) == ["include/b.h"]
     write(tmp_path, {"api/p/a.h": '#include "features.h"'})
     with pytest.raises(InputError, match="would hide"):
         headers("sources: src/a.c, include: api, flags: {c: [-iquote, common]}")
