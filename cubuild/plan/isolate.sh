@@ -100,12 +100,12 @@ names() {
     $1 == "weak" { weak[$2]; next }
     $1 == "foreign" { foreign[$2]; next }
     $1 == "code" { code[$2] = $3; next }
-    $1 == "helpers" { helper_code = $2; is_order_safe = $3; next }
+    $1 == "helper" { helpers[$2]; next }
+    $1 == "order-safe" { is_order_safe = 1; next }
+    $1 == "hidden" { is_hidden = 1; next }
     $1 == "export" { regex[$2] = $3; next }
     END {
         work = ENVIRON["work"]
-        while ((getline line <(work "/mangled")) > 0) if (line ~ /__device_stub_/) stubs = stubs line
-        close(work "/mangled")
         while ((getline line <(work "/mangled")) > 0) {
             getline full <(work "/demangled")
             split(line, field, " "); type = field[2]; mangled = field[3]
@@ -126,11 +126,9 @@ names() {
             owner = name in functions ? name : class_of(name, classes)
             if (owner != "" && !is_inline_code && mangled !~ /^_ZG?V?Z/) is_shown = 1
             # A forwarder keeps a helper out of the links that do not call it, but a later library in
-            # a link would not find it. A kernel is known by its address, so it can have none, nor can a
-            # template, which may be one.
-            if (helper_code != "" && is_shown && !is_export && owner == "" && !(name in code) &&
-                (is_order_safe || used[mangled] < ARGC - 2) && name !~ /</ && !index(stubs, length(plain) plain))
-                code[name] = helper_code
+            # a link would not find it.
+            if (name in helpers && !is_hidden && is_shown && !is_export && owner == "" && !(name in code) &&
+                (is_order_safe || used[mangled] < ARGC - 2)) code[name] = substr(suffix, 6, 8)
             if (name in code) owner = name
             readable = name; gsub(/[ "\\]/, "_", readable)
             if (!is_shown) {
@@ -139,7 +137,8 @@ names() {
             } else if (type == "T" && owner in code) {
                 print "forward", mangled, mangled ".code_" code[owner] suffix, code[owner], suffix, owner, readable
             } else if (name ~ /^rt(NaN|Inf|MinusInf)F?$/) print "constant", mangled
-            else if (type ~ /^[BD]$/ && mangled !~ /^_ZT/) print "variable", mangled, mangled, substr(suffix, 6, 8), readable
+            else if (type ~ /^[BD]$/ && mangled !~ /^_ZT/ && !is_hidden)
+                print "variable", mangled, mangled, substr(suffix, 6, 8), readable
             else print "keep", mangled
         }
         for (glob in regex)

@@ -31,6 +31,8 @@ class ComponentInterface(Struct, frozen=True):
     own_words: Sequence[str] = ()
     overridable: Sequence[str] = ()  # declared weak
     undeclared: Sequence[str] = ()  # C names that other artifacts cannot mean
+    helpers: Sequence[str] = ()  # generated functions, whose addresses never matter
+    has_hidden_visibility: bool = False
 
 
 def rules(
@@ -62,7 +64,9 @@ def rules(
         *(("weak", name) for name in interface.overridable),
         *(("foreign", name) for name in sorted(foreign)),
         *(("code", *pair) for pair in sorted(forwarded.items())),
-        *[("helpers", suffix[:8], str(int(not meets_libraries)))] * is_static,
+        *(("helper", name) for name in interface.helpers if is_static),
+        *[("order-safe",)] * (not meets_libraries),
+        *[("hidden",)] * interface.has_hidden_visibility,
         *(("export", " ".join(glob.split()), _regex(glob)) for glob in exports),
     ]
     return "".join("\t".join(row) + "\n" for row in rows)

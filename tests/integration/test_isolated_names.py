@@ -111,3 +111,28 @@ def test_a_program_gets_the_true_address_of_a_kernel(tmp_path):
         'for (int at = 0; at < 3; at++) printf("%d", all[at] == a(at)); }',
     }
     assert built(tmp_path, files) == "111"
+
+
+def with_added_source(name, text, program, main):
+    files = {
+        "cubuild.yaml": "name: p\ntargets: {host: {sm: 90}}\nartifacts:\n"
+        f"  a: {{kind: static, gpu_coder: a, sources: {name}, rdc: true}}\n"
+        f"  app: {{kind: executable, sources: {program}, uses: a}}",
+        "a/a.cpp": banner() + "int a() { return 0; }",
+    }
+    return {**files, name: text, program: f"#include <cstdio>\n{main}"}
+
+
+def test_an_added_source_keeps_its_addresses_and_thread_local_values(tmp_path):
+    text = "int two() { return 2; }\nvoid *address() { return (void *)two; }\n"
+    text += "int (*volatile get)() = two;\nthread_local int gain = get();"
+    main = "int two(); void *address(); extern thread_local int gain;\n"
+    main += 'int main() { printf("%d %d", address() == (void *)two, gain); }'
+    assert built(tmp_path, with_added_source("own.cpp", text, "app.cpp", main)) == "1 2"
+
+
+def test_a_kernel_calls_a_device_function_of_an_added_source(tmp_path):
+    text = "__device__ int two() { return 2; }"
+    main = "__device__ int two();\n__global__ void k(int *n) { *n = two(); }\n"
+    main += 'int main() { printf("linked"); }'
+    assert built(tmp_path, with_added_source("own.cu", text, "app.cu", main)) == "linked"

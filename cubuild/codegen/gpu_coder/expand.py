@@ -210,6 +210,7 @@ def _interface(
     others = [user for user in artifacts if user != name]
     users = (user for user in others if name in _used_by(user, artifacts))
     functions, classes = reader.names()
+    own = [path for path in inputs_of(name, only_cuda=True)[0] if path not in component.sources]
     beside = [inputs_of(user, only_cuda=False) for user in others]
     weak = WeakSymbolReader(component, inputs_of(name, only_cuda=False), beside, fs)
     flags = artifacts[name].flags
@@ -220,13 +221,15 @@ def _interface(
         functions,
         classes,
         reader.fingerprints(defines, [absolute_path(project, p) for p in outside]),
-        any(reader.shares_device_code(*inputs_of(user, only_cuda=True)) for user in users),
+        any(reader.shares_device_code(own, *inputs_of(user, only_cuda=True)) for user in users),
         weak.shared_state(),
         reader.direct_names(functions),
         weak.own_types(),
         weak.own_words(),
         weak.overridable(),
         reader.undeclared(beside),
+        reader.helpers(),
+        any("-fvisibility=hidden" in flag for flag in (*flags.cuda, *flags.cxx, *flags.c)),
     )
 
 

@@ -12,7 +12,7 @@ from cubuild.codegen.gpu_coder.declarations import (
 from cubuild.codegen.gpu_coder.fingerprints import Fingerprinter
 from cubuild.codegen.gpu_coder.includes import follow_includes, scan_file
 from cubuild.codegen.gpu_coder.paths import CachedFileSystem, stem_of
-from cubuild.codegen.gpu_coder.recognition import is_matlab_support_file
+from cubuild.codegen.gpu_coder.recognition import is_generated, is_matlab_support_file
 from cubuild.codegen.gpu_coder.stand_ins import stand_in_texts
 from cubuild.project.sources import language_of
 
@@ -86,6 +86,11 @@ class InterfaceReader:
         direct |= {each.plain for _, each in self._defined if "__global__" in each.head}
         return [each for each in functions if each.rpartition("::")[2] in direct]
 
+    def helpers(self) -> list[str]:
+        generated = {path for path in self._sources if is_generated(self._fs, path)}
+        functions = (each for path, each in self._defined if each.is_function and path in generated)
+        return sorted({each.name for each in functions if "__global__" not in each.head})
+
     def fingerprints(
         self, defines: Mapping[str, str | None], include: Sequence[str]
     ) -> dict[str, str]:
@@ -105,9 +110,13 @@ class InterfaceReader:
         hasher = Fingerprinter(files, defines, self._component.name)
         return {each.name: hasher.fingerprint(each) for each in mergeable}
 
-    def shares_device_code(self, sources: Sequence[str], include: Sequence[str]) -> bool:
+    def shares_device_code(
+        self, own_sources: Sequence[str], sources: Sequence[str], include: Sequence[str]
+    ) -> bool:
         """Return whether these CUDA sources use a device function or variable of the component."""
-        offered = {each.plain for _, each in self._defined if each.head & _ON_DEVICE}
+        added = (d for path in own_sources for d in split_declarations(self._fs.read(path)))
+        defined = (*(each for _, each in self._defined), *(d for d in added if d.is_definition))
+        offered = {d.plain for d in defined if d.head & _ON_DEVICE and "static" not in d.head}
         if not offered or not sources:
             return False
         files = follow_includes(self._fs, sources, include, {}).files
