@@ -183,11 +183,11 @@ def _holds_key(data: bytes) -> bool:
 
 def _spelled_starts(text: bytes) -> Iterator[bytes]:
     """Yield the first bytes of each array or string that may be a key."""
-    if b"\0" in text:
-        return
     for start in (each.start() for each in _HEX_BYTES.finditer(text)):
         digits = re.findall(rb"x([0-9A-Fa-f]{2})", text[start : start + _SPELLED_BYTES])
         yield bytes(int(each, 16) for each in digits)
+    if b"\0" in text:  # the other spellings start too often in binary data to search it quickly
+        return
     for start in (each.start() for each in _DECIMAL_BYTES.finditer(text)):
         digits = re.findall(rb"\d{1,3}", text[start : start + _SPELLED_BYTES])
         yield bytes(min(int(each), 255) for each in digits)

@@ -717,3 +717,8 @@ def test_tags_masks_and_passes_are_no_passwords(tmp_path, line):
 def test_a_key_in_a_format_of_windows_is_found(tmp_path, start):
     assert reason(tmp_path, start + bytes(range(256)))
     assert not reason(tmp_path, b"\x06\x02\0\0\0\xa4\0\0RSA1" + bytes(range(256)))
+
+
+def test_a_hexadecimal_array_is_found_inside_binary_data(tmp_path):
+    der = KEYS[2].private_bytes(Encoding.DER, PrivateFormat.PKCS8, PLAIN)
+    assert reason(tmp_path, bytes(range(256)) + SPELLINGS["comment"](der).encode())
