@@ -102,11 +102,11 @@ class Scripts:
         is_computed = any(_COMPUTED_LOOKUP.search(_COMMENT.sub("", text)) for text in code)
         return (ANY_VARIABLE,) if is_computed else tuple(sorted(filterfalse(is_of_session, names)))
 
-    def wanted_kinds(self, folder: str) -> set[str]:
+    def wanted_kinds(self, *, is_subfolder: bool) -> set[str]:
         """Return the endings by which they may pick names from a folder that they listed."""
         texts = [_COMMENT.sub("", text) for text in (*self._run, *self._texts.values())]
         wildcards = (each for text in texts for each in _WILDCARD.findall(text))
-        kinds = {kind for place, kind in wildcards if folder or not _SUBFOLDER.search(place)}
+        kinds = {kind for place, kind in wildcards if is_subfolder or not _SUBFOLDER.search(place)}
         kinds.update(*(_ENDING.findall(text) for text in texts if _LISTS.search(text)))
         if any(map(_DESCENDS.search, texts)):
             kinds.add(_SUBFOLDERS)
@@ -189,8 +189,9 @@ def folders_to_follow(
             kinds[folder] = {_ANY_NAME}
         elif every:
             kinds[folder] = {*every, _SUBFOLDERS}
+    wanted_kinds = cache(scripts.wanted_kinds)
     for folder in listed | ({""} & accesses.listed):
-        if wanted := scripts.wanted_kinds(folder):
+        if wanted := wanted_kinds(is_subfolder=bool(folder)):
             kinds.setdefault(folder, set()).update(wanted)
     return {folder: tuple(sorted(kinds[folder])) for folder in sorted(kinds)}
 

@@ -7,6 +7,7 @@ GPU Coder numbers its kernels in order, and names a function's variants `sum`, `
 import hashlib
 import re
 from collections.abc import Collection, Sequence
+from functools import cache
 
 _NUMBER = re.compile(r"\d+$")
 _SHAPE = "~"
@@ -26,6 +27,8 @@ class NumberedFunctions:
         self._series: dict[str, list[str]] = {}
         for name in self._lines:
             self._series.setdefault(_series_of(name), []).append(name)
+        self._text = cache(self._join)  # each hunk compares its function with the whole series
+        self._head = cache(lambda name: re.sub(rb"\d", b"", self._text(name).partition(b"{")[0]))
         self._read: dict[str, tuple[str, dict[str, str], dict[str, list[str]]]] = {}
 
     def is_numbered(self, name: str) -> bool:
@@ -60,8 +63,7 @@ class NumberedFunctions:
 
     def _lookalikes(self, name: str) -> list[str]:
         series = self._series[_series_of(name)] if name in self._lines else ()
-        head = _head(self._text(name)) if series else b""
-        return [each for each in series if each != name and _head(self._text(each)) == head]
+        return [each for each in series if each != name and self._head(each) == self._head(name)]
 
     def _shape(self, name: str) -> str:
         return _SHAPE + _digest(name.encode() + re.sub(rb"\d", b"", self._text(name)))
@@ -69,7 +71,7 @@ class NumberedFunctions:
     def _digests(self, series: str) -> tuple[str, dict[str, str], dict[str, list[str]]]:
         if series not in self._read:
             texts = {name: self._text(name) for name in sorted(self._series[series])}
-            heads = map(_head, texts.values())
+            heads = map(self._head, texts)
             signatures = _digest(b" ".join([*map(str.encode, texts), *heads]))
             digests = {name: _digest(text) for name, text in texts.items()}
             owners: dict[str, list[str]] = {}
@@ -78,7 +80,7 @@ class NumberedFunctions:
             self._read[series] = signatures, digests, owners
         return self._read[series]
 
-    def _text(self, name: str) -> bytes:
+    def _join(self, name: str) -> bytes:
         text = b"".join(b"".join(self._lines[name]).split())
         return text.replace(name.rpartition("::")[2].encode(), b"")
 
@@ -93,10 +95,6 @@ def has_number(name: str) -> bool:
 
 def _series_of(name: str) -> str:
     return _LETTER.sub("", _NUMBER.sub("#", name).removesuffix("_#"))
-
-
-def _head(text: bytes) -> bytes:
-    return re.sub(rb"\d", b"", text.partition(b"{")[0])
 
 
 def _digest(text: bytes) -> str:

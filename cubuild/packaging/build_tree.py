@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cubuild.backends.results import Built
 from cubuild.packaging.export_defines import exported_defines
-from cubuild.packaging.export_flags import flag_folders
+from cubuild.packaging.export_flags import header_folders, options_by_language
 from cubuild.packaging.export_uses import used_exports
 from cubuild.packaging.model import ExportedLibrary
 from cubuild.plan.model import Arg, Product, Step, cflags_of
@@ -71,7 +71,7 @@ def _export(built: Built, product: Product) -> ExportedLibrary:
         defines += _generated_defines(options)
         unsafe = ""
     else:
-        further = flag_folders(built.project, built.plan, name)
+        further = header_folders(options_by_language(built.project, built.plan, name))
         headers, needed = _public_headers(root, steps, own, further)
         include += needed
         safe, unsafe = exported_defines(built, product, headers)

@@ -10,8 +10,8 @@ from cubuild.cpp.directives import Directive, split_directives
 from cubuild.packaging.export_flags import (
     directives_for,
     find_header,
-    flag_folders,
     forced_directives,
+    header_folders,
     macro_of,
     options_by_language,
 )
@@ -93,7 +93,7 @@ def _macros(
             defines[name] = value if equals else None
         elif option.startswith("-U"):
             defines.pop(name, None)
-    folders = [root / each for each in flag_folders(built.project, built.plan, product.artifact)]
+    folders = [root / each for each in header_folders(by_language)]
     search = (*(root / folder for folder in product.include), *folders)
     names = [each.text for each in find_flag_paths(options) if each.role == "forced"]
     if artifact.gpu_coder:  # cubuild's own are for the generated sources

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
@@ -40,9 +40,8 @@ def options_by_language(project: Project, plan: Plan, artifact: str) -> dict[str
     }
 
 
-def flag_folders(project: Project, plan: Plan, artifact: str) -> list[str]:
-    options = options_by_language(project, plan, artifact).values()
-    paths = (path for each in options for path in find_flag_paths(each))
+def header_folders(options: Mapping[str, Sequence[str]]) -> list[str]:
+    paths = (path for each in options.values() for path in find_flag_paths(each))
     return list(dict.fromkeys(each.text for each in paths if each.role in HEADER_ROLES))
 
 

@@ -11,7 +11,7 @@ from cubuild.backends.make.layout import BundleLayout
 from cubuild.backends.make.secret_filter import SecretFilter
 from cubuild.codegen.gpu_coder.recognition import is_matlab_interface_file
 from cubuild.cpp.include_graph import IncludeScanner, LinkedPath, SearchPath
-from cubuild.packaging.export_flags import flag_folders
+from cubuild.packaging.export_flags import header_folders, options_by_language
 from cubuild.plan.model import Plan, Product
 from cubuild.project.globs import FileTree
 from cubuild.project.model import Project
@@ -166,7 +166,8 @@ class _HeaderSelector:
         return folders, list(dict.fromkeys([*held, *inside]))
 
     def of_flags(self, library: Product) -> list[str]:
-        return self._project_folders(flag_folders(self._project, self._plan, library.artifact))
+        options = options_by_language(self._project, self._plan, library.artifact)
+        return self._project_folders(header_folders(options))
 
     def _included(
         self, library: Product, sources: Sequence[LinkedPath], further: Sequence[str]

@@ -18,8 +18,8 @@ _Scope = Literal["file", "type", "function"]
 _IMPLEMENTATION = re.compile(
     r"BUILDING_\w+|(?!(\w+_)?(USE|HAVE|WITH|ENABLE)_)\w+_(IMPL|IMPLEMENTATION|EXPORTS)"
 )
-_DEFINITION = re.compile(r"\)\s*\{|\bextern\b(?!\s*\")")
 _BODY = re.compile(r"\)\s*\{")
+_DEFINITION = re.compile(rf'{_BODY.pattern}|\bextern\b(?!\s*")')
 _ANY_CHOICE = re.compile(rf"{_BODY.pattern}|^#include|^#define \w+ \d")
 _TYPE_HEAD = re.compile(r"(?s).*\b(struct|class|union|enum)\b(?!.*\)(\s|const|noexcept)*$)")
 _NAMESPACE_HEAD = re.compile(r"(?s).*\b(namespace\b[\s\w:]*|extern\W*(C\W*)?)$")

@@ -84,7 +84,9 @@ names() {
         for (n = split(variable, words, /[^A-Za-z0-9_]+/); n; n--) if (words[n] != "" && !(words[n] in own)) return 1
         return 0
     }
-    function is_exported(mangled, full, name, plain,    glob, found) {
+    function is_exported(mangled, full, name,    plain, glob, found) {
+        plain = name
+        sub(/<.*/, "", plain); sub(/.*(::| )/, "", plain)
         for (glob in regex)
             if (mangled ~ regex[glob] || full ~ regex[glob] || name ~ regex[glob] || plain ~ regex[glob])
                 found = matched[glob] = 1
@@ -112,8 +114,7 @@ names() {
             if (!sub(/^[0-9a-f]+ . /, "", full) || full ~ /\.o:$/ || seen[mangled]++) continue
             name = full
             gsub(/\[abi:[^]]*\]/, "", name); sub(/\(.*/, "", name)
-            plain = name; sub(/<.*/, "", plain); sub(/.*(::| )/, "", plain)
-            is_export = is_exported(mangled, full, name, plain)
+            is_export = is_exported(mangled, full, name)
             is_shown = is_export || (mangled in used && !(name in foreign))
             # Users make their own copies of inline functions, which must not replace these.
             is_inline_code = type == "W" && full ~ /\(/ && full !~ /\)::[^(]*$/

@@ -114,8 +114,8 @@ class SecretDetector:
 
 def _looks_secret(name: str, head: bytes) -> bool:
     """For the names that other files have too. `head` is longer than a key if the file is."""
-    may_be_key = len(head) <= _KEY_BYTES and not _PUBLIC_KEY.match(as_ascii(head))
-    return bool(may_be_key and _KEY_NAME.fullmatch(name)) or _is_env_file(name, head)
+    may_be_key = len(head) <= _KEY_BYTES and _KEY_NAME.fullmatch(name)
+    return bool(may_be_key and not _PUBLIC_KEY.match(as_ascii(head))) or _is_env_file(name, head)
 
 
 def _is_env_file(name: str, head: bytes) -> bool:
