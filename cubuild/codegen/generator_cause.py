@@ -8,7 +8,6 @@ from itertools import filterfalse
 
 from msgspec.structs import replace
 
-from cubuild.codegen.file_tracer import trace_files
 from cubuild.codegen.generator_inputs import (
     files_read_by,
     is_script,
@@ -35,6 +34,7 @@ from cubuild.project.sources import is_header, language_of
 from cubuild.util.backups import FOLDER
 from cubuild.util.environment import ANY_VARIABLE, value_of
 from cubuild.util.errors import InputError, Problem
+from cubuild.util.file_tracer import trace_files
 from cubuild.util.files import remove
 from cubuild.util.fingerprint import portable_fingerprint
 from cubuild.util.hashing import digest_of

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from cubuild.codegen.file_tracer import (
+from cubuild.util.file_tracer import (
     LISTED,
     LOOKED_UP,
     PROGRAM,

@@ -1,4 +1,4 @@
-"""Asks a generator's programs which paths they used, anywhere, with the help of file_tracer.c.
+"""Asks a command's programs which paths they used, anywhere, with the help of file_tracer.c.
 
 That needs Linux and a C compiler. Static programs and those in containers do not answer.
 """
