@@ -19,7 +19,7 @@ from cubuild.plan.model import (
     cflags_of,
     code_flags_of,
 )
-from cubuild.plan.nvcc_quoting import extract_defines, route_defines
+from cubuild.plan.nvcc_quoting import extract_defines, place_defines
 from cubuild.project.model import Language
 from cubuild.project.sources import is_assembly
 from cubuild.targets.tables import known_libraries
@@ -58,12 +58,11 @@ def _compile_flags(
 ) -> tuple[tuple[Arg, ...], list[GeneratedFile]]:
     artifact = part.artifact
     given = {"cuda": artifact.flags.cuda, "cxx": artifact.flags.cxx}.get(language, artifact.flags.c)
-    rest, lifted = extract_defines(lto.without_device_lto_flags(_without_depfiles(given)))
-    # -UN -DN=8 redefines N. nvcc would apply the -U last, wherever it stood.
-    redefined = [flag for flag in rest if flag[:2] == "-U" and flag[2:] in lifted]
-    user_flags = tuple(flag for flag in rest if flag not in redefined)
-    kept = {name: value for name, value in artifact.defines.items() if f"-U{name}" not in rest}
-    defines, text = route_defines({} if language == "assembler" else {**kept, **lifted})
+    usable = lto.without_device_lto_flags(_without_depfiles(given))
+    if language == "assembler":
+        user_flags, text = [*extract_defines(usable)[0]], ""
+    else:
+        user_flags, text = place_defines(artifact.defines, usable, nvcc=language == "cuda")
     header = part.scratch(f"defines_{language}.h")
     flags: tuple[Arg, ...] = (
         *_default_flags(language, part, given),
@@ -73,9 +72,7 @@ def _compile_flags(
         *(mex.compile_options(part.mex_host, language) if part.mex_host else ()),
         *map(cflags_of, part.usage.libraries),
         *_host_variables(language, part),
-        *(() if language == "cuda" else redefined),
-        *defines,  # after the libraries' own, which they override
-        *user_flags,
+        *user_flags,  # after the libraries' own defines, which they override
         *lto.compile_flags(language, part, user_flags),
     )
     return flags, [GeneratedFile(header, text)] if text else []

@@ -1,7 +1,7 @@
 """Quotes defines for the shell that nvcc runs, and rejects paths and flags unsafe in it."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from cubuild.plan.flag_parser import with_values
 from cubuild.project.model import ArtifactFiles, Project
@@ -26,10 +26,44 @@ def route_defines(defines: Mapping[str, str | None]) -> tuple[list[str], str]:
     options, unsafe = [], {}
     for name, value in defines.items():
         if _SURVIVES_NVCC.fullmatch(name + (value or "")):
-            options.append(f"-D{name}" if value is None else f"-D{name}={value}")
+            options.append(_option(name, value))
         else:
             unsafe[name] = value
     return options, define_lines(unsafe)
+
+
+def place_defines(
+    defines: Mapping[str, str | None], flags: Sequence[str], *, nvcc: bool
+) -> tuple[list[str], str]:
+    """Return `defines` and then `flags` as options, and a header like that of `route_defines`.
+
+    A flag keeps its place, since a response file or a forwarded option may set the same macro.
+    """
+    rest, lifted = extract_defines(flags)
+    kept = {n: value for n, value in defines.items() if n not in lifted and f"-U{n}" not in rest}
+    options, text = route_defines(kept | lifted)
+    if not nvcc and any(flag.startswith("@") for flag in rest):  # a header would override it
+        options, text = [_option(*each) for each in (kept | lifted).items()], ""
+    placed = [option for each in kept.items() if (option := _option(*each)) in options]
+    for word, following in _with_macros(flags):
+        if word.startswith("-D"):
+            placed += [option] if (option := word + (following or "")) in options else []
+        elif word.startswith("-U"):
+            # -UN -DN=8 redefines N. nvcc would apply the -U last, wherever it stood.
+            is_dropped = nvcc and (following or word[2:]) in lifted
+            placed += [] if is_dropped else [word + (following or "")]
+        else:
+            placed += [word, following] if following else [word]
+    return placed, text
+
+
+def _option(name: str, value: str | None) -> str:
+    return f"-D{name}" if value is None else f"-D{name}={value}"
+
+
+def _with_macros(flags: Iterable[str]) -> Iterator[tuple[str, str | None]]:
+    # The word after an option such as -Xcompiler is for another tool.
+    return with_values(flags, re.compile(r"-[DU]|-X[^=]*|--compiler-options").fullmatch)
 
 
 def define_lines(defines: Mapping[str, str | None]) -> str:
@@ -40,8 +74,7 @@ def extract_defines(flags: Iterable[str]) -> tuple[tuple[str, ...], dict[str, st
     """Separate the -D options among flags from the rest, without those that a later -U cancels."""
     rest: list[str] = []
     defines: dict[str, str | None] = {}
-    # The word after an option such as -Xcompiler is for another tool.
-    for word, following in with_values(flags, re.compile(r"-[DU]|-X[^=]*").fullmatch):
+    for word, following in _with_macros(flags):
         if word.startswith("-D"):
             name, equals, value = (following or word[2:]).partition("=")
             defines[name] = value if equals else None
