@@ -612,3 +612,40 @@ def test_a_plug_in_is_a_library_whatever_its_suffix(tmp_path):
     cubuild("run", cwd=root)
     (package,) = build(root, "package")["packages"]
     assert {"bin/app", "lib/filter.plugin"} <= set(package["contents"])
+
+
+def test_what_a_project_reads_outside_its_folder_is_followed(tmp_path):
+    lists = """
+        cmake_minimum_required(VERSION 3.18)
+        project(p C)
+        add_custom_command(OUTPUT made.h COMMAND sh make.sh >${PROJECT_BINARY_DIR}/made.h
+          WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+        execute_process(COMMAND sh ask.sh WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE A)
+        set(SITE 1)
+        include(${PROJECT_SOURCE_DIR}/../site.cmake OPTIONAL)
+        add_executable(app main.c made.h)
+        target_include_directories(app PRIVATE ${PROJECT_BINARY_DIR})
+        target_compile_definitions(app PRIVATE ASKED=${A} SITE=${SITE})
+    """
+    files = {
+        "cubuild.yaml": "name: p\nartifacts: {p: {kind: cmake, path: lib}}",
+        "lib/CMakeLists.txt": lists,
+        "lib/main.c": '#include <stdio.h>\n#include "made.h"\n'
+        'int main() { printf("%d %d %d", MADE, ASKED, SITE); }',
+        "lib/make.sh": "echo run >>../log; echo \\#define MADE $(cat ../../parts/*)",
+        "lib/ask.sh": "cat ../answer",
+        "../parts/a": "1",
+        "answer": "1",
+    }
+    root = tmp_path / "p"
+    root.mkdir()
+    for change, expected in (
+        (files, "1 1 1"),
+        ({"../parts/a": "2"}, "2 1 1"),
+        ({"../parts/b": "3"}, "23 1 1"),
+        ({"answer": "2"}, "23 2 1"),
+        ({"site.cmake": "set(SITE 2)"}, "23 2 2"),
+    ):
+        build(write(root, change))
+        assert run(root / "build/host/bin/app").stdout == expected
+        assert build(root)["ran"] == []

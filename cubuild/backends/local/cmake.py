@@ -100,12 +100,12 @@ def _build(
     sources = [f"{source}/{name}" for name in source_files(root, build.path)]
     inputs = NinjaInputs(tools.ninja, work / "build", settings.home, workspace.tools, sources)
     environ = environment.environ(settings.environ, root) | launcher_variables(settings)
-    reads = UndeclaredReads(tools.ninja, work, source, sources, environ)
+    environ["NINJA_STATUS"] = "[%f/%t] "
+    reads = UndeclaredReads(tools.ninja, work, source, sources, replace(settings, environ=environ))
     reads.remove_outdated()
     inputs.remove_outdated()
     if inputs.is_upgraded:  # a check of its headers may now have another result
         reads.configure_again()
-    environ["NINJA_STATUS"] = "[%f/%t] "
     argv = [
         str(tools.cmake),
         f"-DSOURCE={source}",
@@ -122,7 +122,10 @@ def _build(
         settings.reporter.status(f"configuring {build.artifact}")
     streams = LineSink(log.add), LineSink(log.add)
     try:
-        with reads.observe(), LocalMachine(replace(settings, environ=environ)) as machine:
+        with (
+            reads.observe(root) as traced,
+            LocalMachine(replace(settings, environ=traced)) as machine,
+        ):
             status = machine.run(argv, cwd=str(root), stdout=streams[0], stderr=streams[1]).status
     finally:
         inputs.record(has_run=bool(log.ran))

@@ -8,6 +8,7 @@ import marshal
 import os
 import re
 import shutil
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from glob import glob
@@ -16,13 +17,15 @@ from pathlib import Path
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
+from cubuild.backends.local.traced_inputs import traced_inputs
 from cubuild.project.sources import language_of
 from cubuild.util import process
+from cubuild.util.file_tracer import WRITTEN, Trace, trace_files
 from cubuild.util.files import atomic_path
 from cubuild.util.fingerprint import Fingerprint, fingerprint_of
 from cubuild.util.hashing import digest_of
 from cubuild.util.read_observer import Accesses, observe_reads
-from cubuild.util.settings import OUTPUT_FOLDERS
+from cubuild.util.settings import OUTPUT_FOLDERS, Settings
 
 _CMAKE_FILES = ("/CMakeLists.txt", ".cmake")
 _ARCHIVE = re.compile(r"\.(zip|7z|tar(\.\w+)?|t[gx]z|tbz2)\Z")
@@ -31,6 +34,8 @@ _SEARCH_VARIABLE = re.compile(r"CMAKE_\w+_(PATH|TYPE|FILE)|VIRTUAL_ENV|CONDA_PRE
 _PACKAGE_VARIABLE = re.compile(r"(\w+?)_(?:ROOT|DIR|ROOT_DIR)")
 _PKG_CONFIG_FOLDERS = "/usr/lib/*/ /usr/lib*/ /usr/share/ /usr/local/*/ /usr/local/lib/*/".split()
 _SYSTEM_FOLDER = re.compile(r'-isystem[ =]("[^"]+"|\S+)')
+# The compilers' and linkers' own searches, which are many.
+_OF_A_COMPILER = re.compile(r"^/(usr|lib\w*)/|/include/|\.(h\w*|cuh|inl|gch|a|so|o)\Z")
 
 
 class _Record(Struct):
@@ -40,6 +45,8 @@ class _Record(Struct):
     # gcc lists a system header by its real path, which hides a link that is repointed.
     system_folders: dict[str, str] = field(default_factory=dict)
     listings: dict[str, list[str]] = field(default_factory=dict)  # of folders that the build listed
+    absent_configuring: set[str] = field(default_factory=set)  # looked for outside the project
+    absent_building: set[str] = field(default_factory=set)
 
 
 class _Phases(Accesses):
@@ -66,14 +73,18 @@ class UndeclaredReads:
         work: Path,
         source: str,
         sources: Collection[str],
-        environ: Mapping[str, str],
+        settings: Settings,
     ) -> None:
-        self._ninja, self._work, self._build, self._environ = ninja, work, work / "build", environ
+        self._ninja, self._work, self._build, self._settings = ninja, work, work / "build", settings
+        self._source = source
         # Editors and Git work in hidden folders.
         self._sources = {p for p in sources if "/." not in os.path.dirname(p)[len(source) :]}
         self._file, self._marker = self._build / "cubuild-reads", work / "configured"
         self._last, self._phases = _Record(), _Phases(str(self._marker))
         self._changed: set[str] = set()
+        self._trace: Trace = []
+        self._outputs: list[str] = []
+        self._started = time.time_ns()
 
     def remove_outdated(self) -> None:
         if not self._file.exists():
@@ -84,6 +95,8 @@ class UndeclaredReads:
             for each in (last.configuring, last.building)
         )
         building |= {f for f, names in last.listings.items() if _names(f) != names}
+        configuring.update(filter(os.path.exists, last.absent_configuring))
+        building.update(filter(os.path.exists, last.absent_building))
         self._changed = configuring | building
         is_relinked = any(os.path.realpath(p) != real for p, real in last.system_folders.items())
         if is_relinked or any(map(_ARCHIVE.search, self._changed)):  # it is unpacked only once
@@ -100,12 +113,18 @@ class UndeclaredReads:
         self._marker.unlink(missing_ok=True)
         last = self._last  # the next configuration shows what it reads, except what is unpacked
         last.configuring = {p: state for p, state in last.configuring.items() if _ARCHIVE.search(p)}
+        last.absent_configuring = set()
 
     @contextmanager
-    def observe(self) -> Iterator[None]:
+    def observe(self, root: Path) -> Iterator[dict[str, str]]:
+        """Yield the environment for the run. Only inotify sees static programs."""
         folders = {str(self._work), *map(os.path.dirname, self._sources)}
-        with observe_reads(self._work, folders, self._phases):
-            yield
+        self._outputs = [str(self._work), *(str(root / each) for each in OUTPUT_FOLDERS)]
+        with (
+            trace_files(self._settings, self._settings.environ) as (environ, self._trace),
+            observe_reads(self._work, folders, self._phases),
+        ):
+            yield environ
 
     def record(self, declared: Callable[[], Collection[str]], *, has_run: bool) -> None:
         last, phases = self._last, self._phases
@@ -113,6 +132,7 @@ class UndeclaredReads:
         if not (self._marker.exists() and (has_run or is_configured or self._changed)):
             return
         known = declared()
+        absent_configuring, absent_building = self._add_outside_reads()
         # build.cmake follows the CMake files. Of the built code, a check reads only headers.
         configuring = {
             path
@@ -126,14 +146,39 @@ class UndeclaredReads:
             self._searches(),
             {f: os.path.realpath(f) for f in {each.strip('"') for each in folders} if f[0] == "/"},
             {f: _names(f) for f in {*last.listings, *phases.listed} - {str(self._work)}},
+            absent_configuring | (last.absent_configuring - self._changed),
+            absent_building | (last.absent_building - self._changed),
         )
         with atomic_path(self._file) as draft:
             draft.write_bytes(marshal.dumps(astuple(record)))
 
+    def _add_outside_reads(self) -> tuple[set[str], set[str]]:
+        """Add the traced files to the phases, and return what each phase looked for in vain."""
+        phases, marker = self._phases, (WRITTEN, str(self._marker))
+        end = len(self._trace) if phases.configuring is not None else 0
+        end = self._trace.index(marker) if marker in self._trace else end
+        # A trace names a path only once, so the build may have used the configuration's too.
+        early, every = (
+            traced_inputs(part, self._settings, *self._outputs)
+            for part in (self._trace[:end], self._trace)
+        )
+        inside = self._sources
+        phases.read &= inside
+        phases.read |= every.read - inside
+        phases.written |= every.written - inside
+        phases.listed |= every.listed - early.listed
+        if phases.configuring is not None:
+            phases.configuring = (phases.configuring & inside) | (early.read & every.read - inside)
+        for path in every.read - inside:
+            if (state := fingerprint_of(path)) and state[0] > self._started:
+                phases.written_later.add(path)
+        absent = {path for path in every.absent if not path.startswith(f"{self._source}/")}
+        return absent & early.absent, {p for p in absent if not _OF_A_COMPILER.search(p)}
+
     def _states(self, last: Mapping[str, Fingerprint], read: set[str]) -> dict[str, Fingerprint]:
         """Keep the earlier reads, whose work was not repeated. One saved since has no state."""
         states = {}
-        for path in self._sources & (read | (last.keys() - self._changed)):
+        for path in read | (last.keys() - self._changed):
             # If that happens twice in a row, the build itself writes the file.
             is_saved = path in self._phases.written_later and last.get(path, True)
             is_kept = path not in read and path not in self._phases.written
@@ -142,7 +187,7 @@ class UndeclaredReads:
 
     def _searches(self) -> str:
         """Return a digest of what guides find_package and pkg-config."""
-        cache, environ = self._build / "CMakeCache.txt", self._environ
+        cache, environ = self._build / "CMakeCache.txt", self._settings.environ
         text = os.fsdecode(cache.read_bytes()).upper() if cache.exists() else ""
         names = [name for name in environ if _SEARCH_VARIABLE.fullmatch(name)]
         for match in filter(None, map(_PACKAGE_VARIABLE.fullmatch, environ)):

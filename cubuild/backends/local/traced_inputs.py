@@ -1,0 +1,53 @@
+"""Picks from a trace of some build tools the paths on which their result may depend."""
+
+import os
+import re
+import tempfile
+from dataclasses import dataclass
+
+from cubuild.util.file_tracer import LISTED, LOOKED_UP, PROGRAM, READ, UPDATED, WRITTEN, Trace
+from cubuild.util.read_observer import source_of
+from cubuild.util.settings import Settings
+
+# These change all the time, and say nothing about the result.
+_NO_INPUT = re.compile(
+    r"^/(dev|proc|run|sys|var/(cache|lock|log|run))(/|$)"
+    r"|/(\.git|\.cubuild|__pycache__|\.?s?ccache)(/|$)"
+)
+
+
+@dataclass(frozen=True)
+class TracedInputs:
+    read: set[str]
+    written: set[str]
+    absent: set[str]  # looked for, and not found
+    listed: set[str]
+
+
+def traced_inputs(trace: Trace, settings: Settings, *outputs: str) -> TracedInputs:
+    """Leave out cubuild's own folders, those in `outputs`, and temporary files."""
+    caches = (settings.home, settings.cache_dir, settings.environ.get("CCACHE_DIR"))
+    folders = [os.fspath(each) for each in (*caches, *outputs) if each]
+    own = tuple(f"{each}/" for each in (*folders, *map(os.path.realpath, folders)))
+    used: dict[str, set[str]] = {}
+    for kind, traced in trace:
+        path = source_of(traced) if kind == READ else traced
+        if not (_NO_INPUT.search(path) or f"{path}/".startswith(own)):
+            used.setdefault(kind, set()).add(path)
+
+    def paths(*kinds: str) -> set[str]:
+        return {path for kind in kinds for path in used.get(kind, ())}
+
+    written, temporary = paths(WRITTEN), tempfile.gettempdir()
+    missing = (path for path in paths(LOOKED_UP) - written if not os.path.exists(path))
+    return TracedInputs(
+        set(filter(os.path.isfile, paths(READ, UPDATED, PROGRAM) - written)),
+        written,
+        {path for path in missing if os.path.dirname(_first_missing(path)) != temporary},
+        paths(LISTED) - {temporary, os.path.expanduser("~")},
+    )
+
+
+def _first_missing(path: str) -> str:
+    folder = os.path.dirname(path)
+    return path if os.path.exists(folder) else _first_missing(folder)
