@@ -15,6 +15,7 @@ from cubuild.backends.local.flag_inputs import FlagInputs, machine_of, read_flag
 from cubuild.backends.local.tool_identity import locate, toolchain_identity, toolchain_programs
 from cubuild.plan.model import TOOLS, Arg, File
 from cubuild.plan.render import Renderer
+from cubuild.scons.cache_dir import CheckedCacheDir
 from cubuild.scons.hidden_inputs import HiddenInputs, driver_of
 from cubuild.scons.session import SESSION_KEY, SconsSession, as_scons_error
 from cubuild.scons.variables import Variables
@@ -83,11 +84,11 @@ class PlanAction:
         options = self._options(given, work, hidden.snapshot)
         driver = driver_of(toolchain.cxx, "c++", given)
         programs = (*toolchain_programs(toolchain, environ), *locate(driver.programs, environ))
+        programs += driver.wrapper_inputs
         dates = list(map(portable_fingerprint, filter(os.path.isfile, programs)))
         environment = str(top) if options.records_folder or driver.records_folder else ""
         environment += machine_of(options.words, is_tuned=driver.is_tuned)
         inputs = hidden.token, options.files, environment
-        # A target from a CacheDir has no list of the headers that it read.
         versions = [(name, each.version) for name, each in sorted(toolchain.libraries.items())]
         tools = toolchain_identity(toolchain, environ, (toolchain.nvcc_version, dates, versions))
         return digest_of(tools, ascii((inputs, work.commands, work.temporary)))
@@ -142,8 +143,9 @@ class PlanAction:
             if main:
                 trace = main.trace(done.stdout)
                 trace = msgspec.structs.replace(trace, read=[*trace.read, *options.files])
-                folders = (work.toolchain.cuda_root, session.settings.home)
-                hidden.save(trace, main.search, [*work.temporary, *work.aliases], folders)
+                hidden.save(trace, main.search, [*work.temporary, *work.aliases])
+                if not isinstance(given.env.get_CacheDir(), CheckedCacheDir):
+                    given.targets[0].set_nocache()  # it would go to builds with other files
         return 0
 
 

@@ -7,6 +7,7 @@ signature holds a token instead, which moves on whenever one of them has changed
 import os
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,6 @@ from cubuild.util.hashing import digest_of
 from cubuild.util.snapshot import FileContent, FileSnapshot
 
 _FOLDER = ".sconsign.cubuild"
-_SYSTEM = ("/usr/include", "/usr/lib", "/usr/lib64", "/lib", "/lib64")
 _DRIVERS: dict[str, CompilerDriver] = {}
 
 
@@ -51,13 +51,7 @@ class HiddenInputs:
         file.unlink(missing_ok=True)
         return f"{_FOLDER}/{file.name}"
 
-    def save(
-        self,
-        trace: ReportedDeps,
-        search: Sequence[str],
-        temporary: Sequence[str],
-        toolchain_folders: Sequence[Path],
-    ) -> None:
+    def save(self, trace: ReportedDeps, search: Sequence[str], temporary: Sequence[str]) -> None:
         snapshot = self.snapshot
 
         @cache
@@ -73,31 +67,56 @@ class HiddenInputs:
         sets: dict[str, Digests] = {}
         trace = ReportedDeps([*hidden, *probing], trace.missing, trace.is_complete)
         reads = DepsTracker(snapshot, sets, _FOLDER).record(trace, search, self._started)
-        installed = tuple(f"{real(str(each))}/" for each in (*_SYSTEM, *toolchain_folders))
-        has_others = not all(real(path).startswith(installed) for path in hidden)
-        if self.token or not reads or reads.own or has_others:
-            self._target.set_nocache()  # a CacheDir would give it to a build with other files
-        record = _Record(self.token, reads, tuple(search), sets, snapshot.contents)
-        write_if_changed(self._file, msgspec.msgpack.encode(record))
+        self._write(_Record(self.token, reads, tuple(search), sets))
+
+    @property
+    def is_tracked(self) -> bool:
+        return self._file.exists()
+
+    def shareable(self) -> bytes | None:
+        """Return the list for other checkouts, unless it is incomplete or out of date."""
+        record = _decode(self._file.read_bytes())
+        if not (record and self._is_current(record)):
+            return None
+        return msgspec.msgpack.encode(msgspec.structs.replace(record, contents={}))
+
+    def matches(self, shared: bytes) -> bool:
+        return bool((record := _decode(shared)) and self._is_current(record))
+
+    def adopt(self, shared: bytes) -> None:
+        if record := _decode(shared):
+            self._write(record)
+
+    def _write(self, record: _Record) -> None:
+        own = msgspec.structs.replace(record, token=self.token, contents=self.snapshot.contents)
+        write_if_changed(self._file, msgspec.msgpack.encode(own))
 
     def _current_token(self) -> str:
-        try:
-            record = msgspec.msgpack.decode(self._file.read_bytes(), type=_Record)
-        except FileNotFoundError:
+        if not self.is_tracked:
             return ""
-        except ValueError:
+        if not (record := _decode(self._file.read_bytes())):
             return "damaged"
         self.snapshot.load_digests(record.contents)
+        return record.token if self._is_current(record) else digest_of(record.token)
+
+    def _is_current(self, record: _Record) -> bool:
         tracker = DepsTracker(self.snapshot, record.system_sets, _FOLDER)
-        if record.reads and not tracker.dirty_reason(record.reads, record.search):
-            return record.token
-        return digest_of(record.token)
+        return bool(record.reads and not tracker.dirty_reason(record.reads, record.search))
+
+
+def _decode(content: bytes) -> _Record | None:
+    try:
+        return msgspec.msgpack.decode(content, type=_Record)
+    except ValueError:
+        return None
 
 
 def driver_of(compiler: Sequence[str], language: str, given: Variables) -> CompilerDriver:
-    key = ascii((compiler, language, given.environ, top := str(given.session.top)))
+    nvcc, top = given.words("$NVCC"), str(given.session.top)
+    key = ascii((compiler, nvcc, language, given.environ, top))
     if key not in _DRIVERS:
-        _DRIVERS[key] = query_compiler_driver(compiler, language, given.environ, top)
+        settings = replace(given.session.settings, environ=given.environ)
+        _DRIVERS[key] = query_compiler_driver(compiler, nvcc, language, top, settings)
     return _DRIVERS[key]
 
 

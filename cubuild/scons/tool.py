@@ -17,6 +17,7 @@ from SCons.Util import CLVar
 from cubuild.pipeline.prepare import prepare
 from cubuild.plan.model import TOOLS
 from cubuild.project.model import PROJECT_FILE
+from cubuild.scons.cache_dir import CheckedCacheDir
 from cubuild.scons.compile import CompileAction
 from cubuild.scons.link import LinkAction, record_link, with_libraries_folder
 from cubuild.scons.session import (
@@ -88,6 +89,7 @@ def generate(
     for emitters in ("PROGEMITTER", "SHLIBEMITTER", "LDMODULEEMITTER"):
         env.AppendUnique(**{emitters: [with_libraries_folder, record_link]})
     env["NVCCFLAGS"] = CLVar(env.get("NVCCFLAGS", ""))
+    env.SetDefault(CACHEDIR_CLASS=CheckedCacheDir)
     _add_cuda_sources(env)
     env.AddMethod(cubuild_project, "CubuildProject")
 

@@ -25,7 +25,12 @@ _PROBES = [
     re.compile(name + rb'\w*\s*\(\s*[<"]([^>"\n]+)[>"]')
     for name in (b"has_include", b"HAS_INCLUDE")
 ]
-_COMPUTED_PROBE = re.compile(rb"__has_include(?:_next)?\s*\(\s*\w")
+_COMPUTED_PROBES = [
+    re.compile(name + rb"\w*\s*\(\s*\w") for name in (b"has_include", b"HAS_INCLUDE")
+]
+# The patterns above find the uses of such a macro.
+_PROBE_WRAPPER = re.compile(rb"#\s*define\s+\w*(?:has_include|HAS_INCLUDE)\w*\(.*")
+PRAGMA_ONCE = re.compile(rb'pragma\s+once|_Pragma\s*\(\s*"once')
 _EMBEDS = [
     re.compile(each) for each in (b"incbin", b"INCBIN", rb"\.include[\s\\\"]", rb"#\s*embed\b")
 ]
@@ -198,10 +203,14 @@ class FileSnapshot:
             tuple(map(os.fsdecode, probes)),
             reads_clock=bool(_CLOCK_MACRO.search(text)),
             may_embed=any(pattern.search(text) for pattern in _EMBEDS),
-            has_computed_probe=bool(_COMPUTED_PROBE.search(text)),
+            has_computed_probe=_has_computed_probe(text),
             code_digest=code_digest(text) if is_own_source else None,
             includes=tuple(map(os.fsdecode, _INCLUDE.findall(text) if is_own_source else ())),
         )
+
+
+def _has_computed_probe(text: bytes) -> bool:
+    return any(p.search(text) and p.search(_PROBE_WRAPPER.sub(b"", text)) for p in _COMPUTED_PROBES)
 
 
 def _tick(state: tuple[int, int, int, int]) -> int:

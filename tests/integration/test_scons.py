@@ -249,3 +249,25 @@ def test_a_cachedir_holds_no_object_of_a_header_outside_the_project(tmp_path):
         said = scons(checkout).stdout
         assert run(checkout / "app").stdout == size
     assert "plain.o' from cache" in said
+
+
+def test_a_target_from_a_cachedir_follows_the_headers_that_scons_does_not_scan(tmp_path):
+    files = {
+        "SConstruct": START
+        + f'CacheDir("../cache")\nenv["ENV"]["C_INCLUDE_PATH"] = "{tmp_path}/system"\n'
+        + 'env.Program("app", "main.c")\n',
+        "main.c": '#include <stdio.h>\n#include <sdk.h>\nint main(void) { printf("%d", SIZE); }\n',
+    }
+
+    def built(checkout, size, *options):
+        write(tmp_path, {"system/sdk.h": f"#define SIZE {size}\n"})
+        said = scons(write(tmp_path / checkout, files), *options).stdout
+        return run(tmp_path / checkout / "app").stdout, "main.o' from cache" in said
+
+    assert built("a", 1) == ("1", False)
+    assert built("a", 1, "--cache-force") == ("1", False)
+    assert built("b", 2) == ("2", False)
+    assert built("c", 1) == ("1", True)
+    assert "up to date" in scons(tmp_path / "c").stdout
+    assert built("d", 2) == ("2", True)
+    assert built("c", 3) == ("3", False)

@@ -309,3 +309,68 @@ def test_a_source_whose_inputs_no_tool_lists_is_packaged(tmp_path):
         files = packaged(tmp_path)
         assert run(unpacked(tmp_path / value, files["tar"]) / "bin/app").stdout == value
     assert "m.cpp" in json.loads(files["manifest"].read_text())["sources"]
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "options"),
+    [
+        ("m.cpp", ["@options", "-DN=50"], "-DN=49"),
+        ("m.cpp", ["@options", "-UN", "-D", "N=50"], "-DN=49"),
+        ("m.cpp", ["@options", "-DN='2'"], "-UN"),
+        ("m.cpp", ["-DN='1'", "@options"], "-UN -DN=50"),
+        ("m.cpp", ["-Wp,-DN=49", "-Wp,-UN", "-Wp,-DN=50"], ""),
+        ("m.cu", ["-optf", "options", "-UN", "-DN=50"], "-DN=49"),
+    ],
+)
+def test_the_last_option_for_a_macro_wins(tmp_path, source, flags, options):
+    project(tmp_path, "", source, **{"cuda" if source == "m.cu" else "cxx": flags})
+    assert result(write(tmp_path, {"options": options})) == "2"
+
+
+def test_equal_headers_that_get_other_dates_are_both_read(tmp_path):
+    root = project(tmp_path, '#include "a/twin.h"\n#include "b/twin.h"')
+    write(root, {"a/own.h": ONE, "b/own.h": f"#undef N\n{TWO}"})
+    for name in ("a/twin.h", "b/twin.h"):
+        os.utime(write(root, {name: '#pragma once\n#include "own.h"'}) / name, (1, 1))
+    assert result(root) == "1"
+    os.utime(root / "b/twin.h", (9, 9))
+    assert result(root) == "2"
+
+
+def test_a_computed_probe_in_an_outside_header_is_followed(tmp_path):
+    text = f"#define NAME <deep/new.h>\n#if __has_include(NAME)\n{TWO}#else\n{ONE}#endif\n"
+    sdk = write(tmp_path / "sdk", {"api.h": text, "deep/other.h": ""})
+    root = project(tmp_path / "p", "#include <api.h>", cxx=[f"-I{sdk}"])
+    assert result(root) == "1"
+    assert build(root, "-j1") == []
+    write(sdk, {"deep/new.h": ""})
+    assert result(root) == "2"
+
+
+def test_a_macro_that_only_wraps_has_include_rebuilds_nothing(tmp_path):
+    sdk = write(tmp_path / "sdk", {"api.h": "#define SDK_HAS_INCLUDE(x) __has_include(x)\n" + ONE})
+    root = project(tmp_path / "p", "#include <api.h>", cxx=[f"-I{sdk}"])
+    build(root)
+    write(sdk, {"new.h": ""})
+    assert build(root) == []
+
+
+@pytest.mark.parametrize("source", ["m.cpp", "m.cu"])
+def test_the_files_that_a_wrapper_opens_are_tracked(tmp_path, host_toolchain, source):
+    real = host_toolchain.nvcc[0] if source == "m.cu" else "g++"
+    text = f'N=49\n[ ! -f {tmp_path}/site ] || . {tmp_path}/site\nexec {real} -DN=$N "$@"'
+    wrapper = script(tmp_path / "tools/bin" / os.path.basename(real), text)
+    env = {"CUDA_PATH": str(tmp_path / "tools")} if source == "m.cu" else {"CXX": str(wrapper)}
+    root = project(tmp_path / "p", "__global__ void k() {}" * (source == "m.cu"), source)
+    assert result(root, env=env) == "1"
+    assert build(root, "-j1", env=env) == []
+    for value in "23":
+        write(tmp_path, {"site": f"N=48+{value}"})
+        assert result(root, env=env) == value
+
+
+def test_what_runs_inside_the_compiler_is_never_taken_for_current(tmp_path):
+    text = 'case $1 in *cc1plus) set -- "$@" -DN=$(cat value) ;; esac\nexec "$@"'
+    project(tmp_path, "", cxx=["-wrapper", str(script(tmp_path / "inner", text))])
+    for value in "12":
+        assert result(write(tmp_path, {"value": f"48+{value}"})) == value

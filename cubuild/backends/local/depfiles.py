@@ -9,8 +9,10 @@ from msgspec import Struct
 
 from cubuild.backends.local.deps_log import ReportedDeps, parse_depfile
 from cubuild.backends.local.flag_inputs import FlagInputs, records_folder
+from cubuild.backends.local.tool_wrapper import wrapper_inputs
 from cubuild.toolchain.host_compiler import query_include_search
 from cubuild.util import process
+from cubuild.util.settings import Settings
 from cubuild.util.snapshot import FileSnapshot
 
 # Without it, gcc lists a system header by its real path, and a link on the way goes unseen.
@@ -36,18 +38,21 @@ class CompilerDriver(Struct, frozen=True, array_like=True):
     is_gcc: bool
     records_folder: bool  # because a wrapper adds an option such as -g
     is_tuned: bool = False  # because a wrapper adds -march=native
+    wrapper_inputs: tuple[str, ...] = ()  # of this compiler and of nvcc, if either is a script
 
 
 def query_compiler_driver(
-    compiler: Sequence[str], language: str, environ: Mapping[str, str], root: str
+    compiler: Sequence[str], nvcc: Sequence[str], language: str, root: str, settings: Settings
 ) -> CompilerDriver:
-    search, output = query_include_search(compiler, language, environ, Path(root))
+    search, output = query_include_search(compiler, language, settings.environ, Path(root))
+    tools = (compiler, nvcc[:1]) if language == "c++" else (compiler,)
     return CompilerDriver(
         search,
         tuple(map("".join, _PROGRAM.findall(output))),
         is_gcc="\ngcc version " in output,
         records_folder=any(map(records_folder, _GCC_OPTIONS.findall(output))),
         is_tuned=any("=native" in line for line in _GCC_OPTIONS.findall(output)),
+        wrapper_inputs=tuple(p for tool in tools for p in wrapper_inputs(tool, root, settings)),
     )
 
 
@@ -76,7 +81,7 @@ def compile_deps(
     snapshot: FileSnapshot, read: Sequence[str], depfile: str, options: FlagInputs
 ) -> ReportedDeps:
     """Return the sources and headers in `read`, with what the assembler listed in `depfile`."""
-    if options.hides_headers:
+    if options.hides_inputs:
         return ReportedDeps(read, is_complete=False)
     file = Path(snapshot.absolute(depfile))
     if not file.exists():

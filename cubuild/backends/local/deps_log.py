@@ -6,13 +6,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from functools import cache
+from pathlib import Path
 
 from msgspec import Struct
 
 from cubuild.backends.local.library_interface import INTERFACE_PREFIX, interface_record
 from cubuild.util.code_digest import CODE_DIGEST_PREFIX
 from cubuild.util.hashing import digest_of
-from cubuild.util.snapshot import FileSnapshot
+from cubuild.util.snapshot import PRAGMA_ONCE, FileSnapshot
 
 Digests = dict[str, str]
 _Names = dict[str, set[str]]  # the names that an #include may have used, by their first part
@@ -23,6 +24,7 @@ _DEPFILE_ESCAPE = re.compile(rb"\\([ #])|\$(\$)|\\([23][0-7]{2})")
 _DEPFILE_TARGET = re.compile(rb".*?:(?=\s|$)", re.DOTALL)
 # The C and C++ libraries include their parts with <>, and binaries include nothing.
 _OF_THE_COMPILER = re.compile(r"/c\+\+/|/(bits|sys|gnu|linux|asm[\w-]*)/|\.(a|o|so[\d.]*)$")
+_LIBRARY = re.compile(r"\.(a|so[\d.]*)$")
 _HEADER_NAME = re.compile(r"(/[^./]+|\.(h\w*|H|cuh|inc|inl|ipp|tpp|def))$")
 
 
@@ -78,6 +80,8 @@ class DepsTracker:
         self._system_change: dict[str, str | None] = {}
         self._system_names: dict[str, _Names] = {}
         self._system_folders: dict[str, set[str]] = {}
+        self._system_probes: dict[str, bool] = {}
+        self._read_once: dict[str, bool] = {}
         self._header_lists: dict[str, str] = {}
         self._system_candidates: dict[tuple[str, str], list[str]] = {}
 
@@ -103,7 +107,7 @@ class DepsTracker:
             return None
         for path in reported.missing:
             self._snapshot.watch_place(path)
-        return Deps(own, name, self._digest(candidates, own, search), tuple(reported.missing))
+        return Deps(own, name, self._digest(candidates, own, name, search), tuple(reported.missing))
 
     def dirty_reason(self, deps: Deps, search: Sequence[str]) -> str | None:
         """Return the dirty reason if a dependency has changed, and otherwise None."""
@@ -118,11 +122,13 @@ class DepsTracker:
         if appeared := next(filter(self._snapshot.watch_place, deps.missing), None):
             return f"{appeared} appeared"
         candidates = self._candidates(deps.own, deps.system, search)
-        if self._digest(candidates, deps.own, search) != deps.candidates:
+        if self._digest(candidates, deps.own, deps.system, search) != deps.candidates:
             return "a file appeared or vanished on the search path"
         return None
 
-    def _digest(self, candidates: list[str], own: Digests, search: Sequence[str]) -> str:
+    def _digest(
+        self, candidates: list[str], own: Digests, system: str, search: Sequence[str]
+    ) -> str:
         snapshot = self._snapshot
         precompiled = [
             snapshot.digest(file)
@@ -131,29 +137,41 @@ class DepsTracker:
             for file in snapshot.tree(path) or [path]
         ]
         # No tool reports what __has_include(MACRO) looked for, so any new header may matter.
-        is_open = search and any(snapshot.content(path).has_computed_probe for path in own)
-        folders = sorted(self._folders(own, search)) if is_open else []
+        is_open = search and (self._probes_outside(system) or self._probes(own))
+        folders = self._folders(own, search) | self._outside_folders(system) if is_open else ()
         twins = self._twins(candidates)
-        return digest_of(candidates, precompiled, twins, *map(self._headers_in, folders))
+        return digest_of(candidates, precompiled, twins, *map(self._headers_in, sorted(folders)))
 
-    def _twins(self, candidates: list[str]) -> list[str]:
-        """Return those with equal content, of which `#pragma once` reads and lists only one."""
+    def _probes(self, paths: Iterable[str]) -> bool:
+        return any(self._snapshot.content(path).has_computed_probe for path in paths)
+
+    def _probes_outside(self, system: str) -> bool:
+        if system not in self._system_probes:
+            known = filter(self._snapshot.contents.__contains__, self._system_sets[system])
+            self._system_probes[system] = self._probes(known)  # libraries are not read
+        return self._system_probes[system]
+
+    def _twins(self, candidates: list[str]) -> list[list[str]]:
+        """Group those of one content and date, of which `#pragma once` reads and lists only one."""
         snapshot = self._snapshot
         near = {path.removeprefix("./") for path in candidates if not path.startswith("/usr/")}
-        sizes = {path: state[2] for path in near if (state := snapshot.watch(path))}
-        counts = Counter(sizes.values())
-        digests = {
-            path: snapshot.input_digest(path) for path in near if counts[sizes.get(path, -1)] > 1
-        }
-        copies = Counter(digests.values())
-        return sorted(path for path in digests if copies[digests[path]] > 1)
+        states = {p: (s[1] // 10**9, s[2]) for p in sorted(near) if (s := snapshot.watch(p))}
+        counts = Counter(states.values())
+        groups: dict[tuple[int, str], list[str]] = {}
+        for path in (path for path in states if counts[states[path]] > 1):
+            groups.setdefault((states[path][0], snapshot.input_digest(path)), []).append(path)
+        return [each for each in groups.values() if len(each) > 1 and self._is_read_once(each[0])]
+
+    def _is_read_once(self, path: str) -> bool:
+        if path not in self._read_once:
+            file = Path(self._snapshot.absolute(path))
+            is_header = file.is_file() and not _LIBRARY.search(path)
+            self._read_once[path] = is_header and bool(PRAGMA_ONCE.search(file.read_bytes()))
+        return self._read_once[path]
 
     def _headers_in(self, folder: str) -> str:
         if folder not in self._header_lists:
-            if folder.startswith("/usr/"):  # too large to walk; a new package shows at the top
-                names = sorted(self._snapshot.listing(folder))
-            else:
-                names = [path for path in self._snapshot.tree(folder) if _HEADER_NAME.search(path)]
+            names = [path for path in self._snapshot.tree(folder) if _HEADER_NAME.search(path)]
             self._header_lists[folder] = digest_of(names)
         return self._header_lists[folder]
 

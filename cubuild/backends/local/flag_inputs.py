@@ -26,7 +26,8 @@ _READS_COMMENTS = re.compile(
     r"(^|[=, ])(-CC?|--?(src|source)-in-ptx|-ansi|-std=(c89|c90|gnu89|iso9899:199[04]\d*))($|[, ])"
     r"|-Wimplicit-fallthrough=1|-finput-charset"
 )
-_HIDES_HEADERS = re.compile(r"(^|[=, ])-MMD($|[, ])")
+# -MMD leaves out the system's headers, and no tool lists what a plugin opens.
+_HIDES_INPUTS = re.compile(r"(^|[=, ])(-(MMD|wrapper|load)($|[, ])|-f(pass-)?plugin=)")
 _PROFILE = re.compile(r"-f(?:profile-use|profile-dir|branch-probabilities)(?:=([^,]+))?")
 _OUTPUT = re.compile(r"(-Map|-MF|-fopt-info[\w-]*)[,=][^,]*")
 _SPECS_INCLUDE = re.compile(r"^%include(?:_noerr)?\s*<(.+)>", re.MULTILINE)
@@ -44,7 +45,7 @@ class FlagInputs(Struct, frozen=True):
     uses_profile: bool
     names_clang: bool
     reads_comments: bool
-    hides_headers: bool  # the list of those that were read then lacks the system's
+    hides_inputs: bool  # from the lists that the tools write
 
 
 def read_flag_inputs(
@@ -80,7 +81,7 @@ def read_flag_inputs(
         uses_profile=any(map(_PROFILE.search, options)),
         names_clang=any("clang" in word for word in every),
         reads_comments=any(map(_READS_COMMENTS.search, options)),
-        hides_headers=any(map(_HIDES_HEADERS.search, options)),
+        hides_inputs=any(map(_HIDES_INPUTS.search, options)),
     )
 
 

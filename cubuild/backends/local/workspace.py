@@ -155,10 +155,13 @@ class Workspace:
 
         def identity(driver: depfiles.CompilerDriver) -> str:
             programs = locate(driver.programs, environ)
-            return digest_of(self.tools, self._program_digests(programs))
+            # Where a wrapper searched in vain depends on PATH, which must not split the cache.
+            found = filter(self.snapshot.is_file, driver.wrapper_inputs)
+            return digest_of(self.tools, self._program_digests([*programs, *found]))
 
         known = self.state.drivers.get(language)
         if not known or known[0] != identity(known[1]):
-            driver = depfiles.query_compiler_driver(compiler, language, environ, self.snapshot.root)
+            nvcc, root = self.toolchain.nvcc, self.snapshot.root
+            driver = depfiles.query_compiler_driver(compiler, nvcc, language, root, self.settings)
             known = self.state.drivers[language] = identity(driver), driver
         return known[1]
