@@ -13,6 +13,7 @@ PathRole = Literal[
     "forced",  # a header that is read before the source
     "library-folder", "library",
     "options",  # a file of further options
+    "format",  # of the linker's inputs that follow
     "file",  # may be an input; only the disk can tell
     "text",  # is never read at build time, but may give away a local path
 ]  # fmt: skip
@@ -28,6 +29,7 @@ _ROLES: dict[str, PathRole] = {
     **dict.fromkeys(("-L", "--library-path", "-rpath-link", "--rpath-link"), "library-folder"),
     **dict.fromkeys(("-l", "--library"), "library"),
     **dict.fromkeys(("@", "-optf", "--options-file"), "options"),
+    **dict.fromkeys(("-b", "--format"), "format"),
     **dict.fromkeys(("-T", "--script", "--version-script", "--dynamic-list"), "file"),
     **dict.fromkeys(("-rpath", "--rpath", "-soname", "-Map", "-o", "-MF", "-B"), "text"),
 }

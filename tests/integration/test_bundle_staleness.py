@@ -1,5 +1,6 @@
 """A bundle's make rebuilds after any change to what its tools read, and only then."""
 
+import os
 import shutil
 import sys
 
@@ -223,11 +224,73 @@ def test_a_shadowed_embedded_file_is_rejected(tmp_path, name, cause):
         unpacked(tmp_path, {"main.c": EMBEDS % line, "README.md": "1"}, {"app": PLAIN})
 
 
+@pytest.mark.parametrize("flags", [["outer.ld"], ["-Lmore", "outer.ld"]])
+def test_a_linker_scripts_includes_are_bundled(tmp_path, flags):
+    files = {"main.c": MAIN, "v.h": "extern char n[];\n#define V (int)(long)n"}
+    last = "more/last.ld" if "-Lmore" in flags else "last.ld"
+    files |= {"outer.ld": "INCLUDE ld/inner", "ld/inner": 'INCLUDE "last.ld"'}
+    app = {**PLAIN, "flags": {"link": ["-no-pie", *flags]}}
+    for value in "12":
+        assert result(unpacked(tmp_path, {**files, last: f"n = {value};"}, {"app": app})) == value
+
+
 @pytest.mark.parametrize(
-    ("flag", "words"),
-    [("outer.ld", "INCLUDE of inner.ld"), ("-Wl,-b,binary,inner.ld", "-b binary")],
+    "flags",
+    [["-Wl,-b,binary,d/v.txt,-b,default"], ["-Wl,--format=binary", "d/v.txt", "-Wl,-b,default"]],
 )
-def test_a_link_that_works_only_in_the_projects_folder_is_refused(tmp_path, flag, words):
-    files = {"main.c": "int main(void) {}", "outer.ld": "INCLUDE inner.ld", "inner.ld": "x = 1;"}
-    with pytest.raises(InputError, match=words):
-        unpacked(tmp_path, files, {"app": {**PLAIN, "flags": {"link": [flag]}}})
+def test_a_file_that_is_linked_as_binary_keeps_its_symbols(tmp_path, flags):
+    header = "extern char _binary_d_v_txt_start[], _binary_d_v_txt_end[];\n"
+    header += "#define V (int)(_binary_d_v_txt_end - _binary_d_v_txt_start)"
+    for text, value in (("a", "1"), ("ab", "2")):
+        files = {"main.c": MAIN, "v.h": header, "d/v.txt": text}
+        folder = unpacked(tmp_path, files, {"app": {**PLAIN, "flags": {"link": flags}}})
+        assert result(folder) == value
+
+
+def twins(root, text, dates):
+    for name, date in zip(("a/twin.h", "b/twin.h"), dates, strict=True):
+        os.utime(write(root, {name: f"#pragma once\n{text}"}) / name, (date, date))
+
+
+@pytest.mark.parametrize(
+    ("text", "dates", "value"),
+    [
+        ('#include "own.h"', (10, 20), "2"),
+        ('struct s { int x; };\n#include "own.h"', (10, 10), "1"),
+    ],
+)
+def test_equal_headers_are_one_file_only_if_they_are_locally(tmp_path, text, dates, value):
+    twins(tmp_path / "project", text, dates)
+    files = {"main.c": '#include "a/twin.h"\n#include "b/twin.h"\n' + MAIN, "v.h": ""}
+    files |= {"a/own.h": "#define V 1", "b/own.h": "#undef V\n#define V 2"}
+    folder = unpacked(tmp_path, files, {"app": PLAIN})
+    run("sha256sum", "-c", "SHA256SUMS", cwd=folder)
+    assert result(folder) == value
+
+
+@pytest.mark.parametrize(
+    ("probe", "header"),
+    [
+        ("<deep/er/new.h>", "sdk/deep/er/new.h"),
+        ("NAME", "sdk/deep/er/new.h"),
+        ('"../../../new.h"', "new.h"),
+        ('"{top}/new.h"', "new.h"),
+    ],
+)
+def test_an_outside_header_that_has_include_now_finds(tmp_path, probe, header):
+    text = f"#define NAME <deep/er/new.h>\n#if __has_include({probe.format(top=tmp_path)})\n"
+    write(tmp_path, {"sdk/deep/er/other.h": ""})
+    folder = unpacked(tmp_path, {"main.c": MAIN, "v.h": ""}, {"app": PLAIN})
+    write(folder, {"src/v.h": f"{text}#define V 2\n#else\n#define V 1\n#endif\n"})
+    flags = f"CPPFLAGS=-I{tmp_path}/sdk"
+    assert result(folder, flags) == "1"
+    write(tmp_path, {header: ""})
+    assert result(folder, flags) == "2"
+
+
+def test_the_options_that_a_wrapper_reads_from_a_file(tmp_path):
+    folder = unpacked(tmp_path, {"main.c": MAIN, "v.h": ""}, {"app": PLAIN})
+    compiler = script(tmp_path / "tools/cc", f'exec gcc $(cat {tmp_path}/options) "$@"')
+    for value in "12":
+        write(tmp_path, {"options": f"-DV={value}"})
+        assert result(folder, f"CC={compiler}") == value

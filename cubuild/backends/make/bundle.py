@@ -14,6 +14,7 @@ from cubuild.backends.make.inputs import find_bundle_inputs
 from cubuild.backends.make.layout import BundleLayout, Relocation, relocate
 from cubuild.backends.make.make_check import make_checks
 from cubuild.backends.make.makefile import make_rules, make_word
+from cubuild.backends.make.twin_headers import marked_twins
 from cubuild.backends.make.unity import UnityRules, unity_rules
 from cubuild.plan.mex import mex_hosts_of
 from cubuild.plan.model import KERNEL_OPTIONS, File, Plan, Var, cflags_of, libs_of
@@ -41,7 +42,15 @@ _TEMPLATES = Path(__file__).parent / "templates"
 _JINJA = jinja_environment(_TEMPLATES, sh=shlex.quote)
 _JINJA.globals["toolkit_search_script"] = toolkit_search_script
 _USUAL_PLACES = ("Makefile", "scripts")  # of the rules, and of the scripts that follow from them
-_SCRIPTS = ("files.sh", "leftovers.sh", "outdated.awk", "reads.awk", "reads.sh", "stale.sh")
+_SCRIPTS = (
+    "files.sh",
+    "leftovers.sh",
+    "outdated.awk",
+    "probes.awk",
+    "reads.awk",
+    "reads.sh",
+    "stale.sh",
+)
 
 
 @dataclass(frozen=True)
@@ -72,11 +81,12 @@ def variant_bundle_files(
     layout = BundleLayout(str(root), (route for needs in inputs for route in needs.routes))
     local = {layout.place(path): file for needs in inputs for path, file in needs.files.items()}
     common = {"debug": settings.debug, "source_count": len(local)}
-    files: dict[str, Path | bytes] = {**local}
+    groups = (map(layout.place, group) for needs in inputs for group in needs.headers.values())
+    files: dict[str, Path | bytes] = {**local, **marked_twins(local, groups)}
     contexts = []
     for variant, needs in zip(variants, inputs, strict=True):
         moved = relocate(variant.plan, needs, layout, variant.folder)
-        own, context = _variant_files(variant, moved, common, settings)
+        own, context = _variant_files(variant, moved, files, common, settings)
         files |= own
         contexts.append(context)
         _check_embedded(moved, {*files, "Makefile", "README.md", CHECKSUMS}, variant.plan)
@@ -92,7 +102,11 @@ def variant_bundle_files(
 
 
 def _variant_files(
-    variant: BundleVariant, moved: Relocation, common: Mapping[str, Any], settings: Settings
+    variant: BundleVariant,
+    moved: Relocation,
+    shipped: Mapping[str, Path | bytes],
+    common: Mapping[str, Any],
+    settings: Settings,
 ) -> tuple[dict[str, Path | bytes], dict[str, Any]]:
     """Return the files that follow from a variant's plan, and what their templates were given."""
     project, plan, target, folder = variant.project, variant.plan, variant.target, variant.folder
@@ -118,7 +132,7 @@ def _variant_files(
         settings.reporter.warning(f"a define or a test names {project.root}, which travels as text")
     generated = {name: text.encode() for name, text in texts.items()}
     if batches:
-        analysed: dict[str, Path | bytes] = {makefile: generated[makefile], **_code_files(moved)}
+        analysed = {makefile: generated[makefile], **{n: shipped[n] for n in _code_files(moved)}}
         generated |= _batch_files(batches, analysed, batch_folder)
     return {**conan.files, **generated}, context
 
@@ -155,12 +169,12 @@ def _check_embedded(moved: Relocation, shipped: set[str], plan: Plan) -> None:
                 raise InputError(Problem(message, "give the embedded file another name"))
 
 
-def _code_files(moved: Relocation) -> dict[str, Path]:
+def _code_files(moved: Relocation) -> list[str]:
     """Return the user's sources and headers, without data files."""
     needs = moved.needs
     data = set(needs.copies.values()).difference(*needs.headers.values())
     data = {path for path in data if not language_of(path)}
-    return {moved.layout.place(p): file for p, file in needs.files.items() if p not in data}
+    return [moved.layout.place(path) for path in needs.files if path not in data]
 
 
 def _batch_files(

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,7 +21,6 @@ from cubuild.util.errors import InputError, Position, Problem
 from cubuild.util.reporter import Reporter
 
 _SYSTEM_FOLDER = re.compile(r"/(usr|lib|lib64|opt/nvidia)(/|$)")
-_BINARY_INPUT = re.compile(r"[ ,](-b|--format)([ ,=]|-Wl,|-Xlinker)+binary\b")
 _LINKER_SCRIPT = re.compile(r"\.(lds?|x|lnk|script)$")
 _SCRIPT_INCLUDE = re.compile(r'\bINCLUDE\s+"?([^\s";]+)')
 _SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
@@ -38,6 +37,8 @@ class BundleInputs:
     embedded: dict[str, dict[str, str]] = field(default_factory=dict)  # by artifact, then by name
     in_flags: dict[tuple[str, PathRole], str] = field(default_factory=dict)  # like `paths`
     link_inputs: dict[File, list[str]] = field(default_factory=dict)  # by the step's output
+    binary_inputs: dict[File, list[str]] = field(default_factory=dict)  # likewise, as written
+    searches_project: set[File] = field(default_factory=set)  # links, for a script's INCLUDE
     copies: dict[str, str] = field(default_factory=dict)  # path under bin/ or lib/ -> file
 
 
@@ -92,11 +93,13 @@ class _InputFinder:
 
     def add_cmake_project(self, build: CMakeBuild) -> None:
         self.add_data(build.artifact, build.data)
+        headers = self.needs.headers.setdefault(build.artifact, {})
         for folder in (build.path, *(folder for each in build.prebuilt for folder in each.include)):
             self._add_path(folder)
             for name in source_files(self._project.root, folder):
                 if self._secrets.allows_in_bundle(posixpath.normpath(path := f"{folder}/{name}")):
-                    self._bundle(self._add_path(path))
+                    file = self._bundle(self._add_path(path))
+                    headers.update({file.path: None} if is_header(name) else {})
         for library in (file for each in build.prebuilt for file in each.files):
             self._bundle(self._add_path(library.path))
 
@@ -128,8 +131,11 @@ class _InputFinder:
         flags = list(find_flag_paths(step.argv))
         named = [entry for each in flags if (entry := self._add_named(each, step.artifact))]
         files = [entry for entry in named if os.path.isfile(entry.real)]
-        self._check_link_files(step, files)
-        for folder in (entry for entry in named if os.path.isdir(entry.real)):
+        folders = [entry for entry in named if os.path.isdir(entry.real)]
+        files += self._script_includes(step, files, folders)
+        binary = (text for text in _binary_inputs(flags) if (text, "file") in self.needs.in_flags)
+        self.needs.binary_inputs[step.output] = list(binary)
+        for folder in folders:
             for name in sorted(os.listdir(folder.real)):
                 wanted = any(m.role == "library" and _provides(name, m.text) for m in flags)
                 if wanted and os.path.isfile(folder.join(name).real):
@@ -140,18 +146,24 @@ class _InputFinder:
             if _SHARED_LIBRARY.search(file.path):  # programs look for it in lib/ when they start
                 self.needs.copies[f"lib/{os.path.basename(file.path)}"] = file.path
 
-    def _check_link_files(self, step: Step, files: Sequence[LinkedPath]) -> None:
-        """Refuse what works only from the project's own folder, where a bundle does not link."""
-        words = " ".join(word for word in step.argv if isinstance(word, str))
-        if files and _BINARY_INPUT.search(words):
-            message = "in a bundle, a file linked with -b binary would get other symbol names"
-            self._reject(message, "embed it with `.incbin` instead", step.artifact, "flags")
-        for script in (file for file in files if _LINKER_SCRIPT.search(file.path)):
+    def _script_includes(
+        self, step: Step, files: Sequence[LinkedPath], folders: Sequence[LinkedPath]
+    ) -> list[LinkedPath]:
+        """Bundle what linker scripts INCLUDE. The linker searches the project, then `folders`."""
+        scripts = [file for file in files if _LINKER_SCRIPT.search(file.path)]
+        for script in scripts:
             for name in _SCRIPT_INCLUDE.findall(os.fsdecode(Path(script.real).read_bytes())):
-                if not os.path.isabs(name) and os.path.isfile(self._root.join(name).real):
-                    message = f"a bundle cannot follow the INCLUDE of {name} in a linker script"
-                    remedy = f"put its text into {self._relative(script)}"
-                    self._reject(message, remedy, step.artifact, "flags")
+                holders = (f for f in (self._root, *folders) if os.path.isfile(f.join(name).real))
+                if os.path.isabs(name) or not (folder := next(holders, None)):
+                    continue
+                self.needs.routes[folder.path, name] = None
+                self.needs.searches_project.update([step.output] if folder is self._root else [])
+                if (file := folder.join(name)).real not in (each.real for each in scripts):
+                    scripts.append(file)
+                self._bundle(file)
+                if problem := self._secrets.code_problem(file.real):
+                    self.problems[problem] = None
+        return [script for script in scripts if script not in files]
 
     def _embedded(
         self, code: Sequence[LinkedPath], options: Sequence[Arg], search: SearchPath, artifact: str
@@ -201,7 +213,7 @@ class _InputFinder:
     def _add_named(self, flag: FlagPath, artifact: str) -> LinkedPath | None:
         """Return the file or folder that a flag names, if it is bundled."""
         text, role = flag.text, flag.role
-        if role == "library" or self._is_system(text):
+        if role in ("library", "format") or self._is_system(text):
             return None
         if role == "options":
             message = f"a bundle cannot follow the options in the file '{text}'"
@@ -284,6 +296,15 @@ class _InputFinder:
 
     def _reject(self, message: str, remedy: str, *key: str) -> None:
         self.problems[Problem(message, remedy, self._project.locate("artifacts", *key))] = None
+
+
+def _binary_inputs(flags: Iterable[FlagPath]) -> Iterator[str]:
+    is_binary = False
+    for flag in flags:
+        if flag.role == "format":
+            is_binary = flag.text == "binary"
+        elif is_binary and flag.role == "file":
+            yield flag.text
 
 
 def _provides(file: str, library: str) -> bool:

@@ -99,6 +99,15 @@ class Relocation:
                 result[flag.index] = word[: flag.start] + self.layout.place(local) + rest
         return result
 
+    def link_options(self, step: Step) -> Iterator[str]:
+        """Yield the options that stand in for running the linker in the project's folder."""
+        if step.output in self.needs.searches_project:
+            yield f"-L{self.layout.project}"
+        for text in self.needs.binary_inputs.get(step.output, ()):
+            old, new = map(_symbol_of, (text, self.layout.place(self.needs.in_flags[text, "file"])))
+            for end in ("start", "end", "size") if old != new else ():
+                yield f"-Wl,--defsym={old}_{end}={new}_{end}"
+
     def inputs(self, step: Step) -> list[str]:
         named = self.needs.link_inputs.get(step.output, ())
         return [*map(self.path, step.order_only or step.inputs), *map(self.layout.place, named)]
@@ -115,6 +124,10 @@ class Relocation:
             for header in headers:
                 if header.startswith(f"{folder}/"):
                     yield header, header.removeprefix(f"{folder}/")
+
+
+def _symbol_of(path: str) -> str:
+    return "_binary_" + re.sub(rb"[^A-Za-z0-9]", b"_", os.fsencode(path)).decode()
 
 
 def relocate(plan: Plan, needs: BundleInputs, layout: BundleLayout, folder: str) -> Relocation:

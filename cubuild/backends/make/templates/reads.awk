@@ -1,5 +1,6 @@
 # Reads a step's command, and prints what the step read or looked for, by the lists that its tools
 # wrote. A name that ends in /. stands for the names in that folder.
+# It writes the folders that a compile searched to the record's .folders, for probes.awk.
 # Exit status: 2 if a list is missing, 3 if only the assembler's is.
 
 { read_options($0); command = command $0 }
@@ -8,7 +9,7 @@ END {
     record = "obj/.reads/" ENVIRON["OUTPUT"]
     if (index(command, record ".ld") && !read_trace(record ".ld")) exit 2
     if (!index(command, ENVIRON["OUTPUT"] ".d")) exit
-    if (hides_headers || !read_depfile(ENVIRON["OUTPUT"] ".d")) exit 2
+    if (hides_inputs || !read_depfile(ENVIRON["OUTPUT"] ".d")) exit 2
     has_assembled = read_depfile(record ".as")
     list_folders()
     # With link-time optimization, the assembler runs only during the link.
@@ -49,7 +50,7 @@ function read_piece(piece,    option, line) {
     option = previous
     previous = piece
     if (piece ~ /^-flto/) has_lto = 1
-    if (piece == "-MMD") hides_headers = 1
+    if (piece ~ /^-(MMD|wrapper|load)$|^-f(pass-)?plugin=/) hides_inputs = 1
     if (match(piece, /^-[A-Za-z_-]*=/) || match(piece, /^(@|-[IT]|-isystem|-iquote|-idirafter)/)) {
         option = substr(piece, 1, RLENGTH)
         sub(/=$/, "", option)
@@ -112,10 +113,14 @@ function list_folders(    paths, count, at, folder, holder, tail, tails) {
     for (at = 1; at <= count; at++) if (paths[at] != "") searched[paths[at]] = 1
     for (holder in holders) {
         if (!is_bundled(holder)) list(holder "/.")
+        print holder >(record ".folders")
+        # The compiler's folder for the CPU may have been read only in its subfolders.
+        if (match(holder, /^\/.*\/include\/[^\/]*-linux-[^\/]*/)) searched[substr(holder, 1, RLENGTH)] = 1
         for (tail = holder; sub(/^[^\/]*\//, "", tail); )
             if (tail !~ /\.\./) tails[tail] = 1
     }
     for (folder in searched) {
+        print folder >(record ".folders")
         if (is_bundled(folder)) continue
         list(folder "/.")
         for (tail in tails) list(folder "/" tail "/.")

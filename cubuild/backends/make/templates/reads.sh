@@ -39,7 +39,7 @@ fi
 
 output=$2 record=obj/.reads/$2
 bundled='^(src|generated)/'
-trap 'rm -f "$output.d" "$record.as" "$record.ld" "$record.new" "$record.start"' EXIT
+trap 'rm -f "$output.d" "$record.as" "$record.folders" "$record.ld" "$record.new" "$record.start"' EXIT
 [ -f "$output" ] || exit 0
 case $STEP_COMMAND in *[,\ ]-M[,\ ]* | *--print-* | *--cref* | *--trace*) cat "$record.ld" 2>/dev/null ;; esac
 
@@ -49,6 +49,11 @@ case $? in
     3) ! mentions . '\.(incbin|include)([[:space:]"\\]|$)' || exit 0 ;;
     *) exit 0 ;;
 esac
+if [ -f "$record.folders" ]; then
+    probed=$(each_name grep -shIE 'has_include|HAS_INCLUDE' -- <"$record.new" |
+        awk -f scripts/probes.awk "$record.folders" - | sort -u)
+    [ -z "$probed" ] || printf '%s\n' "$probed" >>"$record.new"
+fi
 ! mentions "$bundled" __has_include || echo __has_include >>"$record.new"
 
 # Through a link, .. may lead out of the bundle.
