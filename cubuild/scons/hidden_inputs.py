@@ -112,7 +112,7 @@ def _decode(content: bytes) -> _Record | None:
 
 
 def driver_of(compiler: Sequence[str], language: str, given: Variables) -> CompilerDriver:
-    nvcc, top = given.words("$NVCC"), str(given.session.top)
+    nvcc, top = given.session.toolchain(()).nvcc, str(given.session.top)
     key = ascii((compiler, nvcc, language, given.environ, top))
     if key not in _DRIVERS:
         settings = replace(given.session.settings, environ=given.environ)

@@ -294,3 +294,13 @@ def test_the_options_that_a_wrapper_reads_from_a_file(tmp_path):
     for value in "12":
         write(tmp_path, {"options": f"-DV={value}"})
         assert result(folder, f"CC={compiler}") == value
+
+
+def test_a_shared_librarys_symbol_check_gets_its_binary_input(tmp_path):
+    files = {"main.c": CALLS_V, "v.txt": "a"}
+    files["v.c"] = (
+        "extern char _binary_v_txt_start[];\nint v(void) { return *_binary_v_txt_start; }"
+    )
+    flags = {"link": ["-Wl,-b,binary,v.txt,-b,default"]}
+    shared = {"kind": "shared", "sources": ["v.c"], "flags": flags}
+    assert result(unpacked(tmp_path, files, {"v": shared, "app": {**PLAIN, "uses": ["v"]}})) == "97"

@@ -16,8 +16,8 @@ _OF_THE_SYSTEM = re.compile(r"/(usr/)?(s?bin|include|lib\w*|share)/")
 
 def wrapper_inputs(compiler: Sequence[str], root: str, settings: Settings) -> Iterator[str]:
     """Yield the files that it reads or looks for. A compiler that is no script has none."""
-    (program,) = locate(compiler[:1], settings.environ)
-    if program.startswith(f"{settings.home}/") or not _is_script(os.path.join(root, program)):
+    programs = (os.path.join(root, each) for each in locate(compiler, settings.environ))
+    if not any(_is_script(each) for each in programs if not each.startswith(f"{settings.home}/")):
         return
     with trace_files(settings, settings.environ) as (traced, trace):
         process.run([*compiler, "--version"], env=traced, cwd=Path(root))

@@ -44,7 +44,7 @@ def traced_inputs(trace: Trace, settings: Settings, *outputs: str) -> TracedInpu
         set(filter(os.path.isfile, paths(READ, UPDATED, PROGRAM) - written)),
         written,
         {path for path in missing if os.path.dirname(_first_missing(path)) != temporary},
-        paths(LISTED) - {temporary, os.path.expanduser("~")},
+        set(filter(os.path.isdir, paths(LISTED))) - {temporary, os.path.expanduser("~")},
     )
 
 

@@ -103,7 +103,9 @@ class _MakeRenderer:
     def _join(self, step: Step) -> MakeRule:
         words = list(self._words(self._moved.arguments(step.argv), step.output))
         if step.action in ("link", "check"):
-            words[1:1] = map(make_word, self._moved.link_options(step))
+            if options := [*map(make_word, self._moved.link_options(step))]:
+                after_tool = words.index("$(CXX)") + 1  # -L must precede -T
+                words[after_tool:after_tool] = options
             words.insert(-len(step.operands), "$(LDFLAGS) $(LDLIBS)")
         if sum(len(word.encode()) + 1 for word in words) > _LONGEST_LIST:
             words = self._with_list_file(step, words)
