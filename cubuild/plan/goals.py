@@ -28,7 +28,9 @@ def with_goals(project: Project, plan: Plan, names: Sequence[str], label: str) -
         raise InputError(*(not_built_problem(project, name, label) for name in absent))
     artifacts = project.file.artifacts
     goals = reachable(names, lambda name: filter(planned.__contains__, artifacts[name].uses))
-    return replace(plan, goals=frozenset(goals))
+    last = set(goals).difference(*(artifacts[name].uses for name in goals))
+    checks = (step for each in plan.products if each.artifact in last for step in each.own_checks)
+    return replace(plan, steps=(*plan.steps, *checks), goals=frozenset(goals))
 
 
 def goal_outputs(plan: Plan) -> list[File]:
@@ -36,6 +38,7 @@ def goal_outputs(plan: Plan) -> list[File]:
     files = [file for product in plan.wanted_products for file in product.files]
     others = {product.output for product in plan.products}.difference(files)
     checks = (step for step in plan.steps if step.action == "check")
+    files += (s.output for s in plan.steps if s.action == "compare" and s.artifact in plan.goals)
     files += (build.manifest for build in plan.wanted_cmake)
     return [*files, *(step.output for step in checks if others.isdisjoint(step.inputs))]
 

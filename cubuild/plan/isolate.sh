@@ -4,6 +4,8 @@
 #     Lists the names that the objects use and do not define.
 # isolate.sh names OUTPUT NM RULES OBJECT... LIST...
 #     Decides from RULES and the LISTs what becomes of each name. Few edits change the result.
+# isolate.sh rivals OUTPUT ARTIFACT NAMES LIST -- LINK_COMMAND...
+#     Fails if a library in the command defines a name that is shown only because LIST has it.
 # isolate.sh checks|forwarding-checks OUTPUT NAMES -- CXX...
 #     Compiles the markers and checks of the forwarded functions, without or with the forwarders.
 # isolate.sh forwarders OUTPUT AR NAMES -- CXX...
@@ -22,13 +24,15 @@
 # it beside a different F, also outside cubuild.
 # A shared or whole library has all its forwarders linked. So all components in a process share one
 # variable with HASH, which any that differs clears at start, and the public F then ends the program.
-# Two shared libraries that show one variable would silently share it, so they end it at start.
+# Two components that each show their own variable of one name would silently share it, so they end
+# it at start.
 set -ef
 export LC_ALL=C
 mode=$1 output=$2
 shift 2
 work=$output.work
-rm -rf "$work" && mkdir "$work"
+[ ! -e "$work" ] || rm -rf "$work"
+mkdir "$work"
 trap 'rm -rf "$work"' EXIT
 newline='
 '
@@ -56,8 +60,16 @@ defined() {
         { cat "$work/errors" >&2; exit 1; }
 }
 
+# The hashes in RULES describe the files as they were bundled, and only a bundle has SHA256SUMS.
+is_edited() {
+    [ -f SHA256SUMS ] && grep -q '^hashed' "$rules" || return
+    awk -F '\t' '$1 == "hashed" { hashed[$2] } FILENAME == ARGV[1] { next }
+        { name = $0; sub(/.*\//, "", name) } name in hashed' "$rules" SHA256SUMS >"$work/sums"
+    [ -s "$work/sums" ] && ! sha256sum -c "$work/sums" >/dev/null 2>&1
+}
+
 names() {
-    nm=$1 rules=$2 objects= lists=
+    nm=$1 rules=$2 objects= lists= edited=
     shift 2
     for file; do
         case $file in
@@ -65,9 +77,10 @@ names() {
             *) objects=$objects$file$newline ;;
         esac
     done
-    defined -pg >"$work/mangled"
+    if is_edited; then edited=1; fi
+    defined -pg --format=sysv >"$work/mangled"
     defined -pgC >"$work/demangled"
-    work=$work awk -F '\t' '
+    work=$work awk -F '\t' -v edited=$edited '
     # Return the one of these classes that the name belongs to.
     function class_of(name, classes) {
         sub(/^guard variable for /, "", name)
@@ -97,11 +110,12 @@ names() {
     $1 == "function" { functions[$2]; next }
     $1 == "class" { classes[$2]; next }
     $1 == "state" { state[$2]; next }
+    $1 == "offered" { offered[$2] = $3; next }
     $1 == "type" { types[$2]; next }
     $1 == "own" { own[$2]; next }
     $1 == "weak" { weak[$2]; next }
     $1 == "foreign" { foreign[$2]; next }
-    $1 == "code" { code[$2] = $3; next }
+    $1 == "code" { code[$2] = edited ? substr(suffix, 6, 8) : $3; next }
     $1 == "helper" { helpers[$2]; next }
     $1 == "order-safe" { is_order_safe = 1; next }
     $1 == "hidden" { is_hidden = 1; next }
@@ -109,13 +123,16 @@ names() {
     END {
         work = ENVIRON["work"]
         while ((getline line <(work "/mangled")) > 0) {
-            getline full <(work "/demangled")
-            split(line, field, " "); type = field[2]; mangled = field[3]
-            if (!sub(/^[0-9a-f]+ . /, "", full) || full ~ /\.o:$/ || seen[mangled]++) continue
+            if (split(line, field, "|") != 7 || line ~ /^Symbols from /) continue
+            while ((getline full <(work "/demangled")) > 0)
+                if (sub(/^[0-9a-f]+ . /, "", full) && full !~ /\.o:$/) break
+            mangled = field[1]; sub(/ +$/, "", mangled); type = substr(field[3], 4, 1)
+            if (seen[mangled]++) continue
             name = full
             gsub(/\[abi:[^]]*\]/, "", name); sub(/\(.*/, "", name)
             is_export = is_exported(mangled, full, name)
-            is_shown = is_export || (mangled in used && !(name in foreign))
+            is_wanted = mangled in used && !(name in foreign)
+            is_shown = is_export
             # Users make their own copies of inline functions, which must not replace these.
             is_inline_code = type == "W" && full ~ /\(/ && full !~ /\)::[^(]*$/
             # A variable of an inline function or class stays one with its copies in other artifacts.
@@ -124,20 +141,27 @@ names() {
             # So does one from the header of a library, but no table that a compiler makes.
             if (type ~ /^[uV]$/ && mangled !~ /^(_ZT|DW\.ref\.|hostRef)/ && is_from_library(full)) is_shown = 1
             if (name in weak && type ~ /^[VW]$/) is_shown = 1
+            # Code outside the project may include its header. Copies of a constant do no harm.
+            may_change = type ~ /^[uVW]$/ && field[7] ~ /^\.t?(bss|data)/ && field[7] !~ /^\.data\.rel\.ro/
+            offer = may_change && !is_shown ? class_of(owner, offered) : ""
             owner = name in functions ? name : class_of(name, classes)
             if (owner != "" && !is_inline_code && mangled !~ /^_ZG?V?Z/) is_shown = 1
+            is_constant = name ~ /^rt(NaN|Inf|MinusInf)F?$/
+            if (is_wanted && !is_shown && !is_constant && !(name in code) && type ~ /^[TBDR]$/) print "wanted", mangled
+            if (is_wanted) is_shown = 1
             # A forwarder keeps a helper out of the links that do not call it, but a later library in
             # a link would not find it.
             if (name in helpers && !is_hidden && is_shown && !is_export && owner == "" && !(name in code) &&
                 (is_order_safe || used[mangled] < ARGC - 2)) code[name] = substr(suffix, 6, 8)
             if (name in code) owner = name
             readable = name; gsub(/[ "\\]/, "_", readable)
-            if (!is_shown) {
+            if (offer != "") print "variable", mangled, mangled, offered[offer], readable
+            else if (!is_shown) {
                 # objcopy cannot make a unique symbol local.
                 if (type == "u") print "rename", mangled, mangled suffix
             } else if (type == "T" && owner in code) {
                 print "forward", mangled, mangled ".code_" code[owner] suffix, code[owner], suffix, owner, readable
-            } else if (name ~ /^rt(NaN|Inf|MinusInf)F?$/) print "constant", mangled
+            } else if (is_constant) print "constant", mangled
             else if (type ~ /^[BD]$/ && mangled !~ /^_ZT/ && !is_hidden)
                 print "variable", mangled, mangled, substr(suffix, 6, 8), readable
             else print "keep", mangled
@@ -152,6 +176,29 @@ names() {
     }' "$rules" $lists >"$work/names"
     # The order must not depend on how the sources were batched.
     sort "$work/names" >"$output"
+}
+
+rivals() {
+    artifact=$1
+    wanted=$(awk 'FILENAME == ARGV[1] { if ($1 == "wanted") shown[$2]; next } $1 in shown' "$2" "$3")
+    shift 4
+    if [ -n "$wanted" ]; then
+        printf -- '-Wl,-u,%s\n' $wanted >"$work/options"
+        printf -- '-Wl,-y,%s\n' $wanted >>"$work/options"
+        # The link fails for want of a program, but has by then told where each name is defined.
+        "$@" -nostdlib "@$work/options" -Wl,-Map=/dev/null -o "$work/trial" >"$work/trace" 2>&1 || :
+        demangle=$(command -v c++filt) || demangle=cat
+        if "$demangle" <"$work/trace" | grep -E ': (shared |common )?definition of ' >"$work/found"; then
+            artifact=$artifact awk '{
+                name = $0; sub(/.*definition of /, "", name)
+                sub(/: [a-z ]*definition of .*/, ""); sub(/.*: /, ""); sub(/\(.*/, ""); sub(/.*\//, "")
+                print "error: " name " is ambiguous: \047" ENVIRON["artifact"] "\047 and " $0 " each have their own"
+            }' "$work/found" >&2
+            echo "  help: give '$artifact' a C++ namespace; or, to use its own, add the name to its \`exports\`" >&2
+            exit 1
+        fi
+    fi
+    : >"$output"
 }
 
 # For a `forward` row of NAMES, on the machine that the variable `machine` names.
@@ -258,7 +305,7 @@ isolate() {
     grep -aoE "${for_cuda}[[:alnum:]_]*" "$work/all.o" >"$work/kept" || echo cubuild.none >"$work/kept"
     echo cubuild.none cubuild.nothing >"$work/renamed"
     work=$work awk '
-        $1 != "constant" { print (NF > 2 ? $3 : $2) >>(ENVIRON["work"] "/kept") }
+        $1 != "constant" && $1 != "wanted" { print (NF > 2 ? $3 : $2) >>(ENVIRON["work"] "/kept") }
         $1 == "rename" { print $2, $3 >>(ENVIRON["work"] "/renamed") }' "$names"
     "$objcopy" --redefine-syms="$work/renamed" --keep-global-symbols="$work/kept" \
         $hide_device_code "$work/all.o" "$work/private.o"

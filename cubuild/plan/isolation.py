@@ -33,6 +33,9 @@ class ComponentInterface(Struct, frozen=True):
     undeclared: Sequence[str] = ()  # C names that other artifacts cannot mean
     helpers: Sequence[str] = ()  # generated functions, whose addresses never matter
     has_hidden_visibility: bool = False
+    # Like `shared_state`, for code outside the project; each with a hash of its declaration.
+    offered_state: Mapping[str, str] = {}
+    hashed_files: Sequence[str] = ()  # the names of the files that `fingerprints` describe
 
 
 def rules(
@@ -54,11 +57,17 @@ def rules(
         **dict.fromkeys(offered if is_static else (), suffix[:8]),
         **interface.fingerprints,
     }
+    # A hidden variable cannot leave a shared library.
+    offered_state = (
+        {} if interface.has_hidden_visibility and not is_static else interface.offered_state
+    )
     rows = [
         ("component", artifact, f".own_{suffix}"),
         *(("function", name) for name in interface.functions),
         *(("class", name) for name in interface.classes),
         *(("state", name) for name in interface.shared_state),
+        *(("offered", *pair) for pair in sorted(offered_state.items())),
+        *(("hashed", name) for name in interface.hashed_files),
         *(("type", name) for name in interface.own_types),
         *(("own", word) for word in interface.own_words),
         *(("weak", name) for name in interface.overridable),

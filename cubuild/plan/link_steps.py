@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from cubuild.plan import isolation, lto, mex, python
 from cubuild.plan.artifact import ArtifactPlan
+from cubuild.plan.flag_parser import find_flag_paths
 from cubuild.plan.model import AR, CXX, NVCC, Action, Arg, File, Step, Var, cflags_of, libs_of
 from cubuild.plan.soname import soname_in
 from cubuild.plan.symbol_checks import clash_checks
@@ -21,6 +22,7 @@ _SCRIPT_ACTIONS: dict[str, Action] = {
     **dict.fromkeys(("seal", "open"), "isolate"),
     **dict.fromkeys(("checks", "forwarding-checks", "forwarders"), "forward"),
     "archive": "archive",
+    "rivals": "compare",
 }
 NM, OBJCOPY = Var("NM"), Var("OBJCOPY")
 
@@ -82,23 +84,42 @@ def _host_link(part: ArtifactPlan, objects: tuple[File, ...]) -> Iterator[Step]:
     files = _with_whole_archives(inputs, part.whole_archives)
     if any(used.traits.is_shared_library for used in part.dependencies):
         files = (NO_AS_NEEDED_BEGIN, *files, NO_AS_NEEDED_END)
+    given = [flag for owner in (part, *absorbed) for flag in owner.artifact.flags.link]
     flags: tuple[Arg, ...] = (
         *options,
         Var("LINK_FLAGS"),
         *lto.link_flags(part),
         *files,
-        *(flag for owner in (part, *absorbed) for flag in owner.artifact.flags.link),
+        *given,
         *_prebuilt_flags(part),
         "-Wl,--as-needed",
         *(arg for library in libraries for arg in _library_flags(library, part)),
     )
-    checks = clash_checks(part)
+    checks = [] if part.is_used else clash_checks(part)
+    checks += _rival_checks(part, given, libraries)
     yield from checks
     prebuilt = (file.file for each in part.usage.prebuilt for file in each.files)
     needs = (*(check.output for check in checks), *mex_sources, *overridable, *inputs, *prebuilt)
     yield Step("link", part.name, CXX, flags, part.product, needs, ("-o", part.product))
     if link := part.symlink:
         yield Step("symlink", part.name, "ln", ("-s", file_name, link), link, (part.product,))
+
+
+def _rival_checks(
+    part: ArtifactPlan, flags: Sequence[str], libraries: Sequence[str]
+) -> Iterator[Step]:
+    """Yield the steps that keep a component's helper from replacing a function of a library that
+    only the linker can find. They read lists of names, so few edits repeat them.
+    """
+    known = known_libraries()
+    outside = [libs_of(n) for n in libraries if n not in known or known[n].is_from_system]
+    roles = {each.role for each in find_flag_paths(flags)}
+    if part.objects and (outside or roles & {"library", "file", "options"}):
+        for used in (each for each in part.dependencies if each.interface):
+            lists = used.scratch("names.txt"), used.scratch(f"{part.name}.used")
+            link = (CXX, Var("LINK_FLAGS"), *flags, *outside)
+            done = part.scratch(f"{used.name}.rivals")
+            yield _script_step(part, "rivals", done, used.name, *lists, "--", *link)
 
 
 def _prebuilt_flags(part: ArtifactPlan) -> list[Arg]:

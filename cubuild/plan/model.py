@@ -165,6 +165,7 @@ class Product(Struct, frozen=True):
     trial_link: tuple[Step, ...] = ()
     symlink: File | None = None  # beside `output`, and leading to it
     cmake: str = ""  # the `kind: cmake` artifact that made it, if no step of the plan does
+    own_checks: tuple[Step, ...] = ()  # for a build without its users, whose checks cover it
 
     @property
     def files(self) -> tuple[File, ...]:

@@ -25,7 +25,12 @@ from cubuild.plan.model import (
     shipped_script,
 )
 from cubuild.plan.nvcc_quoting import check_nvcc_safe
-from cubuild.plan.symbol_checks import CHECK_SCRIPT, CLASH_SCRIPT, undefined_symbol_checks
+from cubuild.plan.symbol_checks import (
+    CHECK_SCRIPT,
+    CLASH_SCRIPT,
+    clash_checks,
+    undefined_symbol_checks,
+)
 from cubuild.project.model import ArtifactFiles, Project
 from cubuild.targets.model import Library
 
@@ -77,12 +82,13 @@ def make_plan(
                 usage.prebuilt,
                 trial,
                 part.symlink,
+                own_checks=tuple(clash_checks(parts[name]) if part.is_used else ()),
             )
         )
     check_data_collisions(project, products)
     steps = _ordered_steps([*parts.values()])
     steps += [*undefined_symbol_checks(parts, steps)]
-    generated += _scripts(project, parts, steps)
+    generated += _scripts(project, parts, [*steps, *(s for p in products for s in p.own_checks)])
     libraries = dict.fromkeys(name for usage in usages.values() for name in usage.libraries)
     plan = Plan((*steps,), (*generated,), (*products,), (*libraries,), project.file.name)
     return replace(plan, cmake=tuple(cmake))

@@ -81,11 +81,11 @@ def undefined_symbol_checks(
 
 
 def clash_checks(part: ArtifactPlan) -> list[Step]:
-    """Return the step that compares the libraries of a link, unless a user's link covers them."""
+    """Return the step that compares the libraries of a link, which covers those that it uses."""
     is_library = part.traits.is_shared_library
     has_component = any(used.interface for used in part.dependencies)
     prebuilt = part.usage.prebuilt if has_component else ()
-    if part.is_used or len(part.dependencies) + len(prebuilt) + is_library < 2:
+    if part.traits.linker != "host" or len(part.dependencies) + len(prebuilt) + is_library < 2:
         return []
     shared = [used for used in part.dependencies if used.traits.is_shared_library]
     groups: list[Arg] = []

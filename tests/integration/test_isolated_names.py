@@ -1,5 +1,8 @@
 """Names that a program shares with a component by chance, or that only another program uses."""
 
+import shutil
+from signal import SIGABRT
+
 import pytest
 
 from tests.helpers import cubuild, run, write
@@ -136,3 +139,105 @@ def test_a_kernel_calls_a_device_function_of_an_added_source(tmp_path):
     main = "__device__ int two();\n__global__ void k(int *n) { *n = two(); }\n"
     main += 'int main() { printf("linked"); }'
     assert built(tmp_path, with_added_source("own.cu", text, "app.cu", main)) == "linked"
+
+
+TUNING = """
+struct Tuning { int gain = VALUE; static Tuning &get() { static Tuning t; return t; } };
+template <class T> struct Pool { static T size; };
+template <class T> T Pool<T>::size;
+#define COUNTER(name) inline int &name() { static int n; return n; }
+namespace tuning { inline int first = 0, second = 0; COUNTER(made) }
+inline thread_local int level;
+#define ALL (Tuning::get().gain + Pool<int>::size + tuning::second + tuning::made() + level)
+"""
+
+
+def built_apart(root, kind, headers, value):
+    """Build `a` and `b` as two projects, each with its hand-written header, into one folder."""
+    for name, header in zip("ab", headers, strict=True):
+        code = f'{banner()}#include "own.h"\nint {name}() {{ return {value}; }}'
+        artifacts = f"name: {name}\nartifacts: {{{name}: {{kind: {kind}, gpu_coder: code}}}}"
+        files = {f"code/{name}.cpp": code, "code/own.h": header, "cubuild.yaml": artifacts}
+        cubuild("build", cwd=write(root / name, files))
+        shutil.copytree(root / name / "build/host/lib", root / "build/host/lib", dirs_exist_ok=True)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_outside_code_shares_the_state_of_a_hand_written_header(tmp_path, kind):
+    main = """
+    #include "a/code/own.h"
+    int a(), b();
+    int main() {
+      Tuning::get().gain = 2, Pool<int>::size = 4, tuning::second = 8, tuning::made() = 16;
+      level = 32;
+      return a() + b();
+    }
+    """
+    write(tmp_path, {"app.cpp": main})
+    built_apart(tmp_path, kind, [TUNING.replace("VALUE", "1")] * 2, "ALL")
+    assert link_outside(tmp_path).stderr == ""
+    run(tmp_path / "outside", status=124)
+    built_apart(tmp_path, kind, [TUNING.replace("VALUE", value) for value in "12"], "ALL")
+    assert link_outside(tmp_path).stderr == ""
+    assert "Tuning::get is ambiguous" in run(tmp_path / "outside", status=-SIGABRT).stderr
+
+
+def test_the_constants_of_a_hand_written_header_stay_private(tmp_path):
+    headers = [
+        f"inline constexpr int table[] = {{0, {n}}};\nstatic volatile int at = 1;" for n in "12"
+    ]
+    built_apart(tmp_path, "static", headers, "table[at]")
+    write(tmp_path, {"app.cpp": "int a(), b();\nint main() { return 10 * a() + b(); }"})
+    assert link_outside(tmp_path).stderr == ""
+    run(tmp_path / "outside", status=12)
+
+
+@pytest.mark.parametrize("link", ["-Lvendor, -lv", "vendor/libv.so"])
+def test_a_helper_does_not_replace_a_function_of_a_library_in_the_flags(tmp_path, link):
+    a, b = "int sum() { return 9; }\nint a() { return sum(); }", "int b() { return 0; }"
+    files = two("static", a, b, 'int sum();\nint main() { printf("%d", sum()); }')
+    files["cubuild.yaml"] = files["cubuild.yaml"].replace(
+        "uses", f"flags: {{link: [{link}]}}, uses"
+    )
+    vendor = write(tmp_path / "vendor", {"v.cpp": "int sum() { return 8; }\n"})
+    run("g++", "-fPIC", "-c", "v.cpp", cwd=vendor)
+    is_shared = link.endswith(".so")
+    make = ("g++", "-shared", "-o", "libv.so") if is_shared else ("ar", "rcs", "libv.a")
+    run(*make, "v.o", cwd=vendor)
+    done = cubuild("build", cwd=write(tmp_path, files), status=1)
+    assert f"error: sum() is ambiguous: 'a' and {make[-1]} each" in done.stderr
+    files["cubuild.yaml"] = files["cubuild.yaml"].replace("coder: a", "coder: a, exports: [sum]")
+    if not is_shared:
+        assert built(tmp_path, files) == "9"
+
+
+def test_a_type_that_is_edited_in_a_bundle_keeps_array_apis_apart(tmp_path, host_toolchain):
+    write(tmp_path, project(calls="emxCreate_real_T(7)->size"))
+    assert made_from_bundle(tmp_path, host_toolchain) == "5 50 500 7"
+    folder = next((tmp_path / "received").iterdir())
+
+    def make_after(name, old, new, status):
+        file = next(folder.rglob(name))
+        file.write_text(file.read_text().replace(old, new))
+        return run("make", "-C", folder, f"NVCC={host_toolchain.nvcc[0]}", status=status)
+
+    make_after("b.cpp", "return", "return 1 +", 0)
+    assert run(folder / "bin/app").stdout == "5 51 500 7"
+    done = make_after("b.h", "int size;", "int size, rows;", 2)
+    assert "emxCreate_real_T(int) is ambiguous" in done.stderr
+
+
+def test_a_named_library_is_checked_without_its_program(tmp_path):
+    files = {f"{name}.c": f"int gain(void) {{ return {n}; }}" for name, n in ("a1", "b2")}
+    files |= {"both.c": "int gain(void);\nint f(void) { return gain(); }", "app.c": "int main() {}"}
+    files["cubuild.yaml"] = """
+        name: p
+        artifacts:
+          a: {kind: static, sources: a.c}
+          b: {kind: static, sources: b.c}
+          both: {kind: shared, sources: both.c, uses: [a, b]}
+          app: {kind: executable, sources: app.c, uses: [both]}
+    """
+    write(tmp_path, files)
+    for names in (["both"], []):
+        assert cubuild("build", *names, cwd=tmp_path).stderr.count("define gain differently") == 1

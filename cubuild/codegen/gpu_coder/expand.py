@@ -217,10 +217,11 @@ def _interface(
     defines = {**artifacts[name].defines, **extract_defines((*flags.cuda, *flags.cxx))[1]}
     outside = [path for each in _used_by(name, artifacts)[1:] for path in artifacts[each].include]
     outside += (f.text for f in find_flag_paths((NVCC, *flags.cuda)) if f.role == "include")
+    hashes, hashed = reader.fingerprints(defines, [absolute_path(project, p) for p in outside])
     return ComponentInterface(
         functions,
         classes,
-        reader.fingerprints(defines, [absolute_path(project, p) for p in outside]),
+        hashes,
         any(reader.shares_device_code(own, *inputs_of(user, only_cuda=True)) for user in users),
         weak.shared_state(),
         reader.direct_names(functions),
@@ -230,6 +231,8 @@ def _interface(
         reader.undeclared(beside),
         reader.helpers(),
         any("-fvisibility=hidden" in flag for flag in (*flags.cuda, *flags.cxx, *flags.c)),
+        weak.offered_state(),
+        hashed,
     )
 
 

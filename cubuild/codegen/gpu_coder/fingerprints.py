@@ -32,21 +32,25 @@ class Fingerprinter:
     ) -> None:
         self._defines, self._component = defines, component
         headers = [path for path in files if path.rpartition("/")[2] == TYPES_HEADER]
-        contents = [content for path, content in files.items() if path not in headers]
-        macros = {d.name for each in contents for d in split_declarations(each) if d.is_macro}
-        contents += (reduce_types_header(files[path], defines, macros) for path in headers)
+        contents = {path: content for path, content in files.items() if path not in headers}
+        declared = (each for content in contents.values() for each in split_declarations(content))
+        macros = {each.name for each in declared if each.is_macro}
+        contents |= {path: reduce_types_header(files[path], defines, macros) for path in headers}
+        self._contents = contents
+        self._hashed: set[TopLevelDeclaration] = set()
         self._known: dict[str, list[TopLevelDeclaration]] = defaultdict(list)
         self._members: dict[str, list[TopLevelDeclaration]] = defaultdict(list)
         self._with_literals: dict[TopLevelDeclaration, list[bytes]] = defaultdict(list)
         self._open = {""}  # the namespaces whose names need no qualifier
         self._uses: dict[TopLevelDeclaration, tuple[set[str], set[str]]] = {}
-        for content in contents:
+        for content in contents.values():
             self._open.update(name.decode() for name in _INLINE_NAMESPACE.findall(content))
             for each in split_declarations(content):
                 self._add(each, content)
 
     def fingerprint(self, function: TopLevelDeclaration) -> str:
         found, words = self._reached(function)
+        self._hashed |= found
         code = {" ".join(_TOKEN.findall(text)) for each in found for text in self._texts(each)}
         code |= {pack for each in found for pack in _PACK.findall(each.directives)}
         words.update(word for each in found for word in _TOKEN.findall(each.directives))
@@ -55,6 +59,13 @@ class Fingerprinter:
         if any(each.is_variable and not _NON_FINITE.search(each.text) for each in found):
             code.add(self._component)
         return hashlib.sha256(ascii(sorted(code)).encode()).hexdigest()[:8]
+
+    def hashed_files(self) -> list[str]:
+        """Return the files that the fingerprints so far describe."""
+        files = self._contents.items()
+        return [
+            path for path, text in files if not self._hashed.isdisjoint(split_declarations(text))
+        ]
 
     def _add(self, each: TopLevelDeclaration, content: bytes) -> None:
         if each.is_function and not each.is_definition:

@@ -1,5 +1,6 @@
 """Finds which of a component's names are its interface, and whether others use its device code."""
 
+import posixpath
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -93,8 +94,8 @@ class InterfaceReader:
 
     def fingerprints(
         self, defines: Mapping[str, str | None], include: Sequence[str]
-    ) -> dict[str, str]:
-        """Hash each mergeable function with the functions, types and macros that it leads to.
+    ) -> tuple[dict[str, str], list[str]]:
+        """Return each mergeable function's hash, and the names of the files that went into them.
 
         `include` has the folders of the libraries that the component uses.
         """
@@ -102,13 +103,14 @@ class InterfaceReader:
             d for _, d in self._defined if d.is_function and d.plain.startswith(_MERGEABLE)
         ]
         if not mergeable:
-            return {}
+            return {}, []
         fs, own = self._fs, list(self._files)
         others = follow_includes(fs, own, include, {}).files if include else ()
         files = {path: fs.read(path) for path in (*others, *own)}
         files |= {n: text.encode() for n, text in stand_in_texts(self._component.graph).items()}
         hasher = Fingerprinter(files, defines, self._component.name)
-        return {each.name: hasher.fingerprint(each) for each in mergeable}
+        hashes = {each.name: hasher.fingerprint(each) for each in mergeable}
+        return hashes, sorted(set(map(posixpath.basename, hasher.hashed_files())))
 
     def shares_device_code(
         self, own_sources: Sequence[str], sources: Sequence[str], include: Sequence[str]
