@@ -9,7 +9,8 @@ from pathlib import Path
 
 from cubuild.backends.results import Built
 from cubuild.packaging.export_defines import exported_defines
-from cubuild.packaging.export_flags import header_folders, options_by_language
+from cubuild.packaging.export_flags import all_options, follow_public_headers, header_folders
+from cubuild.packaging.export_options import link_options, option_checks, passed_options
 from cubuild.packaging.export_uses import used_exports
 from cubuild.packaging.model import ExportedLibrary
 from cubuild.plan.model import Arg, Product, Step, cflags_of
@@ -69,13 +70,15 @@ def _export(built: Built, product: Product) -> ExportedLibrary:
     forced = f"obj/{name}.aux/exported_defines.h"
     if artifact.gpu_coder:  # reading its headers would slow down every edit
         defines += _generated_defines(options)
-        unsafe = ""
+        unsafe, passed = "", tuple[str, ...]()
     else:
-        further = header_folders(options_by_language(built.project, built.plan, name))
-        headers, needed = _public_headers(root, steps, own, further)
+        given = all_options(built.project, built.plan, name)
+        headers, needed = _public_headers(root, steps, own, header_folders(given))
         include += needed
         safe, unsafe = exported_defines(built, product, headers)
         defines += safe
+        unsafe += option_checks(name, given, headers)
+        passed = passed_options(given, headers)
     if unsafe:
         write_if_changed(built.folder / forced, unsafe.encode())
 
@@ -102,7 +105,8 @@ def _export(built: Built, product: Product) -> ExportedLibrary:
         std=standards[-1] if standards else None,
         uses=used_exports(name, built.project.file.artifacts),
         outside=(),
-        link=tuple(map(_link_item, link)),
+        link=tuple(map(_link_item, (*link, *link_options(passed)))),
+        options=passed,
         whole_archive=artifact.whole_archive,
         forced_headers=(forced,) if unsafe else (),
         data=tuple(dict.fromkeys(top for top in tops if top.startswith("bin/"))),
@@ -124,8 +128,7 @@ def _public_headers(
     headers = {
         h for h in (folder.join(name) for folder, name in found) if h.path.startswith(public)
     }
-    beyond = scanner.closure(headers, SearchPath((), (*own, *others)), ()).found if others else ()
-    reached = {folder.path for folder, _ in beyond}
+    reached = follow_public_headers(scanner, headers, own, others)[1] if others else set()
     texts = [Path(header.real).read_bytes() for header in headers]
     return texts, [Path(each.path) for each in others if each.path in reached]
 

@@ -93,7 +93,7 @@ def _macros(
             defines[name] = value if equals else None
         elif option.startswith("-U"):
             defines.pop(name, None)
-    folders = [root / each for each in header_folders(by_language)]
+    folders = [root / each for each in header_folders(options)]
     search = (*(root / folder for folder in product.include), *folders)
     names = [each.text for each in find_flag_paths(options) if each.role == "forced"]
     if artifact.gpu_coder:  # cubuild's own are for the generated sources

@@ -2,13 +2,14 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
 from cubuild.cpp.conditions import guard_macro
 from cubuild.cpp.directives import Directive, split_directives
+from cubuild.cpp.include_graph import IncludeClosure, IncludeScanner, LinkedPath, SearchPath
 from cubuild.cpp.includes import parse_header_name
 from cubuild.plan.flag_parser import (
     HEADER_ROLES,
@@ -40,9 +41,28 @@ def options_by_language(project: Project, plan: Plan, artifact: str) -> dict[str
     }
 
 
-def header_folders(options: Mapping[str, Sequence[str]]) -> list[str]:
-    paths = (path for each in options.values() for path in find_flag_paths(each))
-    return list(dict.fromkeys(each.text for each in paths if each.role in HEADER_ROLES))
+def all_options(project: Project, plan: Plan, artifact: str) -> list[str]:
+    return [
+        each for found in options_by_language(project, plan, artifact).values() for each in found
+    ]
+
+
+def header_folders(options: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(e.text for e in find_flag_paths(options) if e.role in HEADER_ROLES))
+
+
+def follow_public_headers(
+    scanner: IncludeScanner,
+    headers: Iterable[LinkedPath],
+    own: Sequence[LinkedPath],
+    further: Sequence[LinkedPath],
+) -> tuple[IncludeClosure, set[str]]:
+    """Return what the headers include, and the paths of the `further` folders that they need.
+
+    Those come from `flags`, and are otherwise only for the sources.
+    """
+    closure = scanner.closure(headers, SearchPath((), (*own, *further)), ())
+    return closure, {folder.path for folder, _ in closure.found} & {each.path for each in further}
 
 
 def plain_options(flags: Iterable[str], root: Path, *, nvcc: bool, depth: int = 0) -> list[str]:

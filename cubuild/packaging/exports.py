@@ -11,6 +11,13 @@ from cubuild.backends.results import Built
 from cubuild.cpp.include_graph import IncludeScanner, LinkedPath, SearchPath
 from cubuild.cpp.includes import find_includes
 from cubuild.packaging.export_defines import exported_defines
+from cubuild.packaging.export_flags import all_options
+from cubuild.packaging.export_options import (
+    link_options,
+    option_checks,
+    passed_options,
+    spelled_out,
+)
 from cubuild.packaging.export_uses import used_exports
 from cubuild.packaging.headers import PublicHeaders
 from cubuild.packaging.model import ExportedLibrary, ExternalLibrary, Files, PackagedArtifact
@@ -96,6 +103,7 @@ def make_exports(
     shipped: Sequence[PackagedArtifact],
     headers: PublicHeaders,
     runtime: Collection[str],
+    environ: Mapping[str, str],
 ) -> tuple[tuple[ExportedLibrary, ...], dict[str, Path], Files]:
     """Return the exports, the third-party files they need, and their forced headers.
 
@@ -103,14 +111,18 @@ def make_exports(
     """
     # A CMake project installs its own headers and config files.
     libraries = [e for e in shipped if e.product.traits.is_library and not e.product.cmake]
-    exports = [_export(each, build, headers, runtime) for each in libraries]
+    exports = [_export(each, build, headers, runtime, environ) for each in libraries]
     files = {path: file for _, needed, _ in exports for path, file in needed.items()}
     forced = {path: text for _, _, written in exports for path, text in written.items()}
     return tuple(export for export, _, _ in exports), files, forced
 
 
 def _export(
-    library: PackagedArtifact, build: Built, headers: PublicHeaders, runtime: Collection[str]
+    library: PackagedArtifact,
+    build: Built,
+    headers: PublicHeaders,
+    runtime: Collection[str],
+    environ: Mapping[str, str],
 ) -> tuple[ExportedLibrary, dict[str, Path], Files]:
     project, plan, toolchain = build.project, build.plan, build.require_toolchain()
     name, artifacts = library.product.artifact, project.file.artifacts
@@ -140,8 +152,11 @@ def _export(
     ]
     folders = _outside_folders(library, [e for e in used if e.is_from_system or e.conan], toolchain)
     defines, unsafe = exported_defines(build, library.product, texts, folders)
+    given = all_options(project, plan, name)
+    unsafe += option_checks(name, given, texts)
+    passed = tuple(_portable(passed_options(given, texts), build, name, environ))
     forced = {f"share/{project.file.name}/{name}_defines.h": unsafe.encode()} if unsafe else {}
-    link = _link(library, artifacts[name].flags.link, bool(outside), bool(third_parties))
+    link = [*_link(library, artifacts[name].flags.link, bool(outside), bool(third_parties))]
     for folder in headers.folders[name]:
         if bad := _NOT_IN_FOLDER.search(folder):
             message = f"pkg-config and CMake cannot take the {bad[0]!r} in the folder {folder!r}"
@@ -163,12 +178,25 @@ def _export(
             *same_runtime,
             *named,
             *link,
+            *(each for each in link_options(passed) if each not in link),
         ),
         whole_archive=artifacts[name].whole_archive,
         forced_headers=tuple(forced),
+        options=passed,
     )
     files = {path: file for each in third_parties for path, file in each.files.items()}
     return export, files, forced
+
+
+def _portable(
+    options: Iterable[str], build: Built, name: str, environ: Mapping[str, str]
+) -> Iterator[str]:
+    for option in options:
+        if not (words := spelled_out(option, build.require_toolchain().cxx, environ)):
+            message = f"the public types of '{name}' depend on {option}, which differs by machine"
+            where = build.project.locate("artifacts", name, "flags")
+            raise InputError(Problem(message, "name the CPU in its place", where))
+        yield from words
 
 
 def _outside_folders(

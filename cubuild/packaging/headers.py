@@ -11,7 +11,7 @@ from cubuild.backends.make.layout import BundleLayout
 from cubuild.backends.make.secret_filter import SecretFilter
 from cubuild.codegen.gpu_coder.recognition import is_matlab_interface_file
 from cubuild.cpp.include_graph import IncludeScanner, LinkedPath, SearchPath
-from cubuild.packaging.export_flags import header_folders, options_by_language
+from cubuild.packaging.export_flags import all_options, follow_public_headers, header_folders
 from cubuild.plan.model import Plan, Product
 from cubuild.project.globs import FileTree
 from cubuild.project.model import Project
@@ -53,13 +53,15 @@ def public_headers(
     found: dict[str, dict[str, LinkedPath]] = {}
     search: dict[str, list[LinkedPath]] = {}
     named: set[str] = set()
+    aside: dict[str, tuple[str, LinkedPath]] = {}  # by path in the package, with their libraries
     for library in libraries:
-        folders, names = selector.of(library)
+        folders, names, hiding = selector.of(library)
+        for name in filter(secrets.allows_header, hiding):
+            path = f"include/{library.artifact}/{posixpath.basename(name)}"
+            aside.setdefault(path, (library.artifact, root.join(name)))
         own, further = list(map(root.join, folders)), selector.of_flags(library)
         starts = list(map(root.join, filter(secrets.allows_header, names)))
-        closure = scanner.closure(starts, SearchPath((), (*own, *map(root.join, further))), ())
-        # A folder from `flags` is for the sources, unless a public header needs it too.
-        reached = {folder.path for folder, _ in closure.found}
+        closure, reached = follow_public_headers(scanner, starts, own, [*map(root.join, further)])
         folders += (each for each in further if root.join(each).path in reached)
         search[library.artifact] = list(map(root.join, folders))
         named.update(each.path for each in own)
@@ -78,10 +80,19 @@ def public_headers(
     for library in libraries:
         added = [f for f in searched[library.artifact] if not (library.include and f in named)]
         _check_hides_none(project, library, added, found[library.artifact])
+    placed = {package_path(path): header for path, header in headers.items()}
+    of = {name: tuple(map(package_path, each)) for name, each in found.items()}
+    paths = {name: tuple(map(package_path, each)) for name, each in searched.items()}
+    on_path = {folder for each in paths.values() for folder in each}
+    for path, (name, header) in aside.items():
+        if path not in placed and posixpath.dirname(path) not in on_path:
+            placed[path] = header
+            of[name] += (path,)
+            paths[name] += ("include",)
     return PublicHeaders(
-        {package_path(path): Path(header.real).read_bytes() for path, header in headers.items()},
-        {name: tuple(map(package_path, each)) for name, each in found.items()},
-        {name: tuple(dict.fromkeys(map(package_path, each))) for name, each in searched.items()},
+        {path: Path(header.real).read_bytes() for path, header in placed.items()},
+        of,
+        {name: tuple(dict.fromkeys(each)) for name, each in paths.items()},
     )
 
 
@@ -147,8 +158,10 @@ class _HeaderSelector:
         self._named = {self._tree.canonical(path) for each in artifacts for path in each.include}
         self.listed = set(map(self._tree.absolute, self._listed()))  # under `package.headers`
 
-    def of(self, library: Product) -> tuple[list[str], list[str]]:
-        """Return the library's search path and its headers, without those that they include."""
+    def of(self, library: Product) -> tuple[list[str], list[str], list[str]]:
+        """Return the library's search path, its headers without those that they include, and
+        the headers that would hide the C library's on that path.
+        """
         steps = (step for step in self._plan.steps if step.artifact == library.artifact)
         sources = [self._root.join(step.source.path) for step in steps if step.source]
         included, further = [] if self.listed else self._included(library, sources, ()), []
@@ -160,13 +173,14 @@ class _HeaderSelector:
         held = [] if self.listed else [p for f in folders for p in self._headers_in(f, library)]
         wanted = (*sorted(self.listed), *included)
         inside = [name for path in wanted if (name := self._name_in(folders, path))]
+        hiding = []
         if not (library.include or self.listed):  # the sources never had these folders as -I
-            hiding = {posixpath.normpath(f"{f}/{name}") for f in folders for name in _OF_LIBC}
-            inside = [name for name in inside if name not in hiding]
-        return folders, list(dict.fromkeys([*held, *inside]))
+            taken = {posixpath.normpath(f"{f}/{name}") for f in folders for name in _OF_LIBC}
+            hiding = [name for name in inside if name in taken]
+        return folders, [n for n in dict.fromkeys([*held, *inside]) if n not in hiding], hiding
 
     def of_flags(self, library: Product) -> list[str]:
-        options = options_by_language(self._project, self._plan, library.artifact)
+        options = all_options(self._project, self._plan, library.artifact)
         return self._project_folders(header_folders(options))
 
     def _included(

@@ -56,6 +56,7 @@ class ExportedLibrary:
     link: tuple[str, ...]  # further libraries, and options
     whole_archive: bool = False
     forced_headers: tuple[str, ...] = ()  # for -include: the defines that are unsafe as options
+    options: tuple[str, ...] = ()  # for the host compiler, as the headers' types depend on them
     data: tuple[str, ...] = ()  # its files and folders in bin/
     source: str = ""  # for its users to compile, without the extension .c or .cpp
 

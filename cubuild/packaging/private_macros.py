@@ -67,12 +67,11 @@ class MacroPrivacy:
         self._statements = cache(lambda text: list(_statements(text)))
 
     def is_private(self, name: str) -> bool:
-        guarded = self._guarded(name)
-        if any(each.is_member_under(name) and _MEMBER.search(each.code) for each in guarded):
+        if self.guards_member(name):
             return False
         if name == "NDEBUG":
-            return not any(map(self._decides_type, reachable([name], self._defined_under)))
-        outer = [each for each in guarded if not each.is_member_under(name)]
+            return not self.decides_type(name)
+        outer = [each for each in self._guarded(name) if not each.is_member_under(name)]
         host_code = [each.code for each in outer if not _DEVICE_CODE.search(each.code)]
         needs_nvcc = name in self._only_for_cuda and len(host_code) < len(outer)
         patterns = _TYPE_OR_CONSTANT, _VALUE_MACRO
@@ -84,6 +83,13 @@ class MacroPrivacy:
             return False
         repeats = (e.code.startswith("#include") or _DEFINITION.search(e.code) for e in outer)
         return bool(_IMPLEMENTATION.fullmatch(name)) and any(repeats)
+
+    def guards_member(self, name: str) -> bool:
+        return any(e.is_member_under(name) and _MEMBER.search(e.code) for e in self._guarded(name))
+
+    def decides_type(self, name: str) -> bool:
+        """Return whether a type or a constant depends on it, also through other macros."""
+        return any(map(self._decides_directly, reachable([name], self._defined_under)))
 
     def _near(self, name: str) -> list[_Statement]:
         headers = (text for text in self._headers if name.encode() in text)
@@ -101,7 +107,7 @@ class MacroPrivacy:
         )
         return [each[1] for each in found if each]
 
-    def _decides_type(self, name: str) -> bool:
+    def _decides_directly(self, name: str) -> bool:
         for each in self._near(name):
             use = not each.code.startswith("#") and re.search(rf"\b{name}\b(\()?", each.code)
             if (use or each.tests(name)) and each.may_declare_type:
@@ -146,7 +152,9 @@ def _without_brackets(code: str) -> str:
     """Drop the parentheses that make a variable look like a function, and a template's `class`."""
     count = 1
     while count:
-        code, count = _BRACKETED.subn(lambda found: " ".join(_MACRO.findall(found[0])) + " ", code)
+        code, count = _BRACKETED.subn(
+            lambda found: " ".join(("", *_MACRO.findall(found[0]), "")), code
+        )
     return code
 
 

@@ -117,7 +117,7 @@ def _rival_checks(
     if part.objects and (outside or roles & {"library", "file", "options"}):
         for used in (each for each in part.dependencies if each.interface):
             lists = used.scratch("names.txt"), used.scratch(f"{part.name}.used")
-            link = (CXX, Var("LINK_FLAGS"), *flags, *outside)
+            link: tuple[Arg, ...] = (CXX, Var("LINK_FLAGS"), *flags, *outside)
             done = part.scratch(f"{used.name}.rivals")
             yield _script_step(part, "rivals", done, used.name, *lists, "--", *link)
 

@@ -307,3 +307,51 @@ def test_the_build_folder_gives_users_the_flags_folders_that_a_header_needs(tmp_
     )
     cubuild("build", cwd=root)
     assert output_with_cmake(tmp_path / "user", root / "build/host") == "120 120"
+
+
+@pytest.mark.parametrize(
+    ("header", "flag", "is_passed"),
+    [
+        (MEMBER % "defined _OPENMP", "-fopenmp", True),
+        (f"#ifdef _OPENMP\n#define LANES 16\n#endif\n{LANES}", "-fopenmp", True),
+        (
+            "struct S { char a[16]; void f() {\n#ifdef _OPENMP\nint n;\n#endif\n} };",
+            "-fopenmp",
+            False,
+        ),
+    ],
+)
+def test_an_option_that_decides_a_type_is_passed_on(tmp_path, header, flag, is_passed):
+    sizes, options = sizes_and_options(tmp_path, header, f"flags: {{cxx: [{flag}]}}")
+    assert (sizes, flag in options) == ("16 16", is_passed)
+
+
+def test_cmake_passes_on_an_option_from_the_build_folder(tmp_path):
+    files = {name: text.replace("-DPADDED", "-fopenmp") for name, text in PROJECT.items()}
+    files["include/grid.h"] = files["include/grid.h"].replace("PADDED", "_OPENMP")
+    cubuild("build", cwd=write(tmp_path / "p", files))
+    assert output_with_cmake(tmp_path / "user", tmp_path / "p/build/host") == "120 120"
+
+
+@pytest.mark.parametrize(
+    ("header", "flag"),
+    [
+        ("enum S { one };", "-fshort-enums"),
+        ("struct S { char a; int b; };", "-fpack-struct=2"),
+        (MEMBER % "__cpp_exceptions", "-fno-exceptions"),
+    ],
+)
+def test_an_option_that_changes_all_code_is_demanded(tmp_path, header, flag):
+    with pytest.raises(AssertionError, match=f"library core need the option {flag}"):
+        sizes_and_options(tmp_path, header, f"flags: {{cxx: [{flag}]}}")
+    search = {"PKG_CONFIG_PATH": next(tmp_path.glob("top/**/pkgconfig"))}
+    options = run("pkg-config", "--cflags", "--libs", "core", env=search).stdout.split()
+    run("g++", "use.cpp", flag, *options, cwd=tmp_path / "p")
+    assert len(set(run(tmp_path / "p/a.out").stdout.split())) == 1
+
+
+def test_users_get_what_native_meant_in_the_build(tmp_path):
+    header = MEMBER % "__SSE4_2__ || __ARM_FEATURE_CRC32"
+    sizes, options = sizes_and_options(tmp_path, header, "flags: {cxx: [-march=native]}")
+    assert sizes == "16 16"
+    assert "-march=native" not in options

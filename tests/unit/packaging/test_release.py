@@ -184,7 +184,10 @@ def test_an_include_folder_gives_headers_with_no_ending_and_in_a_folder_named_di
 
 def test_no_header_beside_the_sources_hides_one_of_the_c_library(tmp_path):
     files = {"src/a.cu": '#include "a.h"\n#include "features.h"', "src/features.h": ""}
-    assert list(headers_of(tmp_path, files={**files, "src/a.h": ""}).files) == ["include/a.h"]
+    alone = headers_of(tmp_path, files={**files, "src/a.cu": '#include "features.h"'})
+    assert (list(alone.files), alone.folders) == (["include/lib/features.h"], {"lib": ("include",)})
+    found = headers_of(tmp_path, files={**files, "src/a.h": ""})
+    assert list(found.files) == ["include/a.h", "include/lib/features.h"]
     with pytest.raises(InputError, match=r"src/features\.h would hide"):
         headers_of(tmp_path, files={**files, "src/a.h": '#include "features.h"'})
 
