@@ -6,7 +6,7 @@ from signal import SIGABRT
 import pytest
 
 from tests.helpers import cubuild, run, write
-from tests.integration.test_isolation import KINDS, built, link_outside, made_from_bundle
+from tests.integration.test_isolation import KINDS, built, link_outside, made_from_bundle, visible
 from tests.rigs.gpu_coder import banner
 from tests.rigs.isolation import project
 
@@ -241,3 +241,14 @@ def test_a_named_library_is_checked_without_its_program(tmp_path):
     write(tmp_path, files)
     for names in (["both"], []):
         assert cubuild("build", *names, cwd=tmp_path).stderr.count("define gain differently") == 1
+
+
+def test_the_device_variables_of_a_hand_written_header_stay_private(tmp_path):
+    header = "template <class T> __constant__ T table[4];\ninline int gain;\n"
+    code = '#include "own.h"\nint a() { return cudaMemcpyToSymbol(table<int>, &gain, 4); }'
+    artifacts = "artifacts: {a: {kind: static, gpu_coder: a, std: c++17}}"
+    files = {"a/own.h": header, "a/a.cu": banner() + code}
+    files["cubuild.yaml"] = f"name: p\ntargets: {{host: {{sm: 90}}}}\n{artifacts}"
+    cubuild("build", cwd=write(tmp_path, files))
+    names = visible(tmp_path / "build/host/lib/liba.a")
+    assert ("gain" in names, "table" in names) == (True, False)

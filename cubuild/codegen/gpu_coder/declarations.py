@@ -15,6 +15,7 @@ from cubuild.cpp.conditions import guard_macro
 from cubuild.cpp.directives import Directive, split_directives
 from cubuild.util import graph
 
+ON_DEVICE = frozenset(("__device__", "__constant__", "__managed__"))
 _WORD = re.compile(r"\b[A-Za-z_]\w*")
 _PUNCTUATION = re.compile(r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)'|([{};])""")
 _ATTRIBUTE = re.compile(

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from cubuild.codegen.gpu_coder.component import Component
 from cubuild.codegen.gpu_coder.declarations import (
+    ON_DEVICE,
     by_plain_name,
     reachable,
     split_declarations,
@@ -20,7 +21,6 @@ from cubuild.project.sources import language_of
 _ARRAY_API = ("emxCreate", "emxDestroy", "emxInitArray")
 # Any copy of the same code will do, unless it reads a variable of its component.
 _MERGEABLE = ("emx", "rtIs", "rtGet")
-_ON_DEVICE = frozenset(("__device__", "__constant__", "__managed__"))
 _LOCAL_DECLARATION = re.compile(r"\b(?!return\b|else\b)[A-Za-z_]\w*[\s*]+(?=(\w+)\s*\()")
 
 
@@ -118,13 +118,13 @@ class InterfaceReader:
         """Return whether these CUDA sources use a device function or variable of the component."""
         added = (d for path in own_sources for d in split_declarations(self._fs.read(path)))
         defined = (*(each for _, each in self._defined), *(d for d in added if d.is_definition))
-        offered = {d.plain for d in defined if d.head & _ON_DEVICE and "static" not in d.head}
+        offered = {d.plain for d in defined if d.head & ON_DEVICE and "static" not in d.head}
         if not offered or not sources:
             return False
         files = follow_includes(self._fs, sources, include, {}).files
         seen = {path: split_declarations(self._fs.read(path)) for path in files}
         everything = [each for found in seen.values() for each in found]
-        wanted = offered & {each.plain for each in everything if each.head & _ON_DEVICE}
+        wanted = offered & {each.plain for each in everything if each.head & ON_DEVICE}
         wanted -= {each.plain for each in everything if each.is_definition}
         own = (each for path in seen.keys() - self._files.keys() for each in seen[path])
         used = reachable((word for each in own for word in each.words), by_plain_name(everything))

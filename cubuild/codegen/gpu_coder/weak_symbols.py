@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from cubuild.codegen.gpu_coder.component import Component
 from cubuild.codegen.gpu_coder.declarations import (
+    ON_DEVICE,
     TopLevelDeclaration,
     by_plain_name,
     reachable,
@@ -74,7 +75,8 @@ class WeakSymbolReader:
         theirs = (each for text in self._beside for each in split_declarations(text))
         taken = {n for d in theirs if d.is_variable or self._may_hold_state(d) for n in _names(d)}
         texts: dict[str, list[str]] = {}
-        for each in self._offered:
+        # The host's symbol for a device variable stands for this component's copy on the GPU.
+        for each in filter(self._is_on_host, self._offered):
             for name in _names(each) - taken:
                 texts.setdefault(name, []).append("".join(each.text.split()))
         return {
@@ -102,6 +104,11 @@ class WeakSymbolReader:
         marked = {d.name for d in self._declared if d.head and weak & {d.name, *d.head}}
         marked |= self._by_pragma
         return sorted(marked.intersection(d.name for d in self._declared if d.is_definition))
+
+    def _is_on_host(self, declaration: TopLevelDeclaration) -> bool:
+        return declaration.is_function or ON_DEVICE.isdisjoint(
+            reachable(declaration.head, self._macros)
+        )
 
     def _may_hold_state(self, declaration: TopLevelDeclaration) -> bool:
         head, text = declaration.head, declaration.text
