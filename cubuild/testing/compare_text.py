@@ -6,6 +6,7 @@ from itertools import zip_longest
 
 import numpy as np
 
+from cubuild.testing import headings
 from cubuild.testing.csv_table import (
     EMPTY,
     JOINED,
@@ -15,33 +16,8 @@ from cubuild.testing.csv_table import (
     CsvTable,
     TextLine,
 )
+from cubuild.testing.headings import FAILURE, NUMBER, SUCCESS, line_of
 from cubuild.util.errors import Problem
-
-# A line with one of these words is a result, and never counts as a title or a remark.
-_SUCCESS = re.compile(r"\b(PASS|OK|(?i:passed|succe(ss|ssful|eded)|converged))\b|^(?i:pass|ok)$")
-_FAILURE = re.compile(
-    r"\b(ERRORS?\b|Error\b|error:|(?i:fail|abort|mismatch|wrong|invalid|incorrect|diverge|fatal"
-    r"|warning|exception|timeout|timed out|cannot|unable|(not|bad|nok)\b))|^errors?$"
-)
-# A column may be called `error` or `failed`, but not these.
-_NO_TITLE = re.compile(r"\bFAIL(ED)?\b|\b(?i:error|fatal|warning):")
-# A date or a version, such as 2024-01-31, 1.26.4 or R2024b, is no number.
-_NUMBER = re.compile(r"(?:^|[\s=]|\D:)[-+]?\d+(\.\d+)?([eE][-+]?\d+)?(?![-/:.]?\w)")
-# A later title of several small words reads as the second half of a message.
-_SENTENCE = re.compile(r"\w [^,]*, [a-z]+ [A-Za-z]")
-_PROSE = re.compile(r", |\b(?i:no|not|to|the|is|was|has|cannot|\w+ \w+ \w+)\b")
-_ONE_TITLE = re.compile(r"\S+( [(\[].*[)\]])?")  # with its unit, if any
-_NAMED_VALUE = re.compile(r": \S|[^\W\d]:\S")
-_ANSWER = re.compile(r"(?i)\b(true|false|yes|no|none)\b")
-_VALUE_TITLE = re.compile(
-    r"(?i)(?<![a-z])(val(ue)?s?|score|count|result|prob(ability)?|conf(idence)?|mean|total|time|size"
-    r"|index|id|ms|seconds)(?![a-z])"
-)
-_UNIT = (
-    r"(?:[pnuµμmcdkMG]?(?:[mgsAVWJNKB]|Hz|Pa|rad|bar|Ohm)|°[CF]?|deg|sec|min|h|px|dBm?|rpm|fps|[-%])"
-    r"(?:\^?-?\d|[²³])?"
-)
-_UNITS = re.compile(rf"|[(\[].*[)\]]|{_UNIT}(?:[/*·]{_UNIT}){{0,3}}")
 
 
 def compare_text(output: CsvTable | None, reference: CsvTable | None) -> Problem | None:
@@ -52,7 +28,7 @@ def compare_text(output: CsvTable | None, reference: CsvTable | None) -> Problem
         return problem
     if output and reference:
         layout = _check_columns, _check_heading_cells, _check_empty_rows, _check_blank_lines
-        for check in (*layout, _check_drawing):
+        for check in (*layout, _check_drawing, _check_pairs):
             if problem := check(output, reference):
                 return problem
         return None if output.is_matrix and reference.is_matrix else _check_cells(output, reference)
@@ -61,7 +37,7 @@ def compare_text(output: CsvTable | None, reference: CsvTable | None) -> Problem
 
 
 def check_is_matrix(table: CsvTable) -> Problem | None:
-    if table.is_matrix:
+    if table.is_matrix or table.is_empty:
         return None
     if not table.kinds.size:
         return Problem(f"{table.name} holds no numbers", PLAIN_NUMBERS_HELP)
@@ -78,6 +54,20 @@ def check_is_matrix(table: CsvTable) -> Problem | None:
     return Problem(message, "give every row the same length")
 
 
+def check_padding(output: CsvTable, reference: CsvTable) -> Problem | None:
+    """Digits with a leading zero may be a code or a bit string, so `00101` is not `101`."""
+    number = _first_difference(output.widths, reference.widths)
+    if number is None:
+        return None
+    is_number = output.kinds.ravel() & (WORD | EMPTY) == 0
+    at = int(np.searchsorted(is_number.cumsum(dtype=np.uint32), np.uint32(number + 1)))
+    ours, theirs = (each.cell(at).zfill(each.widths[number]) for each in (output, reference))
+    return Problem(
+        f"{output.name} has {ours} in {output.place(at)}, where {reference.name} has {theirs}",
+        "give both files the same leading zeros",
+    )
+
+
 def _check_drawing(output: CsvTable, reference: CsvTable) -> Problem | None:
     """Beside a plain table, lines of signs are decoration. Elsewhere each blank in them counts."""
     if output.is_matrix and reference.is_matrix:
@@ -89,14 +79,29 @@ def _check_drawing(output: CsvTable, reference: CsvTable) -> Problem | None:
     return None
 
 
+def _check_pairs(output: CsvTable, reference: CsvTable) -> Problem | None:
+    """If both files may hold pairs of integers, `10,2` is not `10,20`."""
+    tables = output, reference
+    at = _first_difference(output.pairs, reference.pairs)
+    if at is None or not (output.pairs and reference.pairs):
+        return None
+    start = output.pairs.rfind(b" ", 0, at) + 1
+    ours, theirs = (t.pairs[start : start + 80].partition(b" ")[0].decode() for t in tables)
+    return Problem(
+        f"{output.name} has {ours or 'nothing'} where {reference.name} has {theirs or 'nothing'}",
+        "if the commas mark decimals, write points in the reference",
+    )
+
+
 def _check_comments(output: CsvTable, reference: CsvTable | None) -> Problem | None:
     """Comments must be the same and in the same places, except for remarks that hold no value."""
     expected = reference.comments if reference else []
     remaining = iter(expected)
+    are_all = output.is_empty  # then they are no remarks on something else
     written = [
         each
         for each in output.comments
-        if expected or each.rows_above or re.search(r"\d", each.text) or _FAILURE.search(each.text)
+        if are_all or expected or each.rows_above or _may_be_result(each.text)
     ]
     for comment in written:
         if comment not in remaining:
@@ -106,11 +111,15 @@ def _check_comments(output: CsvTable, reference: CsvTable | None) -> Problem | N
                 "add it to the reference, or print it to stdout",
             )
     for comment in Counter(expected) - Counter(written):
-        is_result = _SUCCESS.search(comment.text) or _NUMBER.search(comment.text)
-        if is_result or (written and comment.rows_above):
+        is_result = SUCCESS.search(comment.text) or NUMBER.search(comment.text)
+        if is_result or are_all or (written and comment.rows_above):
             message = f"{output.name} lacks the comment {_described(comment)}"
             return Problem(message, "if it is only a remark, remove it from the reference")
     return None
+
+
+def _may_be_result(comment: str) -> bool:
+    return bool(re.search(r"\d", comment) or FAILURE.search(comment))
 
 
 def _described(line: TextLine) -> str:
@@ -118,83 +127,36 @@ def _described(line: TextLine) -> str:
 
 
 def _check_heading(output: CsvTable, reference: CsvTable | None) -> Problem | None:
-    """Compare the words of the headings. One that holds no value is optional."""
-    ours, theirs = _heading(output), _heading(reference) if reference else []
-    if not theirs and len(ours) == 1 and _names_columns(output, output.heading[0]):
-        # With no separator, titles look like a result. Only a text file could hold that result.
-        cells = list(filter(None, output.heading[0]))
-        is_verdict = all(map(_FAILURE.search, cells)) or any(map(_NO_TITLE.search, cells))
-        is_sentence = _SENTENCE.search(", ".join(cells)) and _PROSE.search(output.first_line)
-        is_verdict = is_verdict or bool(is_sentence)
-        if (_is_split(output) and not is_verdict) or not (reference or _is_message(output)):
-            return None
-    elif reference and (titles := _optional_titles(reference)):
-        has_titles = reference.columns > 1 and [each.casefold() for each in ours] == [titles]
-        if has_titles or not ours:
-            return None
-    for one, other in zip_longest(ours, theirs):
+    if _may_differ(output, reference):
+        return None
+    for one, other in zip_longest(_heading(output), _heading(reference) if reference else []):
         if one != other:
             actual, expected = (repr(each[:80]) if each else "nothing" for each in (one, other))
             name = reference.name if reference else "its reference"
+            remedy = "add it to the reference or " if reference and not other else ""
             return Problem(
                 f"the heading of {output.name} has {actual} where {name} has {expected}",
-                "" if other else "if it is a title, add it to the reference or put # before it",
+                "" if one and other else f"if it is only a title, {remedy}put # before it",
             )
     return None
 
 
-def _names_columns(table: CsvTable, row: list[str]) -> bool:
-    """Return whether a row of the heading has a title for each column."""
-    if re.search(r"\w: \S", _line(row)):  # `label: cat` is a result
+def _may_differ(output: CsvTable, reference: CsvTable | None) -> bool:
+    """Return whether the headings are the same but for what holds no value."""
+    if reference and reference.heading:
+        titles = [line_of(row).casefold() for row in headings.required_lines(reference)]
+        ours = [line.casefold() for line in _heading(output)]
+        return headings.is_optional(reference) and ours in ([], titles)
+    if len(output.heading) != 1:
         return False
-    if table.columns == 1:  # `Time (s)` was split at the blank, so the count says nothing
-        return not table.name.lower().endswith(".txt")
-    # Above rows of a name and a value, `label,cat` may be one more of them.
-    is_report = table.columns == 2 and bool((table.kinds[:, 0] & WORD).all())
-    is_report = is_report and not _VALUE_TITLE.search(row[-1])
-    return _count_words(row) == table.columns and not is_report
-
-
-def _optional_titles(table: CsvTable) -> str:
-    """Return the titles in lower case, if the heading is only captions, titles and units."""
-    rows = [row for row in table.heading if re.search(r"\w", _line(row))]
-    if len(rows) > 1 and all(map(_UNITS.fullmatch, rows[-1])) and _names_columns(table, rows[-2]):
-        rows.pop()
-    if not rows or not _names_columns(table, rows[-1]):
-        return ""
-    titles = _line(rows.pop())
-    is_verdict = _SUCCESS.search(titles) and not _is_split(table)
-    return "" if is_verdict or not all(_is_caption(table, r) for r in rows) else titles.casefold()
-
-
-def _is_caption(table: CsvTable, row: list[str]) -> bool:
-    """Tell `Filter results` from a result such as `cat`, `Label,cat` or `Found 3 cars`."""
-    line, cells = _line(row), _count_words(row)
-    is_row = cells > 1 and (table.separator != " " or cells == table.columns)
-    values = (_NAMED_VALUE, _NUMBER, _ANSWER, _SUCCESS, _FAILURE)
-    return not (is_row or line[0].islower() or any(each.search(line) for each in values))
-
-
-def _count_words(row: list[str]) -> int:
-    return sum(map(bool, row))
-
-
-def _is_split(table: CsvTable) -> bool:
-    return table.columns > 1 and table.separator != " "
-
-
-def _is_message(output: CsvTable) -> bool:
-    """Return whether a line that no separator splits into titles reads as a program's message."""
-    line = _heading(output)[0]
-    return bool(_FAILURE.search(line)) or (output.columns == 1 and not _ONE_TITLE.fullmatch(line))
+    if headings.is_split(output):
+        return headings.are_titles(output, output.heading[0])
+    # Words between blanks read as a result, which only a text file could have held.
+    return not reference and headings.may_be_titles(output, output.heading[0])
 
 
 def _heading(table: CsvTable) -> list[str]:
-    return list(map(_line, table.heading))
-
-
-def _line(row: list[str]) -> str:
-    return " ".join(" ".join(row).split())
+    return list(map(line_of, table.heading))
 
 
 def _check_columns(output: CsvTable, reference: CsvTable) -> Problem | None:
@@ -211,9 +173,7 @@ def _check_heading_cells(output: CsvTable, reference: CsvTable) -> Problem | Non
     """Rows of words above the first number are results too, so each word's column counts."""
     if (output.separator == " ") != (reference.separator == " "):
         return None
-    if _optional_titles(reference) and not (
-        _optional_titles(output) and _heading(output) == _heading(reference)
-    ):
+    if headings.is_optional(reference) and _heading(output) != _heading(reference):
         return None
     rows = zip(_heading_cells(output, reference), _heading_cells(reference, output), strict=False)
     for row, (ours, theirs) in enumerate(rows, 1):
@@ -226,7 +186,7 @@ def _check_heading_cells(output: CsvTable, reference: CsvTable) -> Problem | Non
 def _heading_cells(table: CsvTable, other: CsvTable) -> list[list[str]]:
     layout = set(table.empty_columns) - set(other.empty_columns)
     return [
-        [_line([cell]) for column, cell in enumerate(row) if cell or column not in layout]
+        [line_of([cell]) for column, cell in enumerate(row) if cell or column not in layout]
         for row in table.heading
     ]
 
@@ -234,7 +194,7 @@ def _heading_cells(table: CsvTable, other: CsvTable) -> list[list[str]]:
 def _check_empty_rows(output: CsvTable, reference: CsvTable) -> Problem | None:
     """A row of empty cells moves the rows below it, unless it only spaces out a heading."""
     ours, theirs = output.empty_rows, reference.empty_rows
-    if _optional_titles(reference) or not reference.heading:
+    if headings.is_optional(reference) or not reference.heading:
         ours, theirs = ours[ours >= 0], theirs[theirs >= 0]
     byte = _first_difference(ours.tobytes(), theirs.tobytes())
     if byte is None:

@@ -31,6 +31,9 @@ _MEANT_AS_VALUE = re.compile(
 _DECIMAL_COMMA = re.compile(r"\d{4},|(?<!\d)0,|(?<!\d),\d|,(?!\d{3}(?![\deE]))")
 # As two integers, 0,05 would equal 0,5 and -0,5.
 _DECIMAL_OR_PAIR = re.compile(r"^ *(-0,\d+|[+-]?\d+,0\d+)([eE][+-]?\d+)? *$", re.MULTILINE)
+# No integer is written as the second half of 3,05 or 1,5e3.
+_NO_PAIR = re.compile(r",(?:0\d|\d+[eE])|-0,")
+_PADDED = re.compile(r"0(?<![\w.+-]0)\d+(?![\w.])")
 # Signs alone, or single letters between two walls.
 _DRAWING = re.compile(r'(?![\s,;"]*$|\s*(#|%|//)\s*$)[\W_]+|\s*#(\W|\b\w\b)*#\s*')
 
@@ -59,6 +62,12 @@ class CsvTable:
     values: NDArray[Any]  # 0 for a word
     low: NDArray[np.int16]  # what to add to `values` for an integer beyond 2^53
     words: bytes  # in their order, each followed by a newline
+    widths: bytes  # for each number, how many digits it has if the first is a needless zero, or 0
+    pairs: bytes  # the numbers with a comma, each followed by a blank, if all may be two integers
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.kinds.size or self.heading)
 
     @property
     def is_matrix(self) -> bool:
@@ -81,7 +90,7 @@ class CsvTable:
             ends = np.flatnonzero(np.frombuffer(b"\n" + self.words, np.uint8) == ord("\n"))
             start, end = ends[np.count_nonzero(kinds[:index] & WORD) :][:2]
             return repr(self.words[start : end - 1].decode(errors="backslashreplace")[:80])
-        return "an empty cell" if kinds[index] & EMPTY else f"{self.values.flat[index]:g}"
+        return "an empty cell" if kinds[index] & EMPTY else f"{self.values.flat[index]:.16g}"
 
 
 def read_csv_table(path: Path, name: str) -> CsvTable:
@@ -105,9 +114,15 @@ def _split_words(row: list[str]) -> Iterator[tuple[str, int]]:
             yield word, JOINED if index else 0
 
 
+def _padded_width(cell: str) -> int:
+    return min(len(cell), 255) if cell[0] == "0" and cell[1:].isdigit() else 0
+
+
 class _CsvReader:
     def __init__(self, name: str, separator: str) -> None:
         self._name, self.separator = name, separator
+        self._widths = bytearray()
+        self._pairs: bytearray | None = bytearray()  # None once a number is surely no pair
         self._heading: list[list[str]] = []
         self._comments: list[TextLine] = []
         self._drawing: list[TextLine] = []
@@ -135,10 +150,6 @@ class _CsvReader:
             line, cell = self._first_comma
             message = f"the comma in {cell!r} could mark thousands or decimals"
             raise InputError(Problem(message, PLAIN_NUMBERS_HELP, Position(self._name, line)))
-        if not (self._kinds or self._heading):
-            raise InputError(
-                Problem(f"{self._name} holds no numbers and no words", PLAIN_NUMBERS_HELP)
-            )
         kinds: NDArray[Any] = np.frombuffer(self._kinds, np.uint8)
         low: NDArray[Any] = np.frombuffer(self._low, np.int16)
         values = np.concatenate(self._values)
@@ -171,6 +182,8 @@ class _CsvReader:
             values,
             low,
             words,
+            bytes(self._widths),
+            bytes(self._pairs or b""),
         )
 
     def _blank_lines_among(self, rows: int, *, is_list: bool) -> NDArray[np.int64]:
@@ -199,6 +212,8 @@ class _CsvReader:
             self._blank_lines.extend(above.tolist())
         self._rows += len(values) * block.starts_line
         self._kinds += kinds.tobytes()
+        cells = text.replace(self.separator, " ").split() if _PADDED.search(text) else ()
+        self._widths += bytes(map(_padded_width, cells) if cells else values.size)
         self._low += bytes(2 * values.size)
         self._values.append(values.ravel())
         return True
@@ -220,6 +235,8 @@ class _CsvReader:
                 elif abs(value) >= 2**53:
                     rest = value % LOW_RANGE
                 self._kinds.append(kind | start | joined)
+                if kind == NUMBER:
+                    self._widths.append(_padded_width(cell))
                 values.append(value - rest + 0.0)
                 low.append(rest)
                 start = 0
@@ -260,5 +277,9 @@ class _CsvReader:
         if "," not in numbers:
             return
         self._has_decimal_comma = self._has_decimal_comma or bool(_DECIMAL_COMMA.search(numbers))
+        if self._pairs is None or _NO_PAIR.search(numbers):
+            self._pairs = None
+        else:
+            self._pairs += "".join(f"{each} " for each in numbers.split() if "," in each).encode()
         if not self._first_comma and (found := re.search(r"\S*,\S*", numbers)):
             self._first_comma = line + numbers.count("\n", 0, found.start()), found[0]

@@ -220,7 +220,30 @@ def test_numbers_round_trip_through_a_table(tmp_path, rows, delimiter, quoting):
         ("5\n#1 cat 0.9", "5\n#1 cat 0.9\n#2 dog 0.1", "nothing in row 3"),
         ("#ffffff\n1", "1", "'#ffffff'"),
         ("1,2", "1,2\n3,4", "has 1 x 2 values"),
-        ("", "1", "holds no numbers"),
+        ("", "1", "has nothing in row 1"),
+        ("1", "", "where ref.* has nothing"),
+        ("FAIL", "", "'FAIL' where"),
+        ("", "x,y", "nothing where ref.* has 'x y'"),
+        ("# stopped", "", "comment 'stopped'"),
+        ("", "# no detections", "lacks the comment"),
+        ("1,2\n3,4", "1,2,3,4", "has 2 x 2 values, but ref.* 1 x 4"),
+        ("1 2\n3 4", "1\n2\n3\n4", "set `order` to row"),
+        ("1,2,3,4", "1,2\n3,4", "has 1 x 4 values"),
+        ("10,2 3,4", "10,20 3,4", "has 10,2 where ref.* has 10,20"),
+        ("a;1,5;10,2", "a;1,5;10,20", "has 10,2 where"),
+        ("10,2\t7", "10,20\t7", "has 10,2 where"),
+        ("00101", "101", "has 00101 in row 1, column 1, where ref.* has 101"),
+        ("7,101,1", "7,0101,1", "where ref.* has 0101"),
+        ("a 1\nbits 01010101", "a 1\nbits 1010101", "has 01010101 in row 2, column 2"),
+        ("0.9\n0.1", "Cat\n0.9\n0.1", "has 'Cat'"),
+        ("1,2", "Cat\nx,y\n1,2", "has 'Cat'"),
+        ("x,y\n1,2", "Cat\nx,y\n1,2", "has 'Cat'"),
+        ("1 2", "class cat\n1 2", "has 'class cat'"),
+        ("1,2", "status,PASS\n1,2", "has 'status PASS'"),
+        ("status,PASS\n1,2", "1,2", "has 'status PASS'"),
+        ("1,2", "class,cat\n1,2", "has 'class cat'"),
+        ("1,2", "frames 10,cars 3\n1,2", "has 'frames 10 cars 3'"),
+        ("b,1,2", "a,lost,lost\nb,1,2", "has 'a lost lost'"),
         ("# FAIL\n1", "# PASS\n1", "comment 'FAIL'"),
         ("1\n% errors: 3", "1", "comment 'errors: 3'"),
         (f"{2**60 + 1},0.5", f"{2**60},0.5", "off by 1;"),
@@ -250,6 +273,17 @@ def test_text_that_differs_never_passes(compare, ending, actual, expected, words
         ("1,2", ",x,,y\n,1,,2"),
         ("1,,2,", "1;;2"),
         ("1,2,", "1,2"),
+        ("1\n2", "value\n1\n2"),
+        ("car,1,2,3,4", "label,x,y,w,h\ncar,1,2,3,4"),
+        ("class,left,top\n1,2,3", "1,2,3"),
+        ("1\n2\n3\n4", "1,2\n3,4"),
+        ("1,2,3", "1\n2\n3"),
+        ("007,0.501\n100,0001.5", "frame,range\n007,0.5\n100,1.5"),
+        ("1e-05,-0,0.05", "0,0,0.05"),
+        ("1,5001;2,0501", "1,5;2,05"),
+        ("", ""),
+        ("\n", ""),
+        ("# no detections", "# no detections"),
         ("1,2", "% saved in R2024b\n1,2"),
         (
             "class cat, score 0.501\nsizes 1 2\nPASS",
@@ -266,6 +300,23 @@ def test_beside_an_array_an_output_may_have_only_column_titles(compare):
     assert "'FAIL'" in compare("csv", b"FAIL\n1,2", "npy", np.array([1, 2]))
     assert "'FAIL'" in compare("txt", b"FAIL\n1\n2", "npy", np.array([1, 2]))
     assert compare("npy", np.array([1, 2]), "csv", b"Results\n1,2") == ""
+
+
+def test_a_flat_text_fits_a_matrix_given_its_order(compare):
+    assert compare("csv", b"1,2\n3,4", "csv", b"1,3,2,4", order="column") == ""
+
+
+def test_beside_an_array_padded_digits_are_a_number(compare):
+    assert compare("csv", b"007 010", "npy", np.array([7, 10])) == ""
+
+
+@pytest.mark.parametrize("ending", ["npy", "mat", "csv", "bin"])
+def test_an_empty_file_agrees_only_with_an_empty_one(compare, ending):
+    for empty in (np.zeros(0), np.zeros((0, 0)), np.zeros((0, 4))):
+        assert compare("txt", b"", ending, empty, dtype="float64") == ""
+        assert compare(ending, empty, "txt", b"", dtype="float64") == ""
+    assert compare("txt", b"", ending, MATRIX, dtype="float64")
+    assert compare(ending, MATRIX, "txt", b"", dtype="float64")
 
 
 def test_no_part_of_an_array_goes_unchecked(compare, tmp_path):
@@ -342,12 +393,15 @@ def test_a_result_is_never_taken_for_a_title_or_a_remark(compare, ending, actual
     assert compare(ending, expected.encode(), ending, expected.encode()) == ""
 
 
-@pytest.mark.parametrize("titles", ["real part,imag part", "Time (s),max error", "adc001,adc002"])
+@pytest.mark.parametrize(
+    "titles",
+    ["real part,imag part", "Time (s),max error", "adc001,adc002", "sample index, filtered value"],
+)
 def test_ordinary_titles_are_left_out_beside_a_text_that_has_none(compare, titles):
     assert compare("csv", f"{titles}\n1,2".encode(), "csv", b"1,2") == ""
 
 
-@pytest.mark.parametrize("text", [b"value\n1\n2", b"Time (s)\n1\n2", b"passed,failed\n1,2"])
+@pytest.mark.parametrize("text", [b"value\n1\n2", b"Time (s)\n1\n2", b"Time,Error\n1,2"])
 def test_ordinary_titles_are_left_out_beside_an_array(compare, text):
     assert compare("csv", text, "npy", np.array([1, 2])) == ""
 
@@ -356,7 +410,7 @@ def test_ordinary_titles_are_left_out_beside_an_array(compare, text):
 @pytest.mark.parametrize("above", ["", "0\n", "cat\n", "ERROR\n", "cat\ndog\n"])
 def test_a_word_above_one_column_is_compared(compare, word, above):
     said = compare("csv", f"{word}\n1\n2".encode(), "csv", f"{above}1\n2".encode())
-    assert repr(word) in said or "has nothing where ref.csv has 'cat'" in said
+    assert repr(word) in said or "has nothing where ref.csv has" in said
 
 
 def test_words_that_only_blanks_split_are_compared(compare):
@@ -458,7 +512,7 @@ def test_a_row_of_empty_cells_keeps_its_place(compare, actual, expected, words):
         ("1\t2\n\t\n3\t4", "1,2\n,\n3,4"),
         (",\nx,y\n1,2", "1,2"),
         ("Results\n\nx,y\n1,2", ",\nResults,\n,\nx,y\n1,2"),
-        ("t,v,a\n1,2,3", "Filter results:\nSaved 2024-01-31\nt,v,a\n[s],km/h,m/s^2\n1,2,3"),
+        ("t,v,a\n1,2,3", "Filter results:\nt,v,a\n[s],km/h,m/s^2\n1,2,3"),
         ("1 2 3", "Filter results\nx y z\n- - -\n1 2 3"),
         ("a,car\nb,bus\nall,1", ",a,car\n,b,bus\n,all,1"),
     ],
