@@ -22,7 +22,7 @@ _ZIP_ENCRYPTED = 1
 _NO_READER = (b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"# v2 git bundle", b"# v3 git bundle")
 _DEBIAN, _AR_MAGIC_BYTES, _AR_HEADER_BYTES = b"!<arch>\ndebian-binary", 8, 60
 _MAT, _MAT_HEADER_BYTES, _MAT_COMPRESSED = b"MATLAB 5.0 MAT-file", 128, 15
-_READ_BYTES = 1 << 16  # small, since a read that meets damage returns nothing
+_READ_BYTES = 1 << 16
 _MAX_DEPTH = 16  # a .tar.gz takes two levels
 _MAX_GROWTH, _ALWAYS_ALLOWED_BYTES = 1000, 4 << 30
 _ENTRY_COST = 4096  # in bytes, so that empty files count too
@@ -32,11 +32,11 @@ class UnsearchableError(Exception):
     """The archive cannot be read, or not in time proportional to its size."""
 
 
-def unpack(file: io.BufferedReader) -> Iterator[Unpacked]:
+def unpack(file: io.BufferedReader, name: str) -> Iterator[Unpacked]:
     """Yield each innermost file, to be read before the next. One that is no archive is its own."""
-    size = os.fstat(file.fileno()).st_size
-    budget = _Budget(max(_ALWAYS_ALLOWED_BYTES, _MAX_GROWTH * size))
-    yield from _walk(file, os.path.basename(file.name), budget, 0)
+    budget = _Budget(max(_ALWAYS_ALLOWED_BYTES, _MAX_GROWTH * file.seek(0, os.SEEK_END)))
+    file.seek(0)
+    yield from _walk(file, name, budget, 0)
     if budget.left < 0:
         raise UnsearchableError(f"it unpacks to over {_MAX_GROWTH} times its size")
 
@@ -56,9 +56,12 @@ class _Member(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = b""
+        data, size = b"", min(len(buffer), self._left, _READ_BYTES)
+        # Where `read` meets damage, it drops what came before.
+        read = getattr(self._source, "read1", self._source.read)
         with suppress(Exception):  # each library has its own errors for damaged data
-            data = self._source.read(min(len(buffer), self._left, _READ_BYTES))
+            while len(data) < size and (more := read(size - len(data))):
+                data += more
         self._left -= len(data)
         self._budget.left -= len(data)
         if self._budget.left < 0:
@@ -106,7 +109,7 @@ def _entries(stream: io.BufferedReader, name: str) -> Iterator[Entry]:
     if head.startswith(_NO_READER):
         raise UnsearchableError("cubuild opens no 7z or RAR archive, and no Git bundle")
     try:
-        if head[257:262] == b"ustar":
+        if _is_tar(head):
             yield from _tar_entries(stream)
         elif head.startswith(_ZIP):
             yield from _zip_entries(stream)
@@ -120,6 +123,12 @@ def _entries(stream: io.BufferedReader, name: str) -> Iterator[Entry]:
         raise UnsearchableError(f"it could not be unpacked ({error})") from error
     except Exception:  # it is damaged
         return
+
+
+def _is_tar(head: bytes) -> bool:
+    """The oldest format has no magic, but every header has its sum in octal."""
+    checksum = b"%o" % sum(head[:148] + b" " * 8 + head[156:512])
+    return head[257:262] == b"ustar" or head[148:156].strip(b" \0").lstrip(b"0") == checksum
 
 
 def _decompressed(stream: IO[bytes], head: bytes) -> IO[bytes]:

@@ -2,11 +2,12 @@
 
 import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from io import BytesIO
 from typing import IO
 
+from cubuild.project.secret_base64 import EncodedArchives
 from cubuild.project.secret_settings import LOGIN_URL, sets_a_secret
 
 _BLOCK_BYTES, _OVERLAP_BYTES, _ENV_FILE_BYTES = 1 << 20, 4096, 1 << 16
@@ -135,20 +136,23 @@ _BY_ISSUER = {
 _ISSUERS = {marker: re.compile(pattern) for marker, pattern in _BY_ISSUER.items()}
 
 
-def content_reason(stream: IO[bytes]) -> str | None:
-    """Return why the content is a secret, as the end of a sentence about its file."""
+def content_reason(stream: IO[bytes], search: Callable[[IO[bytes]], str | None]) -> str | None:
+    """Return why the content is a secret, as the end of a sentence about its file.
+
+    `search` gets each file that the content holds in an encoded form.
+    """
     block = stream.read(_BLOCK_BYTES)
     start, is_wide = as_ascii(block[:_ENV_FILE_BYTES]), bool(_WIDE_START.match(block))
-    if (decoded := _decoded(start)) and (reason := content_reason(BytesIO(decoded))):
+    if (decoded := _decoded(start)) and (reason := search(BytesIO(decoded))):
         return reason
     if _BINARY_KEY.match(block) or _FIRST_LINE.match(start):
         return "holds a private key"
-    settings = start
+    settings = start if is_wide else block[:_ENV_FILE_BYTES].replace(b"\0", b"\n")
     if len(block) > _ENV_FILE_BYTES and b"\0" not in block:  # settings may follow a large matrix
         settings = _NUMBERS.sub(b" ", as_ascii(block))[:_ENV_FILE_BYTES]
     if _LOGINS.match(start) or sets_a_secret(settings):
         return "holds a password or a token"
-    data = b""
+    data, archives = b"", EncodedArchives()
     while block:
         data = data[-_OVERLAP_BYTES:] + block
         # In other data a zero ends a string, and keeps a header apart from the next one.
@@ -157,8 +161,12 @@ def content_reason(stream: IO[bytes]) -> str | None:
             return "holds a private key"
         if (is_wide or b"\0" not in data) and _holds_token(as_ascii(data)):
             return "holds a password or a token"
+        text = as_ascii(block) if is_wide else block
+        found = archives.add(text) if b"\0" not in text else ()
+        if reason := next(filter(None, map(search, found)), None):
+            return reason
         block = stream.read(_BLOCK_BYTES)
-    return None
+    return next(filter(None, map(search, archives.add(b""))), None)
 
 
 def as_ascii(content: bytes) -> bytes:

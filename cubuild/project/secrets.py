@@ -4,9 +4,10 @@ import os
 import re
 import time
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from io import BufferedReader
 from pathlib import Path
+from typing import Any
 
 from cubuild import __version__
 from cubuild.project.model import PROJECT_FILE
@@ -38,6 +39,7 @@ _OTHER_FORMAT = re.compile(
     r"|dat|csv|hdr)"
 )
 _EXPORT = re.compile(rb"(export\s+|declare -x |(?i:set |\$env:))\w+=|([A-Z_][A-Z\d_]*|\w+_proxy)=")
+_PARAMETER = re.compile(rb"\w+=[-+]?\d{1,3}(\.\d+)?$")  # of a simulated environment
 _NO_STATEMENT = re.compile(rb"#|$|set [-+]|unset |source |\. |export [\w ]+$")
 _LONG_VALUE = re.compile(rb"=(\"[^\"]*\"|'[^']*')|\\\r?\n")
 _HEAD_BYTES = 4096
@@ -48,6 +50,7 @@ _PUBLIC_KEY = re.compile(
 )
 _FOLDERS = (".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".git", ".hg", ".svn")
 _REMEMBERED_BYTES = 1 << 20
+_MAX_ENCODINGS = 8
 
 
 class SecretDetector:
@@ -64,7 +67,6 @@ class SecretDetector:
         file = os.path.join(self._root, path)
         with open(file, "rb") as stream:
             head = stream.read(_KEY_BYTES + 1)
-            stream.seek(0)
             if reason := self._search(file, stream):
                 return reason
         status = os.stat(file)
@@ -81,11 +83,11 @@ class SecretDetector:
         """Search a large file only once, so that each run on a board need not read the weights."""
         state = fingerprint_of(file)
         if not state or state[2] < _REMEMBERED_BYTES or time.time_ns() - state[0] < COARSE_TICK_NS:
-            return _stream_reason(stream)
+            return _stream_reason(stream, os.path.basename(file))
         marker = self._root / STATE_FOLDER / "searched" / digest_of(__version__, ascii(file), state)
         if marker.exists():
             return None
-        if not (reason := _stream_reason(stream)):
+        if not (reason := _stream_reason(stream, os.path.basename(file))):
             with suppress(OSError):  # a project that was never built has no such folder
                 marker.parent.mkdir(exist_ok=True)
                 marker.touch()
@@ -126,7 +128,7 @@ def _is_env_file(name: str, head: bytes) -> bool:
         lines.pop()  # it may be cut short
     statements = [line for line in map(bytes.strip, lines) if not _NO_STATEMENT.match(line)]
     if _OTHER_FORMAT.fullmatch(name):
-        return bool(statements) and all(map(_EXPORT.match, statements))
+        return all(map(_EXPORT.match, statements)) and not all(map(_PARAMETER.match, statements))
     variable = _EXPORT if name.lower().endswith(".txt") else _VARIABLE
     return 2 * sum(bool(variable.match(line)) for line in statements) > len(statements)
 
@@ -146,17 +148,23 @@ def _link_chain(path: str) -> list[str]:
     return chain
 
 
-def _stream_reason(stream: BufferedReader) -> str | None:
+def _encoded_reason(depth: int, file: Any) -> str | None:
+    if depth > _MAX_ENCODINGS:
+        raise UnsearchableError("its encodings are nested too deeply")
+    return _stream_reason(BufferedReader(file), "", depth)
+
+
+def _stream_reason(stream: BufferedReader, file_name: str, depth: int = 0) -> str | None:
     """Search a file, and each file inside it."""
     inner = ""
     try:
-        for name, member in unpack(stream):
+        for name, member in unpack(stream, file_name):
             *folders, base = name.split("/")
             if _NAME.fullmatch(base) or any(folder in _FOLDERS for folder in folders):
                 return f"holds {name}"
             if member and _looks_secret(os.path.basename(inner), member.peek()):
                 return f"holds {inner}"
-            if member and (reason := content_reason(member)):
+            if member and (reason := content_reason(member, partial(_encoded_reason, depth + 1))):
                 return reason
             inner = name  # a name comes just before its content
     except UnsearchableError as error:

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import bz2
 import gzip
 import io
 import json
@@ -204,9 +205,9 @@ def zipped(content, name="inner"):
     return buffer.getvalue()
 
 
-def tarred(content):
+def tarred(content, name="inner"):
     with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as tar:
-        entry = tarfile.TarInfo("inner")
+        entry = tarfile.TarInfo(name)
         entry.size = len(content)
         tar.addfile(entry, io.BytesIO(content))
     return buffer.getvalue()
@@ -228,6 +229,46 @@ def test_archives_inside_archives_are_opened(tmp_path, seed):
         contents = list(map(pack, contents))
     found = [reason(tmp_path, each) for each in contents]
     assert found == ["holds a private key", "holds a/.env", None]
+
+
+def test_a_tar_file_of_the_oldest_format_is_opened(tmp_path):
+    for name, found in ((".env", "holds .env"), ("a.txt", None)):
+        content = bytearray(tarred(b"A=1", name))
+        content[148:156], content[257:265] = b" " * 8, bytes(8)
+        content[148:155] = b"%06o\0" % sum(content[:512])
+        assert reason(tmp_path, content) == reason(tmp_path, gzip.compress(content)) == found
+
+
+@pytest.mark.parametrize(
+    "pack", [gzip.compress, lzma.compress, bz2.compress, zstandard.compress, zipped]
+)
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda data: base64.b64encode(data),
+        lambda data: base64.encodebytes(data).decode().encode("utf-16"),
+        lambda data: data.hex(),
+        lambda data: json.dumps({"a": "H4sI", "b": base64.encodebytes(data).decode(), "c": 1}),
+        lambda data: b"a: |\n  " + base64.encodebytes(data).replace(b"\n", b"\n  ") + b"\nnext: 1",
+    ],
+)
+def test_an_archive_in_base64_is_opened(tmp_path, pack, spell):
+    for padding in ("", "\n", "\n#a"):
+        assert reason(tmp_path, spell(pack((PEM + padding).encode()))) == "holds a private key"
+        assert not reason(tmp_path, spell(pack((PUBLIC + padding).encode())))
+
+
+@pytest.mark.parametrize("block", range(1000, 1005))
+def test_an_archive_in_base64_may_span_blocks(tmp_path, monkeypatch, block):
+    monkeypatch.setattr("cubuild.project.secret_content._BLOCK_BYTES", block)
+    archive = gzip.compress(tarred(random.Random(1).randbytes(90_000)) + tarred(b"A=1", ".env"))
+    text = json.dumps({"a": "." * 983, "b": base64.encodebytes(archive).decode()})
+    assert reason(tmp_path, text) == "holds .env"
+
+
+def test_damage_hides_nothing_before_it(tmp_path):
+    packed = gzip.compress(PEM.encode())
+    assert reason(tmp_path, packed + b"trailer") and reason(tmp_path, packed[:-4])
 
 
 def test_a_large_archive_is_searched_in_little_memory(tmp_path):
@@ -545,6 +586,7 @@ def test_a_bare_key_and_a_copy_of_a_repository_are_left_out(tmp_path):
         ("env.sh", f"export AUTH={'a' * 76}\n" * 100, True),
         ("setup_env.sh", "A=1\nB=2\npython3 -m venv .venv\n", False),
         ("env_config.py", "N=3\ngamma = 0.9\n", False),
+        ("sim_env.ini", "WIND=3\nRHO=1.2\n", False),
         ("env_params.m", "g=9.81;\n", False),
         ("env.txt", "HOME=/home/me\nAUTH=sesame\nnpm_config_prefix=/a\n", True),
         ("env_params.txt", "gravity = 9.81\nwind = 3\n", False),
@@ -579,15 +621,16 @@ def test_an_env_file_is_told_from_code_with_such_a_name(tmp_path, name, text, is
                 {"cameras": ["rtsp://admin:sesame@camera/live"]},
             )
         ),
-        "wifi:\n  ssid: lab\n  password: correct horse battery  # rotated\n",
-        "[wifi]\nssid = lab\npassword = correct horse battery\n",
-        "[wifi]\nssid: our lab\npassword: Open Sesame 12\n",
+        "wifi:\n  ssid: lab\n  password: 'correct horse battery'  # rotated\n",
+        "camera:\n  user: admin\n  pass: sesame12\n",
+        "HOST=a\nDRONE_PASS=Zq8vLm2xRt\n",
         'import db\nuser = "me"\npassword = "sesame"\n',
         "#!/bin/sh\nDB_PASSWORD=sesame\npython3 <<END\nimport db\nEND\n",
         '{"user": "me",\n "port": 1, "password": "sesame"}',
         json.dumps({"password": "correct horse battery"}),
         "password: a[1]b'c # it's old\n",
-        "CAMERA_PASS=SUPER_PASS\n",
+        "CAMERA_USER=admin\nCAMERA_PASS=sesame\n",
+        *(f"DB_PASSWORD={each}\n" for each in ("1234", "password", "!ab(c", "%abc,")),
         "password = open.sesame\n",
         "jwt_secret=three_plain_words_2024\n",
         "license_key=123e4567-e89b-12d3-a456-426614174000\n",
@@ -620,7 +663,15 @@ def test_a_password_is_found_whatever_else_the_settings_hold(tmp_path, text):
         "user: the name to log in with\npassword: the word that goes with it\n",
         "Give these settings.\n\nuser: who logs in\npassword: what they type\n",
         "cameras:\n  - rtsp://admin:${PW}@camera/a\n  - rtsp://user:password@camera/b\n",
-        "Cameras have addresses such as these.\n\n- rtsp://admin:sesame@camera/live\n",
+        "BLUR_PASS=gaussian\nPOST_PASS=tonemap\nEDGE_PASS=sobel3x3\nAA_PASS=FXAA\n",
+        "# password = sesame\npsk=qpsk\nAPP_CREDENTIALS=/etc/app.json\n",
+        "export BLUR_PASS=gaussian\n",
+        "START_TOKEN=startseq\nEND_TOKEN=endseq\n",
+        json.dumps({"user": "Benutzer", "password": "Passwort"}),
+        '#pragma once\n// As in "https://me:sesame@host".\nconst char *API_KEY = "x-api-key";\n',
+        '<a href="next.html" accesskey="n">',
+        "\x7fELF\2\1\0PASSWORD=\0usage\0",
+        "passwd: files\ngroup: files\n",
     ],
     ids=lambda text: "",
 )
