@@ -57,15 +57,15 @@ def rules(
         **dict.fromkeys(offered if is_static else (), suffix[:8]),
         **interface.fingerprints,
     }
-    # A hidden variable cannot leave a shared library.
-    offered_state = (
-        {} if interface.has_hidden_visibility and not is_static else interface.offered_state
-    )
+    state, offered_state = interface.shared_state, interface.offered_state
+    if interface.has_hidden_visibility and not is_static:
+        # Only what the header itself marks as visible leaves the library, so the rest cannot clash.
+        state, offered_state = (*state, *sorted(offered_state)), {}
     rows = [
         ("component", artifact, f".own_{suffix}"),
         *(("function", name) for name in interface.functions),
         *(("class", name) for name in interface.classes),
-        *(("state", name) for name in interface.shared_state),
+        *(("state", name) for name in state),
         *(("offered", *pair) for pair in sorted(offered_state.items())),
         *(("hashed", name) for name in interface.hashed_files),
         *(("type", name) for name in interface.own_types),

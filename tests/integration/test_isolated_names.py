@@ -252,3 +252,17 @@ def test_the_device_variables_of_a_hand_written_header_stay_private(tmp_path):
     cubuild("build", cwd=write(tmp_path, files))
     names = visible(tmp_path / "build/host/lib/liba.a")
     assert ("gain" in names, "table" in names) == (True, False)
+
+
+def test_a_header_may_mark_its_state_as_visible_in_a_hidden_library(tmp_path):
+    shown = '__attribute__((visibility("default")))'
+    flags = "flags: {cxx: [-fvisibility=hidden]}"
+    files = {
+        "a/own.h": f"{shown} inline int &gain() {{ static int n; return n; }}\n{shown} int a();",
+        "a/a.cpp": banner() + '#include "own.h"\nint a() { return gain(); }',
+        "app.cpp": '#include "a/own.h"\nint main() { gain() = 5; return a(); }',
+        "cubuild.yaml": f"name: p\nartifacts: {{a: {{kind: shared, gpu_coder: a, {flags}}}}}",
+    }
+    cubuild("build", cwd=write(tmp_path, files))
+    run("g++", "app.cpp", tmp_path / "build/host/lib/liba.so", cwd=tmp_path)
+    run(tmp_path / "a.out", env={"LD_LIBRARY_PATH": tmp_path / "build/host/lib"}, status=5)
