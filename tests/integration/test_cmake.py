@@ -624,13 +624,14 @@ def test_what_a_project_reads_outside_its_folder_is_followed(tmp_path):
         set(SITE 1)
         include(${PROJECT_SOURCE_DIR}/../site.cmake OPTIONAL)
         add_executable(app main.c made.h)
-        target_include_directories(app PRIVATE ${PROJECT_BINARY_DIR})
+        target_include_directories(app PRIVATE ${PROJECT_BINARY_DIR} ..)
         target_compile_definitions(app PRIVATE ASKED=${A} SITE=${SITE})
     """
     files = {
         "cubuild.yaml": "name: p\nartifacts: {p: {kind: cmake, path: lib}}",
         "lib/CMakeLists.txt": lists,
         "lib/main.c": '#include <stdio.h>\n#include "made.h"\n'
+        "#if __has_include(<sdk/new.h>)\n#define MADE 9\n#endif\n"
         'int main() { printf("%d %d %d", MADE, ASKED, SITE); }',
         "lib/make.sh": "echo run >>../log; echo \\#define MADE $(cat ../../parts/*)",
         "lib/ask.sh": "cat ../answer",
@@ -645,6 +646,7 @@ def test_what_a_project_reads_outside_its_folder_is_followed(tmp_path):
         ({"../parts/b": "3"}, "23 1 1"),
         ({"answer": "2"}, "23 2 1"),
         ({"site.cmake": "set(SITE 2)"}, "23 2 2"),
+        ({"sdk/new.h": ""}, "9 2 2"),
     ):
         build(write(root, change))
         assert run(root / "build/host/bin/app").stdout == expected

@@ -17,7 +17,7 @@ from pathlib import Path
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
-from cubuild.backends.local.traced_inputs import traced_inputs
+from cubuild.backends.local.traced_inputs import first_missing, traced_inputs
 from cubuild.project.sources import language_of
 from cubuild.util import process
 from cubuild.util.file_tracer import WRITTEN, Trace, trace_files
@@ -34,8 +34,7 @@ _SEARCH_VARIABLE = re.compile(r"CMAKE_\w+_(PATH|TYPE|FILE)|VIRTUAL_ENV|CONDA_PRE
 _PACKAGE_VARIABLE = re.compile(r"(\w+?)_(?:ROOT|DIR|ROOT_DIR)")
 _PKG_CONFIG_FOLDERS = "/usr/lib/*/ /usr/lib*/ /usr/share/ /usr/local/*/ /usr/local/lib/*/".split()
 _SYSTEM_FOLDER = re.compile(r'-isystem[ =]("[^"]+"|\S+)')
-# The compilers' and linkers' own searches, which are many.
-_OF_A_COMPILER = re.compile(r"^/(usr|lib\w*)/|/include/|\.(h\w*|cuh|inl|gch|a|so|o)\Z")
+_HEADER = re.compile(r"/include/|\.(h|hh|hpp|hxx|cuh|inc|inl|ipp|tpp|gch)\Z")
 
 
 class _Record(Struct):
@@ -47,6 +46,7 @@ class _Record(Struct):
     listings: dict[str, list[str]] = field(default_factory=dict)  # of folders that the build listed
     absent_configuring: set[str] = field(default_factory=set)  # looked for outside the project
     absent_building: set[str] = field(default_factory=set)
+    absent_headers: set[str] = field(default_factory=set)  # or the folders that they would be in
 
 
 class _Phases(Accesses):
@@ -99,7 +99,10 @@ class UndeclaredReads:
         building.update(filter(os.path.exists, last.absent_building))
         self._changed = configuring | building
         is_relinked = any(os.path.realpath(p) != real for p, real in last.system_folders.items())
-        if is_relinked or any(map(_ARCHIVE.search, self._changed)):  # it is unpacked only once
+        has_new_header = any(map(os.path.exists, last.absent_headers))  # no depfile says for whom
+        # An archive is unpacked only once.
+        if is_relinked or has_new_header or any(map(_ARCHIVE.search, self._changed)):
+            last.absent_headers = set()
             shutil.rmtree(self._build)
             self.configure_again()
             return
@@ -132,7 +135,8 @@ class UndeclaredReads:
         if not (self._marker.exists() and (has_run or is_configured or self._changed)):
             return
         known = declared()
-        absent_configuring, absent_building = self._add_outside_reads()
+        absent_configuring, absent = self._add_outside_reads()
+        headers = set(filter(_HEADER.search, absent))
         # build.cmake follows the CMake files. Of the built code, a check reads only headers.
         configuring = {
             path
@@ -147,13 +151,14 @@ class UndeclaredReads:
             {f: os.path.realpath(f) for f in {each.strip('"') for each in folders} if f[0] == "/"},
             {f: _names(f) for f in {*last.listings, *phases.listed} - {str(self._work)}},
             absent_configuring | (last.absent_configuring - self._changed),
-            absent_building | (last.absent_building - self._changed),
+            (absent - headers) | (last.absent_building - self._changed),
+            {*map(first_missing, headers), *last.absent_headers},
         )
         with atomic_path(self._file) as draft:
             draft.write_bytes(marshal.dumps(astuple(record)))
 
     def _add_outside_reads(self) -> tuple[set[str], set[str]]:
-        """Add the traced files to the phases, and return what each phase looked for in vain."""
+        """Add the traced files to the phases, and return what they looked for in vain."""
         phases, marker = self._phases, (WRITTEN, str(self._marker))
         end = len(self._trace) if phases.configuring is not None else 0
         end = self._trace.index(marker) if marker in self._trace else end
@@ -173,7 +178,7 @@ class UndeclaredReads:
             if (state := fingerprint_of(path)) and state[0] > self._started:
                 phases.written_later.add(path)
         absent = {path for path in every.absent if not path.startswith(f"{self._source}/")}
-        return absent & early.absent, {p for p in absent if not _OF_A_COMPILER.search(p)}
+        return absent & early.absent, absent
 
     def _states(self, last: Mapping[str, Fingerprint], read: set[str]) -> dict[str, Fingerprint]:
         """Keep the earlier reads, whose work was not repeated. One saved since has no state."""

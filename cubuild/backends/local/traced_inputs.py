@@ -43,11 +43,12 @@ def traced_inputs(trace: Trace, settings: Settings, *outputs: str) -> TracedInpu
     return TracedInputs(
         set(filter(os.path.isfile, paths(READ, UPDATED, PROGRAM) - written)),
         written,
-        {path for path in missing if os.path.dirname(_first_missing(path)) != temporary},
+        {path for path in missing if os.path.dirname(first_missing(path)) != temporary},
         set(filter(os.path.isdir, paths(LISTED))) - {temporary, os.path.expanduser("~")},
     )
 
 
-def _first_missing(path: str) -> str:
+def first_missing(path: str) -> str:
+    """Return the uppermost part of an absent path that does not exist."""
     folder = os.path.dirname(path)
-    return path if os.path.exists(folder) else _first_missing(folder)
+    return path if os.path.exists(folder) else first_missing(folder)
