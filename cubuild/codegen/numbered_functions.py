@@ -32,7 +32,7 @@ class NumberedFunctions:
         self._read: dict[str, tuple[str, dict[str, str], dict[str, list[str]]]] = {}
 
     def is_numbered(self, name: str) -> bool:
-        return has_number(name) or len(self._series.get(name, ())) > 1
+        return _has_number(name) or len(self._series.get(name, ())) > 1
 
     def marks(self, name: str) -> list[str]:
         if name not in self._lines:
@@ -43,7 +43,7 @@ class NumberedFunctions:
     def is_same(self, name: str, marks: Collection[str]) -> bool:
         """Return whether a name still means the function that had these marks."""
         if not marks:  # it was the only one, or the patch was written without marks
-            return has_number(name) or not self.is_numbered(name)
+            return _has_number(name) or not self.is_numbered(name)
         if not (own := self.marks(name)):
             return True
         _, digests, owners = self._digests(_series_of(name))
@@ -57,7 +57,7 @@ class NumberedFunctions:
 
     def may_have_swapped_with(self, name: str, marks: Collection[str]) -> list[str]:
         """Return the lookalikes that have changed in more than their numbers, if it has too."""
-        if name not in self._lines or not any(map(is_shape, marks)) or self._shape(name) in marks:
+        if name not in self._lines or not any(map(_is_shape, marks)) or self._shape(name) in marks:
             return []
         return [each for each in self._lookalikes(name) if self._shape(each) not in marks]
 
@@ -85,11 +85,11 @@ class NumberedFunctions:
         return text.replace(name.rpartition("::")[2].encode(), b"")
 
 
-def is_shape(mark: str) -> bool:
+def _is_shape(mark: str) -> bool:
     return mark.startswith(_SHAPE)
 
 
-def has_number(name: str) -> bool:
+def _has_number(name: str) -> bool:
     return _series_of(name) != name
 
 

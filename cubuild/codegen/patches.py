@@ -36,8 +36,8 @@ class HandEdits:
         self.superseded: set[str] = set()  # files of a folder that another has replaced
 
     def hunks(self, path: str) -> tuple[unified_diff.Hunk, ...]:
-        """Return the saved hunks. Those that name no function get it from where they applied."""
-        if not self.lacks_scopes(path):
+        """Return the saved hunks. Those that name no place get it from where they applied."""
+        if not self.lacks_places(path):
             return self._written_hunks(path)
         store, digest, tracked = self.store, self._patch_digest(path), self.files.get(path)
         scoped = store.state.scoped
@@ -49,7 +49,7 @@ class HandEdits:
             return unified_diff.parse(store.kept(scoped[digest]))
         return self._written_hunks(path)
 
-    def lacks_scopes(self, path: str) -> bool:
+    def lacks_places(self, path: str) -> bool:
         return not all(hunk.is_anchored for hunk in self._written_hunks(path))
 
     def _written_hunks(self, path: str) -> tuple[unified_diff.Hunk, ...]:
@@ -224,7 +224,7 @@ class HandEdits:
             remedy = f"keep your version under another name, then `cubuild patch --discard {path}`"
             raise InputError(Problem(message, remedy))
         body = unified_diff.render(patching.compare(original, content))
-        is_own = tracked.patch == self._patch_digest(path) and not self.lacks_scopes(path)
+        is_own = tracked.patch == self._patch_digest(path) and not self.lacks_places(path)
         is_own = is_own and not tracked.conflict
         hunks = self.hunks(path) if is_own else ()
         if not (is_own and body) or len(patching.apply(hunks, content).present) < len(hunks):

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cubuild.codegen.banner import GENERATED_ON
+from cubuild.codegen.hunk_places import HunkPlaces
 from cubuild.codegen.line_diff import BOM, LINE, Change, changes_between, split_lines
 from cubuild.codegen.line_scopes import FILE_SCOPE, scopes_of
 from cubuild.codegen.numbered_functions import NumberedFunctions
@@ -22,6 +23,13 @@ class ApplyResult(Struct, frozen=True):
     content: bytes
     present: tuple[Hunk, ...]  # those that the file held already
     failed: tuple[Hunk, ...]
+
+
+class _Match(Struct, frozen=True):
+    hunk: Hunk
+    changes: Hunk  # without context, at their position in the file
+    is_present: bool
+    has_whole_context: bool
 
 
 def compare(old: bytes, new: bytes) -> tuple[Hunk, ...]:
@@ -48,7 +56,8 @@ def compare(old: bytes, new: bytes) -> tuple[Hunk, ...]:
             shift += hunk.growth
         if is_clear:
             break
-    return tuple(hunks)
+    places = texts[0].places
+    return tuple(replace(h, place=places.place(h, h.start + h.margins[0])) for h in hunks)
 
 
 def _groups(changes: list[Change], context: int) -> Iterator[list[Change]]:
@@ -91,47 +100,51 @@ def _is_unique(hunk: Hunk, shift: int, old: "_IndexedLines", new: "_IndexedLines
 
 
 def apply(hunks: Sequence[Hunk], content: bytes) -> ApplyResult:
-    """Apply the hunks that match at exactly one position and are not in the file yet."""
+    """Apply the hunks whose place is certain and that are not in the file yet."""
     if not hunks:
         return ApplyResult(content, (), ())
     text = _IndexedLines(content)
+    matches = _certain(text.matches(hunks), content, text)
+    present = tuple(each.hunk for each in matches if each.is_present)
+    fitted = {each.hunk for each in matches}
+    content = _spliced(content, [each.changes for each in matches if not each.is_present])
+    return ApplyResult(content, present, tuple(hunk for hunk in hunks if hunk not in fitted))
+
+
+def _certain(matches: list[_Match], content: bytes, text: "_IndexedLines") -> list[_Match]:
+    """Judge in the file without its edits, so that the verdict is the same once they are in."""
+    if undone := [each.changes.reversed() for each in matches if each.is_present]:
+        text = _IndexedLines(_spliced(content, undone))
+    certain, shift = [], 0
+    for each in matches:
+        if text.places.is_certain(each.hunk, each.changes.start - shift, each.has_whole_context):
+            certain.append(each)
+        shift += each.hunk.growth if each.is_present else 0
+    return certain
+
+
+def _spliced(content: bytes, changes: Sequence[Hunk]) -> bytes:
+    """Make each change at its `start`. They are in order, and do not overlap."""
     lines = LINE.findall(content.removeprefix(BOM))
     ending = b"\r\n" if 2 * content.count(b"\r\n") > content.count(b"\n") else b"\n"
-    present, failed, placed = [], [], []
-    shift = 0
-    for hunk in hunks:
-        found = text.locate(hunk, shift)
-        if found is None:
-            failed.append(hunk)
-        elif isinstance(found, Hunk):
-            placed.append((found, hunk))
-        else:
-            present.append(hunk)
-            shift += hunk.growth
     result: list[bytes] = []
     at = 0
-    for found, hunk in sorted(placed, key=lambda pair: pair[0].start):
-        if found.start < at:
-            failed.append(hunk)
-            continue
-        result += lines[at : found.start]
-        at = found.start
-        for line in found.lines:
+    for change in changes:
+        result += lines[at : change.start]
+        at = change.start
+        for line in change.lines:
             if line[:1] != b"-":
                 result.append(lines[at] if line[:1] == b" " else line[1:].replace(b"\n", ending))
             at += line[:1] != b"+"
     result += lines[at:]
     result[:-1] = [line if line.endswith(b"\n") else line + ending for line in result[:-1]]
-    prefix = BOM if content.startswith(BOM) else b""
-    return ApplyResult(prefix + b"".join(result), tuple(present), tuple(failed))
+    return (BOM if content.startswith(BOM) else b"") + b"".join(result)
 
 
 def revert(hunks: Sequence[Hunk], content: bytes) -> bytes:
-    backwards, shift = [], 0
-    for hunk in hunks:
-        backwards.append(hunk.reversed(shift))
-        shift += hunk.growth
-    return apply(backwards, content).content
+    """Take out hunks that `apply` found to be present."""
+    found = _IndexedLines(content).matches(hunks) if hunks else []
+    return _spliced(content, [each.changes.reversed() for each in found if each.is_present])
 
 
 class _IndexedLines:
@@ -140,6 +153,7 @@ class _IndexedLines:
         self._keys = [_key(line) for line in lines]
         self._scopes = scopes_of(b"".join(lines))
         self.numbered = NumberedFunctions(lines, self._scopes)
+        self.places = HunkPlaces(lines, self._scopes)
         self._first = {label: at for at, label in reversed(list(enumerate(self._scopes)))}
         self._last = {label: at for at, label in enumerate(self._scopes)}
         self._index: dict[bytes, list[int]] = {}
@@ -178,8 +192,22 @@ class _IndexedLines:
             if self._in_same_function(hunk, side, at)
         ]
 
-    def locate(self, hunk: Hunk, shift: int) -> Hunk | bool | None:
-        """Return the hunk at its position, True if it is already applied, or else None."""
+    def matches(self, hunks: Sequence[Hunk]) -> list[_Match]:
+        """Return the hunks that match at exactly one position, in order and without overlaps."""
+        found, shift = [], 0
+        for hunk in hunks:
+            if match := self._locate(hunk, shift):
+                found.append(match)
+                shift += hunk.growth if match.is_present else 0
+        apart, end = [], 0
+        for match in sorted(found, key=lambda each: each.changes.start):
+            if match.changes.start >= end:
+                apart.append(match)
+                side = _NEW if match.is_present else _OLD
+                end = match.changes.start + len(match.changes.marked(side))
+        return apart
+
+    def _locate(self, hunk: Hunk, shift: int) -> _Match | None:
         if not all(self.numbered.is_same(name, hunk.marks) for name in hunk.functions):
             return None
         whole = max(*hunk.margins, 1)
@@ -200,10 +228,11 @@ class _IndexedLines:
                 break
             if new and (not old or cut.growth >= 0):
                 # The neighbours of a deleted line also meet when the line has only moved.
-                return hunk.leaves is None or self.count_deleted(hunk) <= hunk.leaves or None
+                if hunk.leaves is not None and self.count_deleted(hunk) > hunk.leaves:
+                    break
+                return _Match(hunk, replace(cut, start=new[0]).narrowed(0), True, context == whole)
             if old and not self._fits_lookalike(cut):
-                lead, trail = cut.margins
-                return Hunk(old[0] + lead, cut.lines[lead : len(cut.lines) - trail])
+                return _Match(hunk, replace(cut, start=old[0]).narrowed(0), False, context == whole)
         return None
 
     def _fits_lookalike(self, hunk: Hunk) -> bool:

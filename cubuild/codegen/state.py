@@ -71,7 +71,7 @@ class _StateFile(Struct):
     runs: dict[str, GeneratorRun] = field(default_factory=dict)
     unfinished: OutputBackup | None = None
     left: dict[str, str] = field(default_factory=dict)  # side outputs, as the last run left them
-    # For a patch whose hunks name no function, by its digest: a kept copy in which they do.
+    # For a patch whose hunks name no place, by its digest: a kept copy in which they do.
     scoped: dict[str, str] = field(default_factory=dict)
     own_sources: dict[str, str] = field(default_factory=dict)  # kept copies, by path
     digests: dict[str, tuple[tuple[int, int, int, int], str]] = field(default_factory=dict)

@@ -4,17 +4,16 @@ import re
 from collections.abc import Sequence
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from cubuild.codegen.line_diff import split_lines
 from cubuild.codegen.line_scopes import FILE_SCOPE
-from cubuild.codegen.numbered_functions import has_number, is_shape
 
 _HEADER = re.compile(rb"@@ -(\d{1,9})(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 _SCOPE = re.compile(
     rb" in (.+?)(?: => (.+?))?(?:, context (\d{1,9}))?(?:, id ([0-9a-f~ ]+))?"
-    rb"(?:, leaves (\d{1,9}))?\s*"
+    rb"(?:, leaves (\d{1,9}))?(?:, place (\w+)\.(\w+)\.(\w+))?\s*"
 )
 
 
@@ -24,6 +23,14 @@ class MalformedDiffError(Exception):
         self.message, self.line = message, line
 
 
+class Place(Struct, frozen=True):
+    """Digests of where a hunk is in its function."""
+
+    blocks: str  # the first lines of the loops and branches around it
+    near: str  # its rank among the places that have a line in or next to its changes
+    close: str  # and among those that have half of its lines
+
+
 class Hunk(Struct, frozen=True):
     start: int  # the index of its first line in the old file
     lines: tuple[bytes, ...]  # each starts with " ", "-" or "+"
@@ -31,17 +38,15 @@ class Hunk(Struct, frozen=True):
     least: int = 1  # the lines of context that make it unique in those functions
     marks: tuple[str, ...] = ()  # what identifies those functions, if they are numbered
     leaves: int | None = None  # if it only deletes: the lines like those that stay in the functions
+    place: Place | None = None
 
     def marked(self, prefixes: bytes) -> list[bytes]:
         return [line[1:] for line in self.lines if line[0] in prefixes]
 
-    def reversed(self, shift: int) -> "Hunk":
+    def reversed(self) -> "Hunk":
         swap = {b"+": b"-", b"-": b"+", b" ": b" "}
         lines = tuple(swap[line[:1]] + line[1:] for line in self.lines)
-        scopes = self.scopes and (self.scopes[1], self.scopes[0])
-        # A hunk is taken out of the very file that holds it, where no functions have swapped.
-        marks = tuple(mark for mark in self.marks if not is_shape(mark))
-        return Hunk(self.start + shift, lines, scopes, self.least, marks)
+        return Hunk(self.start, lines)
 
     def narrowed(self, context: int) -> "Hunk":
         before, after = (max(0, margin - context) for margin in self.margins)
@@ -55,8 +60,8 @@ class Hunk(Struct, frozen=True):
 
     @property
     def is_anchored(self) -> bool:
-        """Whether its header identifies its function, which that of another tool does not."""
-        return bool(self.marks or (self.scopes and not any(map(has_number, self.functions))))
+        """Whether its header identifies its place, which that of another tool does not."""
+        return self.place is not None
 
     @property
     def growth(self) -> int:
@@ -80,6 +85,7 @@ def render(hunks: Sequence[Hunk]) -> bytes:
             parts += [b", context %d" % hunk.least] if hunk.least > 1 else []
             parts += [f", id {' '.join(hunk.marks)}".encode()] if hunk.marks else []
             parts += [b", leaves %d" % hunk.leaves] if hunk.leaves else []
+            parts += [f", place {'.'.join(astuple(hunk.place))}".encode()] if hunk.place else []
         parts.append(b"\n")
         parts += [line if line.endswith(b"\n") else line + _NO_NEWLINE for line in hunk.lines]
         shift += hunk.growth
@@ -127,4 +133,6 @@ def _read_hunk(header: re.Match[bytes], lines: list[bytes], at: int) -> tuple[Hu
         least, marks = max(1, int(named[3] or 1)), tuple((named[4] or b"").decode().split())
         hunk = replace(hunk, scopes=(before, after), least=least, marks=marks)
         hunk = replace(hunk, leaves=None if hunk.marked(b"+") else int(named[5] or 0))
+        if named[6]:
+            hunk = replace(hunk, place=Place(*(each.decode() for each in named.group(6, 7, 8))))
     return hunk, at

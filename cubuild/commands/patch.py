@@ -66,7 +66,7 @@ def patch(
         edited += [
             path
             for path in tracked
-            if path not in edited and edits.lacks_scopes(path) and not edits.files[path].conflict
+            if path not in edited and edits.lacks_places(path) and not edits.files[path].conflict
             if (project.root / path).is_file()
         ]
         for path in edited:

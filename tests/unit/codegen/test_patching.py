@@ -58,8 +58,8 @@ def test_repeated_code_gets_enough_context_to_be_unique():
     hunks = patching.compare(
         numbered("one", *body, "two", *body), numbered("one", *body, "two", *edited)
     )
-    result = patching.apply(hunks, numbered("new", *body, "one", *body, "two", *body))
-    assert result.content == numbered("new", *body, "one", *body, "two", *edited)
+    result = patching.apply(hunks, numbered("new", "one", *body, "two", *body))
+    assert result.content == numbered("new", "one", *body, "two", *edited)
 
 
 def test_the_date_a_byte_order_mark_and_a_missing_last_newline_do_no_harm():
@@ -267,3 +267,56 @@ def test_hunks_in_lookalike_kernels_are_taken_out_beside_another_edit():
     hunks = patching.compare(old, old.replace(b"d();\ne", b"mine();\ne"))
     further = old.replace(b"i();", b"more();")
     assert patching.revert(hunks, further.replace(b"d();\ne", b"mine();\ne")) == further
+
+
+def loop(heading="for (i = 0; i < n; i++)", gain=2, padding=0, result="y"):
+    before, after = ([f"    {side}({n});" for n in range(padding)] for side in ("load", "store"))
+    body = ("    t = x[i];", f"    {result}[i] = t * {gain};", "    sum += t;")
+    return [f"  {heading} {{", *before, *body, *after, "  }"]
+
+
+def loops(*parts):
+    return function("f", "  start();", *(line for part in parts for line in part), "  end();")
+
+
+OTHER = "for (i = n; i < m; i++)"
+
+
+@pytest.mark.parametrize("padding", [0, 1, 5])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ([{}], [{"gain": 3}, {"heading": OTHER}]),
+        ([{}], [{"gain": 3}, {}]),
+        ([{}], [{}, {"gain": 3}]),
+        ([{}], [{"gain": 3}, {"heading": OTHER, "gain": 9}]),
+        ([{}, {"heading": OTHER, "gain": 5}], [{"heading": OTHER}]),
+        ([{}, {"heading": OTHER, "gain": 5}], [{"gain": 5}, {"heading": OTHER}]),
+        ([{}, {"gain": 5}], [{"gain": 3}, {}]),
+        ([{"result": "dv0"}], [{"result": "dv0"}, {"result": "dv1"}]),
+        ([{"result": "y"}, {"result": "b_y"}], [{"result": "y"}]),
+    ],
+)
+def test_a_hunk_neither_moves_to_a_lookalike_loop_nor_is_dropped_for_one(before, after, padding):
+    old, new = (loops(*(loop(padding=padding, **each) for each in f)) for f in (before, after))
+    made = patching.compare(old, old.replace(b"t * 2", b"t * 9", 1))
+    hunks = unified_diff.parse(unified_diff.render(made))
+    assert patching.apply(hunks, new) == patching.ApplyResult(new, (), hunks)
+
+
+@pytest.mark.parametrize("padding", [0, 1, 5])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ([{}], [{"heading": OTHER}]),
+        ([{}, {"heading": OTHER, "gain": 5}], [{}, {"heading": OTHER, "gain": 6}]),
+        ([{}, {"gain": 5}], [{}, {"heading": OTHER, "gain": 5}]),
+    ],
+)
+def test_a_hunk_stays_in_its_loop_while_the_loops_keep_their_order(before, after, padding):
+    old, new = (loops(*(loop(padding=padding, **each) for each in f)) for f in (before, after))
+    new = new.replace(b"  start();", b"  start();\n  more();")
+    hunks = patching.compare(old, old.replace(b"t * 2", b"t * 9"))
+    edited = new.replace(b"t * 2", b"t * 9")
+    assert patching.apply(hunks, new) == patching.ApplyResult(edited, (), ())
+    assert patching.apply(hunks, edited) == patching.ApplyResult(edited, hunks, ())
