@@ -11,7 +11,8 @@ from typing import Literal
 from msgspec import Struct
 
 from cubuild.codegen import banner, line_diff, patching
-from cubuild.codegen.banner import BANNER_BYTES, banner_date
+from cubuild.codegen.added_headers import headers_of_edits, lacks_banner
+from cubuild.codegen.banner import banner_date
 from cubuild.codegen.edit_conflicts import patch_left_behind, refuse_unmerged
 from cubuild.codegen.patches import HandEdits, patch_path
 from cubuild.codegen.state import TrackedFile
@@ -71,6 +72,8 @@ def reapply_edits(
         files.update(redated)  # the next command needs the same evidence
     else:
         dropped = choice.paths if choice and choice.kind == "discard" else ()
+        gone = [path for path in missing if redated and path not in dropped]
+        _add_committed_headers(edits, [*paths, *gone] if is_dated else (), gone, choice)
         for path in (each for each in missing if each not in dropped):
             _follow_removal(edits, path, bool(redated))
     _back_up_replaced(edits, before, is_checkout)
@@ -91,12 +94,8 @@ def _last_stamp(edits: HandEdits, path: str) -> bytes:
 
 def _is_handwritten(edits: HandEdits, path: str) -> bool:
     """Return whether a new file is the user's, and neither a patch nor Git has it."""
-    content = edits.store.read(path)
-    if banner_date(content) or b"MathWorks" in content[:BANNER_BYTES] or path.endswith(".mk"):
-        return False
-    return (
-        line_diff.is_text(content) and not edits.hunks(path) and edits.git.committed(path) is None
-    )
+    is_plain = lacks_banner(path, edits.store.read(path))
+    return is_plain and not edits.hunks(path) and edits.git.committed(path) is None
 
 
 def _back_up_replaced(edits: HandEdits, before: dict[str, TrackedFile], is_checkout: bool) -> None:
@@ -135,6 +134,22 @@ def _removed_by_hand(
             )
 
 
+def _add_committed_headers(
+    edits: HandEdits, paths: Collection[str], gone: Collection[str], choice: PatchChoice | None
+) -> None:
+    """Only when they are to be saved, or MATLAB has deleted them. Until then, Git has them."""
+    saving = choice if choice and choice.kind == "save" else None
+    for path in headers_of_edits(edits, paths) if gone or saving else ():
+        if path in gone:
+            seen = edits.store.kept(edits.files[path].seen)
+            if content := edits.git.committed(path) if edits.has_git_moved(path) else seen:
+                edits.track_added(path)
+                edits.save(path, content)
+        elif saving and saving.covers(path) and (edits.store.root / path).is_file():
+            edits.track_added(path)
+            edits.note_seen(path)
+
+
 def _follow_removal(edits: HandEdits, path: str, is_regenerated: bool) -> None:
     """Forget a file that is no longer generated, and write again one that the user added."""
     tracked, kept = edits.files.get(path), edits.store.kept
@@ -150,11 +165,24 @@ def _follow_removal(edits: HandEdits, path: str, is_regenerated: bool) -> None:
             edits.save(path, kept(tracked.seen))
     if edits.is_added_by_patch(path) and edits.adopt(path, b""):
         edits.reporter.status(f"applied {patch_path(path)}")
+        _take_later_commit(edits, path)
+
+
+def _take_later_commit(edits: HandEdits, path: str) -> None:
+    """An added file may have been changed and committed without `cubuild patch`."""
+    git, committed = edits.git, edits.git.committed(path)
+    is_patch_old = git.is_committed(patch_path(path), edits.patch_text(path))
+    if committed and is_patch_old and git.is_in_history(path, edits.store.read(path)):
+        edits.store.write(path, committed)
+        edits.note_seen(path)
 
 
 def _track_new_file(edits: HandEdits, path: str, action: str | None) -> bool:
     """Start tracking a file. Return whether Git had a version to compare it with."""
     content, committed = edits.store.read(path), edits.git.committed(path)
+    if edits.is_added_by_patch(path) and lacks_banner(path, content):
+        edits.rebase(path, b"")  # it may have been changed since it was saved
+        return True
     is_comparable = (
         committed is not None
         and banner_date(committed) == banner_date(content)

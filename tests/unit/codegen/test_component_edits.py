@@ -1,5 +1,7 @@
 """Hand edits in a `gpu_coder` folder, beside generators, branches and moved files."""
 
+import shutil
+
 import pytest
 
 from cubuild.commands.patch import patch
@@ -63,3 +65,53 @@ def test_what_a_generator_changes_in_place_is_no_hand_edit(matlab):
         matlab.generate()
         Planned(matlab.root)
         assert factor in matlab.source.read_text()
+
+
+def commit_header(matlab):
+    Planned(matlab.root)
+    commit(matlab.root)
+    write(matlab.root, {"code/mine.h": '#include "gain.h"\n', "code/gain.h": "#define GAIN 3\n"})
+    edit(matlab.source, '#include "scale.h"', '#include "scale.h"\n#include "mine.h"')
+    commit(matlab.root)
+    Planned(matlab.root)
+
+
+def empty_and_generate(matlab):
+    shutil.rmtree(matlab.root / "code")
+    matlab.generate("2.0F", "3.0F")
+    Planned(matlab.root)
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_a_committed_header_that_only_an_edit_includes_is_kept(matlab, is_saved):
+    commit_header(matlab)
+    if is_saved:
+        assert set(save(matlab.root).saved) == {"code/scale.cu", "code/mine.h", "code/gain.h"}
+    empty_and_generate(matlab)
+    assert (matlab.root / "code/gain.h").read_text() == "#define GAIN 3\n"
+    assert not save(matlab.root).saved
+
+
+def test_discarding_edits_deletes_no_committed_header(matlab):
+    commit_header(matlab)
+    save(matlab.root, discard=True)
+    assert (matlab.root / "code/mine.h").exists()
+
+
+def test_a_header_that_was_committed_after_its_patch_is_not_turned_back(matlab, tmp_path):
+    commit_header(matlab)
+    save(matlab.root)
+    commit(matlab.root)
+    edit(matlab.root / "code/gain.h", "GAIN 3", "GAIN 4")
+    commit(matlab.root)
+    git(tmp_path, "clone", matlab.root, "clone")
+    Planned(tmp_path / "clone")
+    empty_and_generate(matlab)
+    for root in (tmp_path / "clone", matlab.root):
+        assert (root / "code/gain.h").read_text() == "#define GAIN 4\n"
+        assert list(save(root).saved) == ["code/gain.h"]
+    edit(matlab.root / "code/gain.h", "GAIN 4", "GAIN 5")
+    save(matlab.root)
+    git(matlab.root, "commit", "-m", "only the patches", "patches")
+    empty_and_generate(matlab)
+    assert (matlab.root / "code/gain.h").read_text() == "#define GAIN 5\n"

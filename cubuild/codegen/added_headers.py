@@ -1,0 +1,46 @@
+"""Finds the headers among MATLAB's files that are part of a hand edit, though Git has them.
+
+A committed file without a banner may be anyone's. It belongs to an edit if only edits include it.
+"""
+
+import posixpath
+from collections.abc import Collection
+
+from cubuild.codegen.banner import BANNER_BYTES, banner_date
+from cubuild.codegen.line_diff import is_text
+from cubuild.codegen.patches import HandEdits
+from cubuild.cpp.includes import find_includes
+from cubuild.project.sources import is_header
+
+
+def lacks_banner(path: str, content: bytes) -> bool:
+    is_marked = banner_date(content) or b"MathWorks" in content[:BANNER_BYTES]
+    return not (is_marked or path.endswith(".mk")) and is_text(content)
+
+
+def headers_of_edits(edits: HandEdits, paths: Collection[str]) -> list[str]:
+    """Return those without a patch that are on record as generated, also the nested ones."""
+    kept = edits.store.kept
+    files = {path: edits.files[path] for path in paths if path in edits.files}
+    edited = [each.seen for each in files.values() if each.seen != each.original]
+    unsure = {
+        path: kept(each.original)
+        for path, each in (files.items() if edited else ())
+        if is_header(path) and not edits.hunks(path)
+        if kept(each.original) and lacks_banner(path, kept(each.original))
+    }
+    if not unsure:
+        return []
+    generated = (kept(each.original) for path, each in files.items() if path not in unsure)
+    by_matlab = _reached([*generated], unsure)
+    return sorted(_reached([*map(kept, edited)], unsure) - by_matlab)
+
+
+def _reached(texts: list[bytes], headers: dict[str, bytes]) -> set[str]:
+    found: set[str] = set()
+    for text in texts:
+        names = {posixpath.basename(each.name) for each in find_includes(text)}
+        new = {path for path in headers if posixpath.basename(path) in names} - found
+        found |= new
+        texts += (headers[path] for path in new)
+    return found
