@@ -103,6 +103,7 @@ class ChangedOutputs:
         ]
         self.unseen = [path for path in self._changed if is_new_change(edits, path)]
         self.edited = [path for path in self._changed if path not in self.unseen]
+        self.overwritten: list[str] = []  # the edited files that the run wrote differently
         self._from_run: dict[str, Merge] = {}
 
     def compare_with_run(self, written: Collection[str], before: Collection[str]) -> None:
@@ -121,6 +122,13 @@ class ChangedOutputs:
             if not each.lacks_all or (was_run and each.has_all)
         }
         self.edited += [path for path in self.unseen if path not in self._from_run]
+        self.overwritten = [
+            path
+            for path in self.edited
+            if not same_but_for_date(
+                store.kept(edits.files[path].original), store.read(path) if path in written else b""
+            )
+        ]
         for path in self._from_run:
             seen = compare(*map(store.kept, (edits.files[path].expected, edits.files[path].seen)))
             if len(apply(seen, self._found[path]).present) < len(seen):

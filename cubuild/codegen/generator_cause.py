@@ -27,6 +27,7 @@ from cubuild.codegen.generator_surroundings import (
 from cubuild.codegen.generator_trace import TracedPaths
 from cubuild.codegen.patches import HandEdits
 from cubuild.codegen.state import GeneratorRun
+from cubuild.codegen.untraced_programs import untraced_programs
 from cubuild.machines.access import without_passwords
 from cubuild.project.globs import FileTree, Watch
 from cubuild.project.model import PROJECT_FILE, Project
@@ -54,6 +55,7 @@ class GeneratorCause:
         self._store, self._git = edits.store, edits.git
         self._git_trace = self._root / FOLDER / "git-trace"
         self._accesses, self._traced = Accesses(), TracedPaths(self._root, {}, [])
+        self._untraced: list[str] = []
         last = self._last = self._store.state.runs.get(name)
         self._listed = set(self._listed_inputs())
         self._own = self._listed | self._unlisted_inputs(last, last.reads if last else ())
@@ -74,16 +76,27 @@ class GeneratorCause:
     def unchanged_run(self) -> GeneratorRun | None:
         """Return the last run, if another would give the same."""
         last, programs = self._last, self._found_programs
-        lacks_program = last and last.programs.keys() - programs.keys()  # as on another machine
         if (
             last
             and last.cause == self._cause(last)
             and all(last.programs.get(name, now) == now for name, now in programs.items())
-            and (lacks_program or self._installed(last.installed).items() <= last.installed.items())
+            and (self._lacks_program(last) or self._has_same_system(last))
             and all(map(self._exists, (*last.files, *last.reads)))
         ):
             return replace(last, programs=last.programs | programs)
         return None
+
+    def has_unknown_inputs(self, run: GeneratorRun) -> bool:
+        """Return whether only another run can tell. With `inputs`, the user has listed the rest."""
+        return bool(run.untraced) and not (self._spec.inputs or self._lacks_program(run))
+
+    def _lacks_program(self, run: GeneratorRun) -> bool:
+        """That is so on another machine, where the output must serve."""
+        return not all(map(self._find_program, run.programs))
+
+    def _has_same_system(self, run: GeneratorRun) -> bool:
+        is_installed = self._installed(run.installed).items() <= run.installed.items()
+        return is_installed and self._probed(run.probed) == run.probed
 
     @contextmanager
     def observed(self) -> Iterator[dict[str, str]]:
@@ -95,6 +108,7 @@ class GeneratorCause:
             with trace_files(self._settings, environ) as (traced_environ, trace):
                 yield traced_environ
             self._traced = TracedPaths(self._root, environ, trace)
+            self._untraced = untraced_programs(self.command()[0], trace, environ)
             scripts = Scripts(self._root, self._spec.run, filter(self._exists, self._own))
             if skips_work({self._spec.run[0], *self._traced.programs}) or scripts.uses_sizes():
                 self._traced.count_lookups_as_reads()
@@ -119,6 +133,8 @@ class GeneratorCause:
             side_outputs=tuple(sorted(self._side_outputs)),
             programs=self._programs(traced.programs) | self._found_programs,
             installed=self._installed(traced.installed),
+            probed=self._probed(sorted(traced.probed - traced.installed)),
+            untraced=tuple(self._untraced),
             looked_up=tuple(sorted(filterfalse(self._is_product, looked_up))),
             reads=tuple(sorted(reads)),
             read_states={path: states[path] for path in sorted(reads) if path in states},
@@ -170,6 +186,12 @@ class GeneratorCause:
             if state := portable_fingerprint(file):
                 states[path] = str(state)
         return states
+
+    def _probed(self, paths: Collection[str]) -> dict[str, bool]:
+        files = {path: os.path.normpath(os.path.join(self._root, path)) for path in paths}
+        for file in files.values():
+            self._watch(file)
+        return {path: os.path.exists(file) for path, file in files.items()}
 
     def _state(self, path: str) -> str:
         is_executable = (self._root / path).stat().st_mode & 0o100

@@ -180,7 +180,7 @@ def folders_to_follow(
     tops = {name[:-1] for name in _names(root, "") if _kind(name) == _SUBFOLDERS}
     if every and listed and {"", *tops}.difference(OUTPUT_FOLDERS, outputs) <= accesses.listed:
         listed.add("")  # it searched the whole project
-    unread = listed.difference(map(posixpath.dirname, accesses.read))
+    unread = listed.difference(map(posixpath.dirname, accesses.read - accesses.written))
     for folder in listed:
         is_part_of_search = every and posixpath.dirname(folder) in listed
         wants_names = folder in unread and not is_part_of_search

@@ -11,6 +11,7 @@ from cubuild.util.file_tracer import (
     LOOKED_UP,
     PROGRAM,
     READ,
+    STARTED,
     UPDATED,
     VARIABLE,
     WRITTEN,
@@ -20,12 +21,13 @@ from cubuild.util.read_observer import Accesses, source_of
 from cubuild.util.settings import OUTPUT_FOLDERS
 
 _NO_INPUT = re.compile(
-    r"/(dev|etc|proc|run|sys|var/(cache|lib|lock|log|run))(/|$)|build/[^/]+/obj(/|$)"
+    r"/(dev|proc|run|sys|var/(cache|lib|lock|log|run))(/|$)|build/[^/]+/obj(/|$)"
+    r"|/etc/(hosts|hostname|resolv.conf|passwd|group|machine-id|mtab|localtime|ld.so.cache)$"
     r"|(.*/)?(\.git|\.cubuild|__pycache__)(/|$)"
 )
 PACKAGE_FOLDERS = ("site-packages", "dist-packages", "node_modules")
 _PACKAGE = re.compile(rf"(^|/)({'|'.join(PACKAGE_FOLDERS)}|lib/python3[\d.]*)(/|$)")
-_OF_THE_SYSTEM = re.compile(r"/(usr(?!/local/)|s?bin|lib|lib64)(/|$)")
+_OF_THE_SYSTEM = re.compile(r"/(usr(?!/local/)|s?bin|lib|lib64|etc)(/|$)")
 _SEARCH_PATH = re.compile(r"(?!GIT_|GTK_|QT_)\w*(PATH|LIB)")
 _HOME_FOLDER = r"(\.(cache|config|local/(share|state))/[^/]+|\.(?!local/)[^/]+)"
 
@@ -41,6 +43,7 @@ class TracedPaths:
         self.tools: set[str] = set()  # those files and programs that no package manager put there
         self.variables: set[str] = set()  # that the user's own programs asked for
         self.looked_up: set[str] = set()  # only whether these exist counts, and where a link leads
+        self.probed: set[str] = set()  # the same, among the system's files
         self.uses: Trace = []  # of all others
         self._root, home, temporary = str(root), os.path.expanduser("~"), tempfile.gettempdir()
         self._shared = {*map(str, (root, *root.parents)), home, temporary}
@@ -51,6 +54,7 @@ class TracedPaths:
         hidden = re.compile(f"{re.escape(home)}/{_HOME_FOLDER}|{re.escape(temporary)}/[^/]+")
         self.written = {self._spelled(path) for kind, path in trace if kind == WRITTEN}  # for sure
         trace = [(WRITTEN if kind == UPDATED else kind, path) for kind, path in trace]
+        trace = [(kind, path) for kind, path in trace if kind != STARTED]
         written = (p for kind, p in trace if kind == WRITTEN and not _NO_INPUT.match(p))
         states = {found[0] for found in map(hidden.match, written) if found} - self._shared
         for kind, path in trace:
@@ -86,9 +90,12 @@ class TracedPaths:
             self.tools.update([] if _OF_THE_SYSTEM.match(absolute) else [path])
         elif is_outside and folder in self._search and kind == LOOKED_UP:
             self.looked_up.add(path)
-        elif _PACKAGE.search(path) or (is_outside and _OF_THE_SYSTEM.match(absolute)):
+        elif _PACKAGE.search(path):
             has_modules = kind == LISTED and name.endswith("-packages")  # an optional one may come
             self.installed.update([path] if kind in (READ, PROGRAM) or has_modules else [])
+        elif is_outside and _OF_THE_SYSTEM.match(absolute):
+            self.installed.update([path] if kind in (READ, PROGRAM, LISTED) else [])
+            self.probed.update([path] if kind == LOOKED_UP else [])
         elif is_outside and self._is_installed(absolute):
             self._add_tool_file(kind, path, folder)
         elif kind == LOOKED_UP:

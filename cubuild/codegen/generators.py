@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import time
 from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -32,6 +33,7 @@ from cubuild.codegen.generator_surroundings import (
     not_installed,
     remove_bytecode,
 )
+from cubuild.codegen.output_saves import OutputWrites, SavedMeanwhile
 from cubuild.codegen.patches import SAVE_OR_DISCARD_HELP, HandEdits
 from cubuild.codegen.regeneration import PatchChoice
 from cubuild.codegen.state import GeneratorRun, OutputBackup
@@ -39,7 +41,9 @@ from cubuild.project.globs import Watch, no_watch
 from cubuild.project.model import Project
 from cubuild.project.sources import is_header, language_of
 from cubuild.util import process
+from cubuild.util.backups import FOLDER
 from cubuild.util.errors import CubuildError, FailedError, Problem
+from cubuild.util.file_tracer import WriteLog
 from cubuild.util.files import remove
 from cubuild.util.settings import Settings
 
@@ -97,6 +101,7 @@ class _GeneratorRunner:
         self._spec, self._root = project.file.generate[name], project.root
         self._store, self._reporter = edits.store, settings.reporter
         self._read: Collection[str] = ()  # its inputs, once they have been found
+        self._saves = SavedMeanwhile(edits, name)
 
     def find_edits(self, choice: PatchChoice) -> list[str]:
         edits, is_new = self._edits, self._name not in self._store.state.runs
@@ -128,11 +133,24 @@ class _GeneratorRunner:
 
     def _run_if_dirty(self, watch: Watch, holding: bool = False) -> GeneratorRun:
         """With `holding`, an unsaved edit stops nothing: its file stays, and the run stays due."""
+        self._saves = SavedMeanwhile(self._edits, self._name)
+        run = self._run_once(watch, holding)
+        if self._saves.needs_another_run:
+            run = self._run_once(watch, holding)
+            self._saves.refuse()
+        return run
+
+    def _run_once(self, watch: Watch, holding: bool) -> GeneratorRun:
         for path in self._tracked():
             back_up_removed_edit(self._edits, path)
         state, last = self._store.state, self._store.state.runs.get(self._name)
         inputs = GeneratorCause(self._project, self._name, self._edits, self._settings, watch)
-        if unchanged := inputs.unchanged_run():
+        unchanged = inputs.unchanged_run()
+        # An edit stops a run that only checks for changes if the run finds one in that file.
+        is_check = bool(unchanged and inputs.has_unknown_inputs(unchanged))
+        if is_check:
+            self._prevent_stamp(watch)
+        if unchanged and (not is_check or self._name in self._edits.have_run):
             self._read, state.runs[self._name] = inputs.files, unchanged
             for path in filter(self._edits.is_from_git, self._tracked()):
                 follow_checkout(self._edits, path)
@@ -140,11 +158,26 @@ class _GeneratorRunner:
         self._read = ()  # this run tells its changes from edits
         checked_out = self._checked_out()
         outputs = ChangedOutputs(self._edits, self._unsaved(checked_out))
+        if not (holding or is_check):
+            self._refuse_edits(outputs.edited)
         run = inputs.recorded_in(self._run(inputs, last, outputs, checked_out, holding))
-        run = state.runs[self._name] = replace(run, cause="") if outputs.edited else run
+        is_due = outputs.overwritten or self._saves.needs_another_run
+        run = state.runs[self._name] = replace(run, cause="") if is_due else run
+        if inputs.has_unknown_inputs(run):
+            self._reporter.status(
+                f"cubuild cannot see what {', '.join(run.untraced)} reads, so '{self._name}' runs "
+                "in every build until it has `inputs`"
+            )
+            self._prevent_stamp(watch)
+        self._edits.have_run.add(self._name)
         state.unfinished = None
         self._store.save()
         return run
+
+    def _prevent_stamp(self, watch: Watch) -> None:
+        """Keep the next build from finding that nothing has changed."""
+        watch(str(marker := self._root / FOLDER / "untraced"))
+        marker.write_text(str(time.time_ns()))
 
     def bring_up_to_date(self, watch: Watch) -> None:
         if problems := [
@@ -176,7 +209,6 @@ class _GeneratorRunner:
         holding: bool,
     ) -> GeneratorRun:
         """Return the files and the folders that the generator made."""
-        self._refuse_edits(() if holding else changed.edited)
         for path in self._patched():
             self._edits.hunks(path)  # a damaged patch stops the run before anything is touched
         state, files = self._store.state, self._edits.files
@@ -187,9 +219,9 @@ class _GeneratorRunner:
         try:
             run = self._execute(inputs, before, last)
             changed.compare_with_run(run.files, before.files)
-            self._refuse_edits(() if holding else changed.edited)
+            self._refuse_edits(() if holding else changed.overwritten)
         except BaseException:
-            if (backups := restore_outputs(self._store, before)) and not changed.edited:
+            if (backups := restore_outputs(self._store, before)) and not changed.overwritten:
                 self._reporter.status(
                     f"the failed run's files are in {os.path.commonpath(backups)}"
                 )
@@ -218,14 +250,16 @@ class _GeneratorRunner:
         self._reporter.status(f"generating {self._name}")
         self._reporter.detail(shlex.join(self._spec.run))
         with inputs.observed() as environ:
-            done = process.run_bounded(inputs.command(), env=environ, cwd=self._root)
+            with OutputWrites(self._root, before, WriteLog(environ)).observed() as writes:
+                done = process.run_bounded(inputs.command(), env=environ, cwd=self._root)
+            rewritten = self._saves.put_aside(writes.surplus(), before, last)
         self._reporter.output(done.stdout)
         end = list_outputs(self._root, self._spec.outputs, frozenset(before.spared))
         self._check(done.status)
         folders = tuple(sorted(set(end.folders).difference(start.folders)))
         earlier = filter(self._is_abandoned, (*last.files, *last.abandoned) if last else ())
         abandoned = tuple(filter(self._edits.hunks, earlier))
-        return GeneratorRun("", end.files, folders, abandoned=abandoned)
+        return GeneratorRun("", end.files, folders, abandoned=abandoned, rewritten=rewritten)
 
     def _check(self, status: int) -> None:
         where = self._project.locate("generate", self._name, "run")

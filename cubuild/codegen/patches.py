@@ -34,6 +34,7 @@ class HandEdits:
         self.store, self.reporter = store, reporter
         self.files, self.git = store.state.files, Git(store.root)
         self.superseded: set[str] = set()  # files of a folder that another has replaced
+        self.have_run: set[str] = set()  # the generators that this command has run
 
     def hunks(self, path: str) -> tuple[unified_diff.Hunk, ...]:
         """Return the saved hunks. Those that name no place get it from where they applied."""

@@ -54,6 +54,9 @@ class GeneratorRun(Struct, frozen=True):
     installed: dict[str, str] = field(default_factory=dict)  # size and date of what it loaded
     abandoned: tuple[str, ...] = ()  # patched files that earlier runs wrote
     repositories: tuple[str, ...] = ()  # those in which Git worked
+    probed: dict[str, bool] = field(default_factory=dict)  # whether system files existed
+    untraced: tuple[str, ...] = ()  # programs that may have read anything
+    rewritten: tuple[str, ...] = ()  # outputs that such programs write more than once
 
 
 class OutputBackup(Struct, frozen=True):

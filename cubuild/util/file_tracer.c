@@ -1,7 +1,9 @@
 /* Preloaded into a generator's programs, to log the paths that they use.
 
    A record is a letter, an absolute path and a zero: r for read, w for written, u for opened to do
-   either, l for listed, s for looked up, x for the program itself, v for PROGRAM/VARIABLE.
+   either, l for listed, s for looked up, x for the program itself, e for one that it starts, v for
+   PROGRAM/VARIABLE.
+
    Arguments are passed on as whole registers, so one wrapper serves every prototype. It asks for no
    symbol version, so it loads beside any C library. */
 
@@ -56,7 +58,7 @@ static void write_record(char kind, int folder, const char *path) {
   unsigned long hash = 5381;
   for (const char *each = record; each < end; each++) hash = (hash ^ *each) * 1099511628211UL;
   unsigned long *slot = logged + (hash >> 20) % (sizeof logged / sizeof *logged);
-  if (*slot == hash) return;
+  if (*slot == hash && kind != 'w' && kind != 'u') return; /* writes are counted */
   *slot = hash;
   /* A program may close any descriptor that stays open. */
   long log = syscall(SYS_openat, AT_FDCWD, log_path, O_WRONLY | O_APPEND | O_CLOEXEC);
@@ -145,10 +147,14 @@ static void extend(char **settings, const char *name, const char *sign, const ch
 }
 
 /* A child is traced whatever its environment, unless that has an empty LOG_VARIABLE. */
-static char **with_tracer(char **settings, char **copy, char (*space)[LONGEST]) {
+static int is_traced(char **settings) {
   const char *log = value_in(settings, LOG_VARIABLE);
+  return *log_path && (!log || *log);
+}
+
+static char **with_tracer(char **settings, char **copy, char (*space)[LONGEST]) {
   long count = count_of(settings);
-  if (!*log_path || (log && !*log)) return settings;
+  if (!is_traced(settings)) return settings;
   for (long at = 0; at < count + 4; at++) copy[at] = at < count ? settings[at] : 0;
   extend(copy, LOG_VARIABLE, "", log_path, space[0]);
   extend(copy, "LD_PRELOAD", NAME, link_path, space[1]);
@@ -177,8 +183,9 @@ static char streamed(long result, long mode) {
   }
 #define AFTER(name, kind, folder, path) WRAP(name, , note(kind, folder, path))
 #define AND_64(name, ...) AFTER(name, __VA_ARGS__) AFTER(name##64, __VA_ARGS__)
-#define STARTS(name, path, settings)                                         \
-  WRAP(name, note('s', HERE, path); char *copy[count_of((char **)settings) + 4]; \
+#define STARTS(name, program, path, settings)                                \
+  WRAP(name, note('s', HERE, path); if (is_traced((char **)settings)) note('e', HERE, program); \
+       char *copy[count_of((char **)settings) + 4]; \
        char space[3][LONGEST]; settings = (long)with_tracer((char **)settings, copy, space), )
 
 AND_64(open, opened(result, b), HERE, a)
@@ -214,10 +221,10 @@ AFTER(faccessat, 's', a, b)
 AFTER(readlinkat, 's', a, b)
 
 /* A static program cannot report itself. */
-STARTS(execve, a, c)
-STARTS(posix_spawn, b, f)
-STARTS(execvpe, named(a), c)
-STARTS(posix_spawnp, named(b), f)
+STARTS(execve, a, a, c)
+STARTS(posix_spawn, b, b, f)
+STARTS(execvpe, a, named(a), c)
+STARTS(posix_spawnp, b, named(b), f)
 
 long execv(long path, long words) { return execve(path, words, (long)environ, 0, 0, 0); }
 long execvp(long name, long words) { return execvpe(name, words, (long)environ, 0, 0, 0); }

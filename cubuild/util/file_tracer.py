@@ -9,6 +9,7 @@ import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,12 +19,14 @@ from cubuild.util.files import atomic_path
 from cubuild.util.hashing import sha256_of
 from cubuild.util.settings import Settings
 
-READ, WRITTEN, UPDATED, LISTED, LOOKED_UP, PROGRAM, VARIABLE = "rwulsxv"
+READ, WRITTEN, UPDATED, LISTED, LOOKED_UP, PROGRAM, STARTED, VARIABLE = "rwulsxev"
 Trace = list[tuple[str, str]]  # one of those letters and an absolute path, in the order of use
 
+_LOG_VARIABLE = "CUBUILD_FILE_LOG"
 _SOURCE = Path(__file__).with_suffix(".c")
 _OPTIONS = ("-O1", "-shared", "-fPIC", "-fno-builtin", "-fno-stack-protector", "-nostdlib")
 _LIBRARIES = ("-Wl,--no-as-needed", "-l:libdl.so.2")
+_WRITE = re.compile(rb"\0[wu](/[^\0]*)")
 _UNFIT_FOR_PRELOAD = re.compile(r"[\s:$]")
 
 
@@ -44,11 +47,29 @@ def trace_files(
         preload = link if _UNFIT_FOR_PRELOAD.search(str(library)) else library
         added = {"LD_PRELOAD": str(preload), "ASAN_OPTIONS": "verify_asan_link_order=0"}
         joined = {n: ":".join(filter(None, (environ.get(n), v))) for n, v in added.items()}
-        yield {**environ, **joined, "CUBUILD_FILE_LOG": str(log)}, trace
+        yield {**environ, **joined, _LOG_VARIABLE: str(log)}, trace
         records = dict.fromkeys(os.fsdecode(log.read_bytes()).split("\0")[:-1])
         for own in (library, link):
             records.pop(f"{READ}{own}", None)
         trace += ((each[0], _normalised(each[1:])) for each in records if each[1:2] == "/")
+
+
+class WriteLog:
+    """The writes that the tracer has logged so far, in the environment from `trace_files`."""
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._log = environ.get(_LOG_VARIABLE) or os.devnull
+
+    def position(self) -> int:
+        return os.path.getsize(self._log)
+
+    def positions(self) -> dict[str, list[int]]:
+        """Return, by real path, where each opening for writing and each rename was logged."""
+        found: dict[str, list[int]] = {}
+        real = cache(os.path.realpath)
+        for record in _WRITE.finditer(Path(self._log).read_bytes()):
+            found.setdefault(real(os.fsdecode(record[1])), []).append(record.start(1))
+        return found
 
 
 def _normalised(path: str) -> str:

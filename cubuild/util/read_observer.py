@@ -5,20 +5,15 @@ inotify does not tell who read a file, so another program's reads count too, unt
 
 import os
 import re
-import select
-import struct
-import sys
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from cubuild.util.inotify import CLOSE_NOWRITE, CLOSE_WRITE, IS_FOLDER, MOVED_TO, Event, Inotify
 from cubuild.util.settings import OUTPUT_FOLDERS
 
-_CLOSE_WRITE, _CLOSE_NOWRITE, _MOVED_TO, _IS_FOLDER = 0x8, 0x10, 0x80, 0x40000000
 _TICK_NS = 10_000_000  # a file's dates lag behind the clock by up to this
-_EVENT = struct.Struct("iIII")
 _BYTECODE = re.compile(r"__pycache__/([^./]+)\.[^/]*pyc\Z")
 
 
@@ -45,27 +40,21 @@ def source_of(path: str) -> str:
 @contextmanager
 def observe_reads(root: Path, paths: Iterable[str], accesses: Accesses) -> Iterator[None]:
     """Observe these files, and those in these folders. Without inotify, nothing is found."""
-    if not (inotify := _open_inotify()):
-        yield
-        return
-    events, add_watch = inotify
-    places: dict[int, list[str]] = {}
-    stopped, stop = os.pipe()
-    start = time.time_ns()
-    # The kernel's queue is short, so it is emptied during the run.
-    reader = threading.Thread(target=_collect, args=(events, stopped, places, accesses))
-    try:
+    inotify, start = Inotify(root, CLOSE_WRITE | CLOSE_NOWRITE | MOVED_TO), time.time_ns()
+
+    def add_places() -> None:
         for path in list(paths):  # listed first, since listing makes events
-            places.setdefault(add_watch(root / path), []).append(path)
-        places.pop(-1, None)
-        reader.start()
+            inotify.add(path)
+
+    def handle(events: Iterable[Event]) -> None:
+        for place, name, mask in events:
+            if not mask & IS_FOLDER:
+                accesses.add("/".join(filter(None, (place, name))), bool(mask & CLOSE_NOWRITE))
+            elif not name:
+                accesses.listed.add(place)
+
+    with inotify.reporting(handle, add_places):
         yield
-    finally:
-        os.write(stop, b".")
-        if reader.ident:
-            reader.join()
-        for descriptor in (events, stopped, stop):
-            os.close(descriptor)
     # SQLite and numpy.memmap open a file for writing even to read it.
     for path in list(accesses.written):
         with suppress(OSError):
@@ -73,17 +62,6 @@ def observe_reads(root: Path, paths: Iterable[str], accesses: Accesses) -> Itera
                 accesses.written.remove(path)
                 accesses.written_later.discard(path)
                 accesses.add(path, is_read=True)
-
-
-def _open_inotify() -> tuple[int, Callable[[Path], int]] | None:
-    if sys.platform != "linux":
-        return None
-    import ctypes
-
-    libc, mask = ctypes.CDLL(None), _CLOSE_WRITE | _CLOSE_NOWRITE | _MOVED_TO
-    if (events := libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)) < 0:
-        return None
-    return events, lambda path: libc.inotify_add_watch(events, os.fsencode(path), mask)
 
 
 def places_in(root: Path) -> Iterator[str]:
@@ -107,28 +85,3 @@ def places_in(root: Path) -> Iterator[str]:
                         folders.append(path)
                 elif entry.is_symlink():
                     yield path
-
-
-def _collect(events: int, stopped: int, places: dict[int, list[str]], accesses: Accesses) -> None:
-    poll = select.poll()
-    for descriptor in (events, stopped):
-        poll.register(descriptor, select.POLLIN)
-    is_last = False
-    while not is_last:
-        is_last = stopped in dict(poll.poll())
-        for watch, mask, name in _queued(events):
-            for place in places.get(watch, ()):
-                if not mask & _IS_FOLDER:
-                    accesses.add("/".join(filter(None, (place, name))), bool(mask & _CLOSE_NOWRITE))
-                elif not name:
-                    accesses.listed.add(place)
-
-
-def _queued(events: int) -> Iterator[tuple[int, int, str]]:
-    with suppress(BlockingIOError):
-        while data := os.read(events, 1 << 16):
-            at = 0
-            while at < len(data):
-                watch, mask, _, length = _EVENT.unpack_from(data, at)
-                at += _EVENT.size + length
-                yield watch, mask, os.fsdecode(data[at - length : at].rstrip(b"\0"))

@@ -12,6 +12,7 @@ import pytest
 from tests.helpers import run, write
 from tests.rigs.planning import Planned
 from tests.unit.codegen.test_generator_inputs import PYTHON, SHELL, generated, project
+from tests.unit.codegen.test_generators import edit
 
 POOL = """
 from multiprocessing import Pool
@@ -294,6 +295,8 @@ def test_with_no_c_compiler_the_projects_files_still_count(tmp_path, monkeypatch
     monkeypatch.setenv("CUBUILD_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     root = project(tmp_path / "p", {"gen.sh": "n=a; cat data/$n", "data/a": "1"}, SHELL)
+    assert "runs in every build" in Planned(root).said
+    edit(root / "cubuild.yaml", "outputs:", "inputs: gen.sh, outputs:")
     assert generated(root) == "1"
     assert generated(root, {"data/a": "2"}) == "2"
     assert not list(tmp_path.glob("home/helpers/*"))

@@ -546,7 +546,7 @@ def test_an_edit_in_place_of_the_saved_one_stops_the_generator(root):
     edit(root / "gen/a.cu", "launch", "mine")
     save(root)
     write(root, {"gen/a.cu": f"{CODE}another\n"})
-    model(root, a=CODE)
+    model(root, a=f"zero\n{CODE}")
     with pytest.raises(FailedError, match="would undo the hand edit"):
         Planned(root)
     assert (root / "gen/a.cu").read_text() == f"{CODE}another\n"

@@ -1,0 +1,39 @@
+"""Finds the programs of a run that the tracer cannot follow, since they bypass the C library."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+
+from cubuild.audit.elf import MAGIC
+from cubuild.util.file_tracer import PROGRAM, STARTED, Trace
+
+_DELEGATES = {"docker", "podman", "nerdctl", "apptainer", "singularity", "sudo"}
+_HARMLESS = {"ldconfig", "ldconfig.real"}  # static; Python runs it to find a library
+_LOADER, _GO_NOTE, _HEAD_BYTES = b"/ld-", b"\x04\0\0\0Go\0\0", 1 << 15
+
+
+def untraced_programs(command: str, trace: Trace, environ: Mapping[str, str]) -> list[str]:
+    """Return their names. Without a tracer, that is the command itself."""
+    traced = {path for kind, path in trace if kind == PROGRAM}
+    started = [command, *(path for kind, path in trace if kind == STARTED)]
+    found = (p for p in _resolved(started, environ) if _is_opaque(p, traced))
+    names = map(os.path.basename, found if traced else [command])
+    return sorted(set(names) - _HARMLESS)
+
+
+def _resolved(paths: Iterable[str], environ: Mapping[str, str]) -> Iterator[str]:
+    """The tracer makes each name absolute, even one that is to be sought on PATH."""
+    for path in paths:
+        on_path = shutil.which(os.path.basename(path), path=environ.get("PATH"))
+        yield from filter(None, [shutil.which(path) or on_path])
+
+
+def _is_opaque(program: str, traced: set[str]) -> bool:
+    head = b""
+    with suppress(OSError), open(program, "rb") as stream:
+        head = stream.read(_HEAD_BYTES)
+    is_elf = head.startswith(MAGIC)
+    # A static program never loads the tracer, and Go makes its own system calls.
+    is_static = is_elf and _LOADER not in head and os.path.realpath(program) not in traced
+    return is_static or (is_elf and _GO_NOTE in head) or os.path.basename(program) in _DELEGATES

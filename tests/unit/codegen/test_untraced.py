@@ -1,0 +1,117 @@
+"""Reads and writes that the tracer cannot follow."""
+
+import re
+
+import pytest
+
+from cubuild.backends.local.stamp import Stamp, encode_stamp
+from cubuild.codegen import generator_trace
+from cubuild.pipeline.prepare import update_generated_code
+from cubuild.project.load import load_project
+from cubuild.util.errors import FailedError
+from cubuild.util.settings import Settings
+from cubuild.util.snapshot import FileSnapshot
+from tests.helpers import run, write
+from tests.rigs.planning import Planned
+from tests.unit.codegen.test_generator_inputs import SHELL, generated, project
+from tests.unit.codegen.test_generators import edit, save
+
+SHOW = r"""
+#include <stdio.h>
+int main(void) {
+  FILE *model = fopen("../model", "r");
+  for (int each; (each = getc(model)) != EOF;) putchar(each);
+}
+"""
+UNTRACED = "CUBUILD_FILE_LOG= "
+# Stands for an editor that saves once, in the run after `armed` appears.
+SAVE = f"[ ! -e armed ] || {UNTRACED}sh -c 'rm armed; HOW; sleep 0.3'"
+IN_PLACE, BY_RENAME = "echo mine >gen/0.cu", "echo mine >draft; mv draft gen/0.cu"
+
+
+@pytest.fixture(scope="module")
+def static_tool(tmp_path_factory):
+    folder = write(tmp_path_factory.mktemp("bin"), {"show.c": SHOW})
+    run("cc", "-static", "show.c", "-o", "show", cwd=folder)
+    return folder / "show"
+
+
+@pytest.fixture
+def root(tmp_path, static_tool):
+    return project(tmp_path / "p", {"gen.sh": str(static_tool), "../model": "1\n"}, SHELL)
+
+
+def output(root, files=()):
+    Planned(write(root, dict(files)))
+    return (root / "gen/0.cu").read_text()
+
+
+@pytest.mark.parametrize("script", ["show", "env show", "sh -c 'exec show'", "docker"])
+def test_a_generator_with_an_untraced_program_runs_in_each_build(
+    root, static_tool, monkeypatch, script
+):
+    docker = write(root, {"../bin/docker": f"#!/bin/sh\n{UNTRACED}show"}) / "../bin/docker"
+    docker.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{docker.parent.resolve()}:{static_tool.parent}", prepend=":")
+    assert output(root, {"gen.sh": script}) == "1\n"
+    assert output(root, {"../model": "2\n"}) == "2\n"
+    assert Planned(root).said.count("generating") == 1
+
+
+def test_no_stamp_skips_such_a_generator_until_it_has_inputs(root):
+    def stamp_holds():
+        snapshot = FileSnapshot(root)
+        update_generated_code(load_project(root), Settings(), snapshot.depend_on)
+        return not Stamp(str(root), encode_stamp(snapshot.states, [], "", "")).changed
+
+    assert [stamp_holds(), stamp_holds()] == [False, False]
+    edit(root / "cubuild.yaml", "outputs:", "inputs: ../model, outputs:")
+    assert generated(root, {"../model": "2"}) == "2"
+    assert stamp_holds()
+
+
+def test_an_edit_stops_such_a_generator_only_if_its_output_changes(root):
+    Planned(root)
+    assert output(root, {"gen/0.cu": "1\nmine\n"}) == output(root) == "1\nmine\n"
+    with pytest.raises(FailedError, match="would undo the hand edit"):
+        output(root, {"../model": "0\n1\n"})
+    assert (root / "gen/0.cu").read_text() == "1\nmine\n"
+    assert "+mine" in (root / save(root).saved["gen/0.cu"]).read_text()
+
+
+@pytest.mark.parametrize("script", ["cat ../$d/a 2>/dev/null || true", "cat /dev/null ../$d/*"])
+def test_a_system_file_counts_once_it_appears(tmp_path, monkeypatch, script):
+    system = re.compile(f"{generator_trace._OF_THE_SYSTEM.pattern}|{re.escape(str(tmp_path))}/usr")
+    monkeypatch.setattr(generator_trace, "_OF_THE_SYSTEM", system)
+    root = project(tmp_path / "p", {"gen.sh": f"d=usr; {script}", "../usr/other": ""}, SHELL)
+    assert generated(root) == ""
+    assert generated(root, {"../usr/a": "new"}) == "new"
+
+
+def in_folder(root, *steps):
+    project(root, {"gen.sh": "\n".join(("mkdir gen", *steps)), "model": "1\n"}, "[sh, gen.sh]")
+    edit(root / "cubuild.yaml", "outputs: gen/0.cu", "outputs: gen")
+    return root
+
+
+@pytest.mark.parametrize("how", [IN_PLACE, BY_RENAME])
+@pytest.mark.parametrize("is_overwritten", [False, True])
+def test_an_edit_that_is_saved_during_a_run_is_put_aside(tmp_path, how, is_overwritten):
+    steps = ["cat model >gen/0.cu", "sleep 0.2", SAVE.replace("HOW", how)]
+    root = in_folder(tmp_path, *(steps[1:] + steps[:1] if is_overwritten else steps))
+    Planned(root)
+    with pytest.raises(FailedError, match="was saved while") as error:
+        output(root, {"model": "2\n", "armed": ""})
+    backup = re.search(r"copy your edit from (\S+),", str(error.value))[1]
+    assert (root / backup).read_text() == "mine\n"
+    assert generated(root) == "2"
+
+
+@pytest.mark.parametrize("prefix", ["", UNTRACED])
+def test_a_generators_own_second_write_is_no_edit(tmp_path, prefix):
+    root = in_folder(tmp_path, "sleep 0.1; cat model >gen/0.cu; echo a >>gen/0.cu")
+    Planned(root)
+    with (root / "gen.sh").open("a") as script:
+        script.write(f"\n{prefix}sed -i s/a/b/ gen/0.cu")
+    assert output(root) == "1\nb\n"
+    assert Planned(write(root, {"model": "2\n"})).said.strip() == "generating g0"
