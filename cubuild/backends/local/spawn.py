@@ -49,6 +49,13 @@ class Child:
             setsigdef=[_SIGPIPE],
         )
 
+    def has_ended(self) -> bool:
+        return os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+
+    def kill(self) -> None:
+        os.kill(self._pid, _SIGKILL)
+        self.wait()
+
     def wait(self) -> tuple[int, str, str]:
         """Return the exit status, stdout and stderr."""
         status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])

@@ -13,6 +13,8 @@ _NVCC_ONLY = re.compile(
 )
 # With these, the device compiler reads the source itself, or the host compiler is not gcc.
 _UNSUPPORTED = re.compile(r" --?(show-src|clang|pgi|icc|nvhpc)")
+# nvcc's own module id is a random one after these headers.
+NEEDS_GIVEN_ID = re.compile(rb"/(thrust|cub|cuda/std)/")
 
 
 class UnrecognisedError(Exception):
@@ -24,6 +26,8 @@ class Pass:
 
     def __init__(self, preprocess: str, front_end: str) -> None:
         self.preprocess, self.front_end = preprocess, front_end
+        self.text = output_of(preprocess)
+        self.id_file = f"{self.text}.module_id"
         self.assemblers: list[str] = []
 
 
@@ -60,11 +64,11 @@ class Recipe:
         if not is_known:
             raise UnrecognisedError
 
-    def front_end(self, each: Pass, id_file: str | None) -> str:
-        """Return a front end that writes its module id to `id_file`, or else reads `module_id`."""
+    def front_end(self, each: Pass, *, is_id_given: bool) -> str:
+        """Return a front end that reads its id from `module_id`, or else writes one of its own."""
         command = each.front_end.replace(_WRITES_ID, "")
-        writes = f'{_WRITES_ID}{_NAMES_ID}"{id_file}"'
-        return command.replace(f'{_NAMES_ID}"{self.module_id}"', writes) if id_file else command
+        writes = f'{_WRITES_ID}{_NAMES_ID}"{each.id_file}"'
+        return command if is_id_given else command.replace(f'{_NAMES_ID}"{self.module_id}"', writes)
 
     def host_command(self, options: str, source: str, output: str) -> str:
         """Return the host compile with other options in place of `-c -x c++`, and other files."""

@@ -18,15 +18,21 @@ from functools import partial
 from typing import Any, TypeVar
 
 from cubuild.backends.local.blob_store import BlobStore
+from cubuild.backends.local.nvcc.early_front_end import EarlyFrontEnd
 from cubuild.backends.local.nvcc.host_code import HostCompile
-from cubuild.backends.local.nvcc.recipe import Pass, Recipe, UnrecognisedError, output_of
+from cubuild.backends.local.nvcc.recipe import (
+    NEEDS_GIVEN_ID,
+    Pass,
+    Recipe,
+    UnrecognisedError,
+    output_of,
+)
 from cubuild.backends.local.nvcc.step_cache import StepCache, StepKey
 from cubuild.backends.local.nvcc.step_pool import SILENT, StepPool
 from cubuild.util.background import in_background
 
 _T = TypeVar("_T")
 
-_NEEDS_ID_EARLY = re.compile(rb"/(thrust|cub|cuda/std)/")
 _DEVICE_LINE_TABLE = re.compile(r" --?(g|G|debug\S*|device-debug|generate-line-info)\b")
 # The offsets of the program and section headers, then the entry size and count of each.
 _ELF_TABLES = struct.Struct("<32x2Q6x4H2x")
@@ -43,6 +49,8 @@ class StepCompile:
         preprocessors = [each.preprocess for each in self._passes]
         self._cached_steps = [step for step in recipe.steps if step not in preprocessors]
         self._tasks: list[Future[Any]] = []
+        self._has_spare_cores = cores >= 2 * len(self._passes)
+        self._early: dict[Pass, EarlyFrontEnd] = {}
 
     def run(self) -> int:
         """Write the object, print the messages, and return the exit status."""
@@ -50,6 +58,7 @@ class StepCompile:
             is_compiled = self._compile()
         finally:
             self._wait_for_all()
+            self._cancel_early()
         if is_compiled and self._recipe.depfile:
             self._write_depfile()
         if not is_compiled and not self._pool.has_plain_failure():
@@ -58,13 +67,21 @@ class StepCompile:
 
     def _compile(self) -> bool:
         recipe, pool = self._recipe, self._pool
+        for each in self._passes:
+            # See EarlyFrontEnd. The first line tells a front end which file is not a header.
+            _append(each.text, f'# 1 "{recipe.source}"\n#if 1\n')
         preprocessed = self._start_each(self._preprocess, self._passes)
+        _append(recipe.module_id, self._own_id())
+        if self._has_spare_cores:
+            for each, preprocessor in zip(self._passes, preprocessed, strict=True):
+                self._early[each] = EarlyFrontEnd(recipe, each, preprocessor, pool)
         host = HostCompile(recipe, pool, self._cache)
         identity = self._cache.identify([*self._cached_steps, host.command, f"#{self._unit}"])
         if not _all_succeed(preprocessed):
             return False
         key = self._start(partial(self._key, identity, host))
         if self._cache.has_run(identity) and (found := self._cache.get(key.result())):
+            self._cancel_early()
             pool.outcomes.update(zip(self._cached_steps, found[1], strict=True))
             host.assemble(*marshal.loads(found[0]))
             return True
@@ -78,8 +95,7 @@ class StepCompile:
 
     def _compile_parts(self, host: HostCompile) -> tuple[bytes, bytes] | None:
         """Return the host's assembly and the fat binary."""
-        # nvcc's own id is a random one after these headers.
-        is_id_given = bool(_NEEDS_ID_EARLY.search(self._headers()))
+        is_id_given = bool(NEEDS_GIVEN_ID.search(self._headers()))
         cubins = self._front_ends(is_id_given=is_id_given)
         if cubins and not is_id_given and len(set(map(self._id_of, self._passes))) > 1:
             self._wait_for_all()
@@ -100,19 +116,25 @@ class StepCompile:
         are given one where that would lead to a random id, which no cache could match.
         """
         recipe = self._recipe
-        if is_id_given:
-            with open(recipe.module_id, "w", encoding="ascii") as stream:
-                stream.write(self._own_id())
         devices = recipe.devices[::-1]  # the last pass writes the launch stubs
-        fronts = []
-        for each in (recipe.host, *devices):
-            command = recipe.front_end(each, None if is_id_given else _id_file(each))
-            fronts.append(self._start(partial(self._pool.run, each.front_end, command)))
+        front_end = partial(self._front_end, is_id_given=is_id_given)
+        fronts = self._start_each(front_end, (recipe.host, *devices))
         cubins = [
             self._start(partial(self._assemble_after, front, device))
             for front, device in zip(fronts[1:], devices, strict=True)
         ]
         return cubins if _all_succeed(fronts) else None
+
+    def _front_end(self, each: Pass, *, is_id_given: bool) -> bool:
+        early = self._early.pop(each, None)
+        if early and (outcome := early.outcome(is_id_given=is_id_given)):
+            self._pool.outcomes[each.front_end] = outcome
+            return True
+        return self._pool.run(each.front_end, self._recipe.front_end(each, is_id_given=is_id_given))
+
+    def _cancel_early(self) -> None:
+        while self._early:
+            self._early.popitem()[1].cancel()
 
     def _own_id(self) -> str:
         source = self._recipe.source
@@ -121,11 +143,14 @@ class StepCompile:
         return f"_{digest[:8]}_{len(name)}_{name}_{digest[8:16]}"
 
     def _id_of(self, each: Pass) -> bytes:
-        return self._cache.read(_id_file(each))
+        return self._cache.read(each.id_file)
 
     def _preprocess(self, each: Pass) -> bool:
-        listing = f" -MD -MT out -MF {shlex.quote(output_of(each.preprocess))}.d"
-        return self._pool.run(each.preprocess, each.preprocess + listing)
+        text = shlex.quote(each.text)
+        command = f"{each.preprocess.rpartition(' -o ')[0]} -MD -MT out -MF {text}.d >>{text}"
+        is_preprocessed = self._pool.run(each.preprocess, command)
+        _append(each.text, "#endif\n")
+        return is_preprocessed
 
     def _assemble_after(self, front_end: Future[bool], device: Pass) -> bool:
         assemble = partial(self._ptxas, device)
@@ -150,12 +175,12 @@ class StepCompile:
         has_line_table = host.has_debug_info or any(
             _DEVICE_LINE_TABLE.search(each.front_end) for each in self._passes
         )
-        texts = (output_of(each.preprocess) for each in self._passes)
+        texts = (each.text for each in self._passes)
         return self._cache.key(identity, texts, has_line_table=has_line_table)
 
     def _headers(self) -> bytes:
         """Return what every pass read, as a depfile lists it."""
-        lists = (self._cache.read(f"{output_of(each.preprocess)}.d") for each in self._passes)
+        lists = (self._cache.read(f"{each.text}.d") for each in self._passes)
         return b" \\\n".join(each.partition(b":")[2].rstrip() for each in lists)
 
     def _write_depfile(self) -> None:
@@ -185,8 +210,9 @@ def _is_whole(cubin: bytes) -> bool:
     return end <= len(cubin)
 
 
-def _id_file(each: Pass) -> str:
-    return f"{output_of(each.preprocess)}.module_id"
+def _append(file: str, text: str) -> None:
+    with open(file, "a", encoding="utf-8") as stream:
+        stream.write(text)
 
 
 def _all_succeed(tasks: list[Future[bool]]) -> bool:
