@@ -651,3 +651,19 @@ def test_what_a_project_reads_outside_its_folder_is_followed(tmp_path):
         build(write(root, change))
         assert run(root / "build/host/bin/app").stdout == expected
         assert build(root)["ran"] == []
+
+
+def test_a_bundle_sees_an_outside_header_that_has_include_now_finds(tmp_path, host_toolchain):
+    files = {
+        "cubuild.yaml": "name: p\nartifacts: {p: {kind: cmake, path: .}}",
+        "CMakeLists.txt": "cmake_minimum_required(VERSION 3.18)\nproject(p C)\n"
+        "add_executable(app main.c)\ninclude_directories($ENV{SDK})",
+        "main.c": "int main() {\n#if __has_include(<deep/new.h>)\nreturn 3;\n#endif\n}",
+    }
+    cubuild("bundle", "-o", tmp_path / "b.tar.gz", cwd=write(tmp_path / "project", files))
+    top = unpacked(tmp_path / "b.tar.gz", tmp_path / "there")
+    env = {"NVCC": host_toolchain.nvcc[0], "SDK": str(tmp_path / "sdk")}
+    for name, status, compiles in (("old", 0, True), ("other", 0, False), ("new", 3, True)):
+        write(tmp_path, {f"sdk/deep/{name}.h": ""})
+        assert ("Building C" in run("make", "SM=90", cwd=top, env=env).stderr) == compiles
+        run(top / "bin/app", status=status)

@@ -66,11 +66,27 @@ outside() {
     } 2>/dev/null | sed -n 's|^ */|/|p' | LC_ALL=C sort -u | grep -vF "$top/"
 }
 
+# folders_after OPTION, which is a pattern
+folders_after() {
+    find "$work/build" \( -name build.ninja -o -name flags.make \) \
+        -exec grep -ohE -e "$1"'("[^"]+"|[^ ]+)' {} + 2>/dev/null |
+        sed -E "s/^$1//" | tr -d '"' | LC_ALL=C sort -u
+}
+
 # gcc lists a system header by its real path, which hides a link that is repointed.
 system_folders() {
-    find "$work/build" \( -name build.ninja -o -name flags.make \) \
-        -exec grep -ohE -e '-isystem[ =]("[^"]+"|[^ ]+)' {} + 2>/dev/null |
-        cut -c 10- | tr -d '"' | LC_ALL=C sort -u | tr '\n' '\0' | xargs -0 -r readlink -f || :
+    folders_after '-isystem[ =]' | tr '\n' '\0' | xargs -0 -r readlink -f || :
+}
+
+# Lists the paths outside the bundle that __has_include may have tried. $1 lists what was read.
+probed() {
+    {
+        echo /usr/local/include
+        folders_after '-(I|isystem[ =])'
+        sed -nE 's|(.*/include(/[^/]*-linux-[^/]*)?)/.*|\1|p' "$1"
+    } | grep ^/ | LC_ALL=C sort -u | grep -vF "$top/" >"$work/folders"
+    find src -type f | cat - "$1" | tr '\n' '\0' | xargs -0 grep -shIE 'has_include|HAS_INCLUDE' -- |
+        awk -f scripts/probes.awk "$work/folders" - | grep -vF "$top/" || :
 }
 
 # Lists the files that differ from the last build's, and that a script or a check may have read.
@@ -98,10 +114,10 @@ run_custom_commands() (
 # has changed gets today's. A clock that has gone back means starting again, and so does a changed
 # file of the system, which keeps the date of its package.
 mkdir -p "$work"
-touch "$work/outside" "$work/system" "$work/written"
+touch "$work/watched" "$work/outside" "$work/system" "$work/written"
 find src generated -type f -exec sha256sum {} + | LC_ALL=C sort >"$work/sums.new"
 if [ ! -f "$work/sums" ] || [ -n "$(find "$work/sums" -newer "$work/sums.new")" ] ||
-    ! cut -d ' ' -f 3- "$work/outside" | describe | cmp -s - "$work/outside" ||
+    ! describe <"$work/watched" | cmp -s - "$work/outside" ||
     ! system_folders | cmp -s - "$work/system" ||
     undeclared | grep -qE '\.(zip|7z|tar(\.[a-z0-9]+)?|t[gx]z|tbz2|rsp)$'; then
     rm -rf "$work/build"
@@ -147,7 +163,9 @@ cmake "-DLISTING=$(names "$work/sums")" "-DSOURCE=$top/$source" "-DWORK=$top/$wo
     "-G$generator" "-DCMAKE_CUDA_COMPILER:FILEPATH=$CUDACXX"
 find src -type f -newer "$work/searches" -exec sha256sum {} + >"$work/written"
 touch "$work/sums"
-outside | describe >"$work/outside"
+outside >"$work/opened" || :
+probed "$work/opened" | cat "$work/opened" - >"$work/watched"
+describe <"$work/watched" >"$work/outside"
 system_folders >"$work/system"
 if [ ! -f "$work/manifest" ]; then
     printf 'The CMake project %s\n' "$(head -n 1 "$work/problem")"
