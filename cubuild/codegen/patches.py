@@ -108,7 +108,7 @@ class HandEdits:
         """Take `base` as generated, and keep what the file has beyond that as an unsaved edit."""
         content, hunks = self.store.read(path), self.hunks(path)
         present = self._record(path, base).present
-        patched = patching.apply([hunk for hunk in hunks if hunk not in present], content)
+        patched = patching.apply(hunks, content, skipped=set(present))
         if patched.content != content:
             self.store.write(path, patched.content)
             self.reporter.status(f"applied {patch_path(path)}")

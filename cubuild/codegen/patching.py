@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -99,15 +99,19 @@ def _is_unique(hunk: Hunk, shift: int, old: "_IndexedLines", new: "_IndexedLines
     )
 
 
-def apply(hunks: Sequence[Hunk], content: bytes) -> ApplyResult:
-    """Apply the hunks whose place is certain and that are not in the file yet."""
+def apply(hunks: Sequence[Hunk], content: bytes, skipped: Collection[Hunk] = ()) -> ApplyResult:
+    """Apply the hunks whose place is certain and that are not in the file yet.
+
+    Give it the whole patch, even the `skipped` hunks: one may have changed another's look-alike.
+    """
     if not hunks:
         return ApplyResult(content, (), ())
     text = _IndexedLines(content)
     matches = _certain(text.matches(hunks), content, text)
     present = tuple(each.hunk for each in matches if each.is_present)
     fitted = {each.hunk for each in matches}
-    content = _spliced(content, [each.changes for each in matches if not each.is_present])
+    due = [each.changes for each in matches if not (each.is_present or each.hunk in skipped)]
+    content = _spliced(content, due)
     return ApplyResult(content, present, tuple(hunk for hunk in hunks if hunk not in fitted))
 
 

@@ -320,3 +320,11 @@ def test_a_hunk_stays_in_its_loop_while_the_loops_keep_their_order(before, after
     edited = new.replace(b"t * 2", b"t * 9")
     assert patching.apply(hunks, new) == patching.ApplyResult(edited, (), ())
     assert patching.apply(hunks, edited) == patching.ApplyResult(edited, hunks, ())
+
+
+def test_a_hunk_applies_beside_a_lookalike_that_has_its_own_edit_already():
+    old = loops(loop(padding=5), loop(OTHER, padding=5, result="z"))
+    edited = old.replace(b"t * 2", b"t * 9")
+    first, _ = hunks = patching.compare(old, edited)
+    assert patching.apply(hunks, old.replace(b"t * 2", b"t * 9", 1), {first}).content == edited
+    assert patching.apply(hunks, old, {first}).content == edited.replace(b"t * 9", b"t * 2", 1)

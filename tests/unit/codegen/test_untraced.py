@@ -6,6 +6,7 @@ import pytest
 
 from cubuild.backends.local.stamp import Stamp, encode_stamp
 from cubuild.codegen import generator_trace
+from cubuild.codegen.output_saves import OutputWrites
 from cubuild.pipeline.prepare import update_generated_code
 from cubuild.project.load import load_project
 from cubuild.util.errors import FailedError
@@ -24,8 +25,9 @@ int main(void) {
 }
 """
 UNTRACED = "CUBUILD_FILE_LOG= "
+WAIT, WAIT_FOR_COPY = (f"until [ -e ../{name} ]; do sleep 0.01; done" for name in ("seen", "kept"))
 # Stands for an editor that saves once, in the run after `armed` appears.
-SAVE = f"[ ! -e armed ] || {UNTRACED}sh -c 'rm armed; HOW; sleep 0.3'"
+SAVE = f"[ ! -e armed ] || {UNTRACED}sh -c 'rm armed; HOW; {WAIT_FOR_COPY}'"
 IN_PLACE, BY_RENAME = "echo mine >gen/0.cu", "echo mine >draft; mv draft gen/0.cu"
 
 
@@ -88,17 +90,37 @@ def test_a_system_file_counts_once_it_appears(tmp_path, monkeypatch, script):
     assert generated(root, {"../usr/a": "new"}) == "new"
 
 
+@pytest.fixture
+def watched_root(tmp_path, monkeypatch):
+    """Files beside the project tell a script how far the thread that watches it has got."""
+    add, keep = OutputWrites._add_new, OutputWrites._keep
+
+    def add_new(self, folder):
+        add(self, folder)
+        (tmp_path / "seen").touch()
+
+    def keep_version(self, path):
+        keep(self, path)
+        if b"mine\n" in self._versions.get(path, ()):
+            (tmp_path / "kept").touch()
+
+    monkeypatch.setattr(OutputWrites, "_add_new", add_new)
+    monkeypatch.setattr(OutputWrites, "_keep", keep_version)
+    return tmp_path / "p"
+
+
 def in_folder(root, *steps):
-    project(root, {"gen.sh": "\n".join(("mkdir gen", *steps)), "model": "1\n"}, "[sh, gen.sh]")
+    start = f"{UNTRACED}sh -c 'rm -f ../seen; mkdir gen; {WAIT}'"
+    project(root, {"gen.sh": "\n".join((start, *steps)), "model": "1\n"}, "[sh, gen.sh]")
     edit(root / "cubuild.yaml", "outputs: gen/0.cu", "outputs: gen")
     return root
 
 
 @pytest.mark.parametrize("how", [IN_PLACE, BY_RENAME])
 @pytest.mark.parametrize("is_overwritten", [False, True])
-def test_an_edit_that_is_saved_during_a_run_is_put_aside(tmp_path, how, is_overwritten):
-    steps = ["cat model >gen/0.cu", "sleep 0.2", SAVE.replace("HOW", how)]
-    root = in_folder(tmp_path, *(steps[1:] + steps[:1] if is_overwritten else steps))
+def test_an_edit_that_is_saved_during_a_run_is_put_aside(watched_root, how, is_overwritten):
+    steps = ["cat model >gen/0.cu", SAVE.replace("HOW", how)]
+    root = in_folder(watched_root, *(steps[::-1] if is_overwritten else steps))
     Planned(root)
     with pytest.raises(FailedError, match="was saved while") as error:
         output(root, {"model": "2\n", "armed": ""})
@@ -108,8 +130,8 @@ def test_an_edit_that_is_saved_during_a_run_is_put_aside(tmp_path, how, is_overw
 
 
 @pytest.mark.parametrize("prefix", ["", UNTRACED])
-def test_a_generators_own_second_write_is_no_edit(tmp_path, prefix):
-    root = in_folder(tmp_path, "sleep 0.1; cat model >gen/0.cu; echo a >>gen/0.cu")
+def test_a_generators_own_second_write_is_no_edit(watched_root, prefix):
+    root = in_folder(watched_root, "cat model >gen/0.cu; echo a >>gen/0.cu")
     Planned(root)
     with (root / "gen.sh").open("a") as script:
         script.write(f"\n{prefix}sed -i s/a/b/ gen/0.cu")
