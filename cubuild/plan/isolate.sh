@@ -43,6 +43,9 @@ case $* in *@*.objects*)
 esac
 hide_device_code=--rename-section=__nv_relfatbin=.nv_linked_fatbin\
 $newline--rename-section=__nv_module_id=.nv_linked_module_id
+# A component has no LTO bytecode. Given a format, nm and ar load no LTO plugin, which is most of
+# their time where LLVM is installed. They still read other formats.
+without_plugins=--target=elf64-little
 
 list() {
     nm=$1
@@ -53,10 +56,9 @@ list() {
         sort >"$output"
 }
 
-# A component has no LTO bytecode. Given a format, nm loads no LTO plugin, which is most of its time
-# where LLVM is installed. It still reads other formats, and remarks on objects without symbols.
+# nm remarks on objects without symbols.
 defined() {
-    "$nm" --target=elf64-little --defined-only "$@" $objects 2>"$work/errors" ||
+    "$nm" $without_plugins --defined-only "$@" $objects 2>"$work/errors" ||
         { cat "$work/errors" >&2; exit 1; }
 }
 
@@ -334,13 +336,14 @@ archive() {
         "$objcopy" --strip-all -j __nv_relfatbin -j __nv_module_id -j '.nvHR*' -j .nvFatBinSegment \
             -R .rela.nvFatBinSegment "$object" "$work/device_$count.o"
     done
+    [ $# = 1 ] || without_plugins= # other members may have LTO bytecode
     if [ -n "$members" ]; then
         joined=$work/${1##*/}
         "$objcopy" $hide_device_code --rename-section=.nvFatBinSegment=.nv_linked_segment "$1" "$joined"
         members=$members$joined
         shift
     fi
-    "$ar" qcsD "$output" $members "$@"
+    "$ar" $without_plugins qcsD "$output" $members "$@"
 }
 
 case $mode in

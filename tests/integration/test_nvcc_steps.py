@@ -14,7 +14,7 @@ from cubuild.toolchain.resolve import resolve_toolchain
 from cubuild.util.reporter import Reporter
 from cubuild.util.settings import Settings
 from tests.helpers import cubuild, run, write
-from tests.rigs.nvcc_steps import device_code, logging_toolkit, steps_run
+from tests.rigs.nvcc_steps import device_code, logging_toolkit, pause_device_preprocessor, steps_run
 
 TWO_SMS = [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in (80, 87)]
 KERNEL = """
@@ -27,6 +27,7 @@ KERNEL = """
     static __global__ void scale(int *v) { int unused; v[threadIdx.x] *= FACTOR + bias; }
 """
 LAUNCH = "void launch(int *v) { scale<<<1, 32>>>(v); }\n"
+UNUSED = "static void idle() {}\n"  # reported only in a source, and not in a header
 HEADERS = {"on device.h": "#define FACTOR 2\n", "on_host.h": "#define FACTOR 0\n"}
 PROGRAM = """\
 // Generated on 1 May
@@ -48,9 +49,9 @@ def nvcc_for(target):
     return [*toolchain.nvcc, *(f"-I{each}" for each in toolchain.libraries["cudart"].include_dirs)]
 
 
-def compile_with(folder, argv, is_launched, status=0):
+def compile_with(folder, argv, is_launched, status=0, cores=8):
     cache = folder / "cache"
-    launcher = launcher_argv(2, str(cache), 1 << 30) if is_launched else []
+    launcher = launcher_argv(cores, str(cache), 1 << 30) if is_launched else []
     files = ["-c", "a.cu", "-o", "a.o", *depfile_options("a.d")]
     done = run(*launcher, *argv, *files, cwd=folder, status=status)
     said = done.stdout + done.stderr
@@ -70,12 +71,13 @@ def compile_with(folder, argv, is_launched, status=0):
     ],
 )
 def test_the_kernels_warnings_and_headers_are_those_of_nvcc(tmp_path, target, options):
-    write(tmp_path, {"a.cu": KERNEL + LAUNCH, **HEADERS})
+    write(tmp_path, {"a.cu": KERNEL + LAUNCH + UNUSED, **HEADERS})
     argv = [*nvcc_for(target), *options]
     plain, first, cached = (compile_with(tmp_path, argv, each) for each in (False, True, True))
     assert first == cached and first.is_split and not plain.is_split
     assert first.device == plain.device and len(plain.device) > 500
-    assert first.said == plain.said and '"unused" was declared' in first.said
+    assert first.said == plain.said
+    assert '"unused" was declared' in first.said and '"idle" was declared' in first.said
     assert {str(tmp_path / name) for name in HEADERS} < plain.read <= first.read
 
 
@@ -90,6 +92,20 @@ def test_passes_agree_on_private_names_that_nvcc_would_draw(tmp_path, target, be
     private_name = re.compile(rb"__nv_static_\d+_(\w+?)__Z")
     assert made.is_split and private_name.search(made.device)
     assert len(set(private_name.findall((tmp_path / "a.o").read_bytes()))) == 1
+
+
+@pytest.mark.parametrize(("overtakes", "statuses"), [(False, "0\n"), (True, "1\n0\n")])
+def test_cicc_starts_before_the_preprocessor_ends_and_again_if_it_overtakes_it(
+    tmp_path, host_toolchain, overtakes, statuses
+):
+    write(tmp_path, {"a.cu": f"int first = 1;\nint pause_here;\n{KERNEL}{LAUNCH}", **HEADERS})
+    tools = tmp_path / "tools"
+    logging_toolkit(tools, host_toolchain)
+    argv = [tools / "bin/nvcc", "-ccbin", tools / "g++", "-rdc=true"]
+    plain = compile_with(tmp_path, argv, False)
+    pause_device_preprocessor(tools, host_toolchain, "pause_here", is_overtaken=overtakes)
+    assert compile_with(tmp_path, argv, True)[:2] == plain[:2]
+    assert (tools / "cicc.ended").read_text() == statuses
 
 
 @pytest.mark.parametrize(
@@ -131,7 +147,7 @@ class Edited:
         assert old in self.text
         self.text = self.text.replace(old, new)
         write(self.root, {"a.cu": self.text})
-        self.said = cubuild("build", *options, cwd=self.root, env=self.env).stderr
+        self.said = cubuild("build", "-j2", *options, cwd=self.root, env=self.env).stderr
         return steps_run(self.root / "tools")
 
     @property

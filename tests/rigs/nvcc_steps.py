@@ -36,6 +36,25 @@ def logging_toolkit(folder, toolchain):
     return {"CUDA_PATH": folder, "CXX": folder / "g++"}
 
 
+def pause_device_preprocessor(folder, toolchain, word, *, is_overtaken):
+    """Make a logging toolkit's preprocessor wait after a word, until cicc has started or ended."""
+    at, real = shlex.quote(str(folder)), toolchain.cuda_root.resolve()
+    cicc = f"""
+        touch {at}/cicc.started
+        for word; do case $word in *.cpp1.ii) text=$word;; esac; done
+        until {str(is_overtaken).lower()} || [ "$(tail -1 "$text")" = "#endif" ]; do sleep .05; done
+        {real}/nvvm/bin/cicc "$@"; status=$?
+        echo $status >>{at}/cicc.ended; exit $status"""
+    preprocessor = f"""
+        case "$*" in *-D__CUDA_ARCH__=*" -MD "*) ;; *) exec g++ "$@";; esac
+        g++ "$@" >{at}/text || exit
+        sed '/{word}/q' {at}/text
+        until [ -e {at}/cicc.{"ended" if is_overtaken else "started"} ]; do sleep .05; done
+        sed '1,/{word}/d' {at}/text"""
+    _script(folder / "nvvm/bin/cicc", cicc)
+    _script(folder / "g++", preprocessor)
+
+
 def steps_run(folder):
     """Return the steps that ran since the last call."""
     log = folder / "log"
