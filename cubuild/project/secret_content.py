@@ -13,6 +13,7 @@ from cubuild.project.secret_settings import LOGIN_URL, sets_a_secret
 _BLOCK_BYTES, _OVERLAP_BYTES, _ENV_FILE_BYTES = 1 << 20, 4096, 1 << 16
 _SPELLED_BYTES = 256
 _WIDE_START = re.compile(rb"\xff\xfe|\0{0,2}\xfe\xff|\0{0,3}(?:[\t-~]\0{1,3}){4}")
+_ZEROS = re.compile(rb"\0\0*")  # they end the strings in binary data
 _WIDE_HEADERS = ["PRIVATE KEY".encode(f"utf-{bits}-le") for bits in (16, 32)]
 
 # How a file that is nothing but a key starts.
@@ -147,7 +148,7 @@ def content_reason(stream: IO[bytes], search: Callable[[IO[bytes]], str | None])
         return reason
     if _BINARY_KEY.match(block) or _FIRST_LINE.match(start):
         return "holds a private key"
-    settings = start if is_wide else block[:_ENV_FILE_BYTES].replace(b"\0", b"\n")
+    settings = start if is_wide else as_ascii(_ZEROS.sub(b"\n", block[:_ENV_FILE_BYTES]))
     if len(block) > _ENV_FILE_BYTES and b"\0" not in block:  # settings may follow a large matrix
         settings = _NUMBERS.sub(b" ", as_ascii(block))[:_ENV_FILE_BYTES]
     if _LOGINS.match(start) or sets_a_secret(settings):
