@@ -171,8 +171,6 @@ class Reference(Comparer):
         ours, theirs = (each if isinstance(each, CsvTable) else None for each in contents)
         actual, expected = map(_Numbers.of, contents)
         problem = compare_text(ours, theirs) or self._check_shapes(actual.values, expected.values)
-        if ours and theirs:
-            problem = problem or self._check_rows(ours, theirs)
         if problem:
             return problem
         # Text has no type: its 0.1 means the other side's nearest value.
@@ -187,17 +185,6 @@ class Reference(Comparer):
         by_rows = ours and not ours.is_matrix and self._order == "C"
         position = ours.place(difference.worst) if ours and by_rows else None
         return self._describe(actual, expected, difference, position)
-
-    def _check_rows(self, output: CsvTable, reference: CsvTable) -> Problem | None:
-        """Text shows its rows, so only an output with one value on each line lists a matrix."""
-        ours, theirs = output.values.squeeze(), reference.values.squeeze()
-        if ours.shape == theirs.shape or output.columns == 1 or self._spec.order:
-            return None
-        return Problem(
-            f"{output.name} has {_size(output.values)}, but {reference.name} "
-            f"{_size(reference.values)}",
-            "if one lists the other's values, set `order` to row or column",
-        )
 
     def _check_spec(self) -> None:
         spec, formats = self._spec, self._formats

@@ -6,7 +6,6 @@ from itertools import zip_longest
 
 import numpy as np
 
-from cubuild.testing import headings
 from cubuild.testing.csv_table import (
     EMPTY,
     JOINED,
@@ -16,8 +15,36 @@ from cubuild.testing.csv_table import (
     CsvTable,
     TextLine,
 )
-from cubuild.testing.headings import FAILURE, NUMBER, SUCCESS, line_of
 from cubuild.util.errors import Problem
+
+# A line with one of these words is a result, and never counts as a title or a remark.
+_SUCCESS = re.compile(r"\b(PASS|OK|(?i:passed|succe(ss|ssful|eded)|converged))\b|^(?i:pass|ok)$")
+_FAILURE = re.compile(
+    r"\b(ERRORS?\b|Error\b|error:|(?i:fail|abort|mismatch|wrong|invalid|incorrect|diverge|fatal"
+    r"|warning|exception|timeout|timed out|cannot|unable|(not|bad|nok)\b))|^errors?$"
+)
+# A column may be called `error` or `failed`, but not these.
+_NO_TITLE = re.compile(r"\bFAIL(ED)?\b|\b(?i:error|fatal|warning):")
+# A date or a version, such as 2024-01-31, 1.26.4 or R2024b, is no number.
+_NUMBER = re.compile(r"(?:^|[\s=]|\D:)[-+]?\d+(\.\d+)?([eE][-+]?\d+)?(?![-/:.]?\w)")
+# A later title of several small words reads as the second half of a message.
+_SENTENCE = re.compile(r"\w [^,]*, [a-z]+ [A-Za-z]")
+_PROSE = re.compile(r", |\b(?i:no|not|to|the|is|was|has|cannot|\w+ \w+ \w+)\b")
+_ONE_TITLE = re.compile(r"\S+( [(\[].*[)\]])?")  # with its unit, if any
+_NAMED_VALUE = re.compile(r": \S|[^\W\d]:\S")
+_ANSWER = re.compile(r"(?i)\b(true|false|yes|no|none)\b")
+_VALUE_TITLE = re.compile(
+    r"(?i)(?<![a-z])(val(ue)?s?|score|count|results?|prob(ability)?|conf(idence)?|mean|total|time|size"
+    r"|index|id|code|distance|ms|seconds)(?![a-z])"
+)
+# The two halves of a result such as `status,PASS` or `label,cat`.
+_RESULT_NAME = re.compile(r"(?i)status|result|verdict|label|class")
+_VERDICT = re.compile(r"PASS(ED)?|FAIL(ED)?|OK|true|false|yes|no|none")
+_UNIT = (
+    r"(?:[pnuµμmcdkMG]?(?:[mgsAVWJNKB]|Hz|Pa|rad|bar|Ohm)|°[CF]?|deg|sec|min|h|px|dBm?|rpm|fps|[-%])"
+    r"(?:\^?-?\d|[²³])?"
+)
+_UNITS = re.compile(rf"|[(\[].*[)\]]|{_UNIT}(?:[/*·]{_UNIT}){{0,3}}")
 
 
 def compare_text(output: CsvTable | None, reference: CsvTable | None) -> Problem | None:
@@ -55,9 +82,9 @@ def check_is_matrix(table: CsvTable) -> Problem | None:
 
 
 def check_padding(output: CsvTable, reference: CsvTable) -> Problem | None:
-    """Digits with a leading zero may be a code or a bit string, so `00101` is not `101`."""
+    """In a bit string the leading zeros count, so `00101` is not `101`."""
     number = _first_difference(output.widths, reference.widths)
-    if number is None:
+    if number is None or not (output.widths and reference.widths):
         return None
     is_number = output.kinds.ravel() & (WORD | EMPTY) == 0
     at = int(np.searchsorted(is_number.cumsum(dtype=np.uint32), np.uint32(number + 1)))
@@ -111,7 +138,7 @@ def _check_comments(output: CsvTable, reference: CsvTable | None) -> Problem | N
                 "add it to the reference, or print it to stdout",
             )
     for comment in Counter(expected) - Counter(written):
-        is_result = SUCCESS.search(comment.text) or NUMBER.search(comment.text)
+        is_result = _SUCCESS.search(comment.text) or _NUMBER.search(comment.text)
         if is_result or are_all or (written and comment.rows_above):
             message = f"{output.name} lacks the comment {_described(comment)}"
             return Problem(message, "if it is only a remark, remove it from the reference")
@@ -119,7 +146,7 @@ def _check_comments(output: CsvTable, reference: CsvTable | None) -> Problem | N
 
 
 def _may_be_result(comment: str) -> bool:
-    return bool(re.search(r"\d", comment) or FAILURE.search(comment))
+    return bool(re.search(r"\d", comment) or _FAILURE.search(comment))
 
 
 def _described(line: TextLine) -> str:
@@ -127,9 +154,21 @@ def _described(line: TextLine) -> str:
 
 
 def _check_heading(output: CsvTable, reference: CsvTable | None) -> Problem | None:
-    if _may_differ(output, reference):
-        return None
-    for one, other in zip_longest(_heading(output), _heading(reference) if reference else []):
+    """Compare the words of the headings. One that holds no value is optional."""
+    ours, theirs = _heading(output), _heading(reference) if reference else []
+    if not theirs and len(ours) == 1 and _names_columns(output, output.heading[0]):
+        # With no separator, titles look like a result. Only a text file could hold that result.
+        cells = list(filter(None, output.heading[0]))
+        is_verdict = all(map(_FAILURE.search, cells)) or any(map(_NO_TITLE.search, cells))
+        is_sentence = _SENTENCE.search(", ".join(cells)) and _PROSE.search(output.first_line)
+        is_verdict = is_verdict or bool(is_sentence and not all(map(_VALUE_TITLE.search, cells)))
+        if (_is_split(output) and not is_verdict) or not (reference or _is_message(output)):
+            return None
+    elif reference and (titles := _optional_titles(reference)):
+        has_titles = reference.columns > 1 and [each.casefold() for each in ours] == [titles]
+        if has_titles or not ours:
+            return None
+    for one, other in zip_longest(ours, theirs):
         if one != other:
             actual, expected = (repr(each[:80]) if each else "nothing" for each in (one, other))
             name = reference.name if reference else "its reference"
@@ -141,22 +180,69 @@ def _check_heading(output: CsvTable, reference: CsvTable | None) -> Problem | No
     return None
 
 
-def _may_differ(output: CsvTable, reference: CsvTable | None) -> bool:
-    """Return whether the headings are the same but for what holds no value."""
-    if reference and reference.heading:
-        titles = [line_of(row).casefold() for row in headings.required_lines(reference)]
-        ours = [line.casefold() for line in _heading(output)]
-        return headings.is_optional(reference) and ours in ([], titles)
-    if len(output.heading) != 1:
+def _names_columns(table: CsvTable, row: list[str]) -> bool:
+    """Return whether a row of the heading has a title for each column."""
+    if re.search(r"\w: \S", _line(row)) or _holds_number(table, row):  # as in `label: cat`
         return False
-    if headings.is_split(output):
-        return headings.are_titles(output, output.heading[0])
-    # Words between blanks read as a result, which only a text file could have held.
-    return not reference and headings.may_be_titles(output, output.heading[0])
+    if table.columns == 1:  # `Time (s)` was split at the blank, so the count says nothing
+        return not table.name.lower().endswith(".txt")
+    titles = list(filter(None, row))
+    has_names = bool(table.columns and (table.kinds[:, 0] & WORD).all())
+    if len(titles) != table.columns or (has_names and len(set(titles)) < len(titles)):
+        return False
+    if len(titles) != 2 or _VALUE_TITLE.search(titles[1]):
+        return True
+    # Above rows of a name and a value, `animal,cat` may be one more of them.
+    return not (has_names or _RESULT_NAME.fullmatch(titles[0]) or _VERDICT.fullmatch(titles[1]))
+
+
+def _holds_number(table: CsvTable, row: list[str]) -> bool:
+    """`Channel 1,Channel 2` only counts the columns, unlike `frames 10,cars 3`."""
+    names = {_NUMBER.sub("", cell) for cell in row if _NUMBER.search(cell)}
+    return len(names) > 1 if _is_split(table) else bool(names)
+
+
+def _optional_titles(table: CsvTable) -> str:
+    """Return the titles in lower case, if the heading is only captions, titles and units."""
+    rows = [row for row in table.heading if re.search(r"\w", _line(row))]
+    if len(rows) > 1 and all(map(_UNITS.fullmatch, rows[-1])) and _names_columns(table, rows[-2]):
+        rows.pop()
+    if not rows or not _names_columns(table, rows[-1]):
+        return ""
+    titles = _line(rows.pop())
+    is_verdict = _SUCCESS.search(titles) and not _is_split(table)
+    return "" if is_verdict or not all(_is_caption(table, r) for r in rows) else titles.casefold()
+
+
+def _is_caption(table: CsvTable, row: list[str]) -> bool:
+    """Tell `Filter results` from a result such as `Cat`, `Label,cat` or `Found 3 cars`."""
+    line, cells = _line(row), _count_words(row)
+    is_row = cells > 1 and (table.separator != " " or cells == table.columns)
+    values = (_NAMED_VALUE, _NUMBER, _ANSWER, _SUCCESS, _FAILURE)
+    is_word = " " not in line and not _VALUE_TITLE.search(line)
+    return not (is_row or is_word or line[0].islower() or any(each.search(line) for each in values))
+
+
+def _count_words(row: list[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _is_split(table: CsvTable) -> bool:
+    return table.columns > 1 and table.separator != " "
+
+
+def _is_message(output: CsvTable) -> bool:
+    """Return whether a line that no separator splits into titles reads as a program's message."""
+    line = _heading(output)[0]
+    return bool(_FAILURE.search(line)) or (output.columns == 1 and not _ONE_TITLE.fullmatch(line))
 
 
 def _heading(table: CsvTable) -> list[str]:
-    return list(map(line_of, table.heading))
+    return list(map(_line, table.heading))
+
+
+def _line(row: list[str]) -> str:
+    return " ".join(" ".join(row).split())
 
 
 def _check_columns(output: CsvTable, reference: CsvTable) -> Problem | None:
@@ -173,7 +259,9 @@ def _check_heading_cells(output: CsvTable, reference: CsvTable) -> Problem | Non
     """Rows of words above the first number are results too, so each word's column counts."""
     if (output.separator == " ") != (reference.separator == " "):
         return None
-    if headings.is_optional(reference) and _heading(output) != _heading(reference):
+    if _optional_titles(reference) and not (
+        _optional_titles(output) and _heading(output) == _heading(reference)
+    ):
         return None
     rows = zip(_heading_cells(output, reference), _heading_cells(reference, output), strict=False)
     for row, (ours, theirs) in enumerate(rows, 1):
@@ -186,7 +274,7 @@ def _check_heading_cells(output: CsvTable, reference: CsvTable) -> Problem | Non
 def _heading_cells(table: CsvTable, other: CsvTable) -> list[list[str]]:
     layout = set(table.empty_columns) - set(other.empty_columns)
     return [
-        [line_of([cell]) for column, cell in enumerate(row) if cell or column not in layout]
+        [_line([cell]) for column, cell in enumerate(row) if cell or column not in layout]
         for row in table.heading
     ]
 
@@ -194,7 +282,7 @@ def _heading_cells(table: CsvTable, other: CsvTable) -> list[list[str]]:
 def _check_empty_rows(output: CsvTable, reference: CsvTable) -> Problem | None:
     """A row of empty cells moves the rows below it, unless it only spaces out a heading."""
     ours, theirs = output.empty_rows, reference.empty_rows
-    if headings.is_optional(reference) or not reference.heading:
+    if _optional_titles(reference) or not reference.heading:
         ours, theirs = ours[ours >= 0], theirs[theirs >= 0]
     byte = _first_difference(ours.tobytes(), theirs.tobytes())
     if byte is None:

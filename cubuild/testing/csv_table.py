@@ -62,7 +62,9 @@ class CsvTable:
     values: NDArray[Any]  # 0 for a word
     low: NDArray[np.int16]  # what to add to `values` for an integer beyond 2^53
     words: bytes  # in their order, each followed by a newline
-    widths: bytes  # for each number, how many digits it has if the first is a needless zero, or 0
+    # For each number, how many digits it has if the first is a needless zero, or 0. Empty if one
+    # such as 002 shows that they are no bit strings.
+    widths: bytes
     pairs: bytes  # the numbers with a comma, each followed by a blank, if all may be two integers
 
     @property
@@ -114,14 +116,10 @@ def _split_words(row: list[str]) -> Iterator[tuple[str, int]]:
             yield word, JOINED if index else 0
 
 
-def _padded_width(cell: str) -> int:
-    return min(len(cell), 255) if cell[0] == "0" and cell[1:].isdigit() else 0
-
-
 class _CsvReader:
     def __init__(self, name: str, separator: str) -> None:
         self._name, self.separator = name, separator
-        self._widths = bytearray()
+        self._widths, self._has_padded_decimals = bytearray(), False
         self._pairs: bytearray | None = bytearray()  # None once a number is surely no pair
         self._heading: list[list[str]] = []
         self._comments: list[TextLine] = []
@@ -182,7 +180,7 @@ class _CsvReader:
             values,
             low,
             words,
-            bytes(self._widths),
+            b"" if self._has_padded_decimals else bytes(self._widths),
             bytes(self._pairs or b""),
         )
 
@@ -213,7 +211,7 @@ class _CsvReader:
         self._rows += len(values) * block.starts_line
         self._kinds += kinds.tobytes()
         cells = text.replace(self.separator, " ").split() if _PADDED.search(text) else ()
-        self._widths += bytes(map(_padded_width, cells) if cells else values.size)
+        self._widths += bytes(map(self._padded_width, cells) if cells else values.size)
         self._low += bytes(2 * values.size)
         self._values.append(values.ravel())
         return True
@@ -236,7 +234,7 @@ class _CsvReader:
                     rest = value % LOW_RANGE
                 self._kinds.append(kind | start | joined)
                 if kind == NUMBER:
-                    self._widths.append(_padded_width(cell))
+                    self._widths.append(self._padded_width(cell))
                 values.append(value - rest + 0.0)
                 low.append(rest)
                 start = 0
@@ -270,6 +268,12 @@ class _CsvReader:
                 self._first_line = self._first_line or text
                 return []
         return row
+
+    def _padded_width(self, cell: str) -> int:
+        if cell[0] != "0" or not cell[1:].isdigit():
+            return 0
+        self._has_padded_decimals |= bool(cell.strip("01"))
+        return min(len(cell), 255)
 
     def _track_decimal_marks(self, line: int, numbers: str) -> None:
         """Track decimal marks. A comma is one only if a number proves it and none has a point."""

@@ -226,16 +226,15 @@ def test_numbers_round_trip_through_a_table(tmp_path, rows, delimiter, quoting):
         ("", "x,y", "nothing where ref.* has 'x y'"),
         ("# stopped", "", "comment 'stopped'"),
         ("", "# no detections", "lacks the comment"),
-        ("1,2\n3,4", "1,2,3,4", "has 2 x 2 values, but ref.* 1 x 4"),
-        ("1 2\n3 4", "1\n2\n3\n4", "set `order` to row"),
-        ("1,2,3,4", "1,2\n3,4", "has 1 x 4 values"),
         ("10,2 3,4", "10,20 3,4", "has 10,2 where ref.* has 10,20"),
         ("a;1,5;10,2", "a;1,5;10,20", "has 10,2 where"),
         ("10,2\t7", "10,20\t7", "has 10,2 where"),
         ("00101", "101", "has 00101 in row 1, column 1, where ref.* has 101"),
         ("7,101,1", "7,0101,1", "where ref.* has 0101"),
         ("a 1\nbits 01010101", "a 1\nbits 1010101", "has 01010101 in row 2, column 2"),
-        ("0.9\n0.1", "Cat\n0.9\n0.1", "has 'Cat'"),
+        ("1\n2", "Found 2 cars\n1\n2", "'Found"),
+        ("1,2", "frames 1,cars 2\n1,2", "has 'frames 1 cars 2'"),
+        ("1,2", "valid,true\n1,2", "has 'valid true'"),
         ("1,2", "Cat\nx,y\n1,2", "has 'Cat'"),
         ("x,y\n1,2", "Cat\nx,y\n1,2", "has 'Cat'"),
         ("1 2", "class cat\n1 2", "has 'class cat'"),
@@ -278,6 +277,13 @@ def test_text_that_differs_never_passes(compare, ending, actual, expected, words
         ("class,left,top\n1,2,3", "1,2,3"),
         ("1\n2\n3\n4", "1,2\n3,4"),
         ("1,2,3", "1\n2\n3"),
+        ("1,2,3,4,", "1,2\n3,4"),
+        ("1 2\n3 4", "1\n2\n3\n4"),
+        ("0001,0.5\n0002,0.7", "1,0.5\n2,0.7"),
+        ("frame 01\nframe 02", "frame 1\nframe 2"),
+        ("1 2", "range speed\n1 2"),
+        ("car,1,2", "name,range,speed\ncar,1,2"),
+        ("1,2", "Kalman filter\nx,y\n1,2"),
         ("007,0.501\n100,0001.5", "frame,range\n007,0.5\n100,1.5"),
         ("1e-05,-0,0.05", "0,0,0.05"),
         ("1,5001;2,0501", "1,5;2,05"),
@@ -393,15 +399,23 @@ def test_a_result_is_never_taken_for_a_title_or_a_remark(compare, ending, actual
     assert compare(ending, expected.encode(), ending, expected.encode()) == ""
 
 
+@pytest.mark.parametrize("title", ["Var1", "signal", "Voltage"])
+def test_a_reference_may_name_its_one_column(compare, title):
+    assert compare("csv", b"1\n2", "csv", f"{title}\n1\n2".encode()) == ""
+
+
 @pytest.mark.parametrize(
     "titles",
-    ["real part,imag part", "Time (s),max error", "adc001,adc002", "sample index, filtered value"],
+    [
+        *("real part,imag part", "Time (s),max error", "adc001,adc002", "Band 10,Band 20"),
+        *("sample index, filtered value", "iter,converged", "true,predicted", "No,Value"),
+    ],
 )
 def test_ordinary_titles_are_left_out_beside_a_text_that_has_none(compare, titles):
     assert compare("csv", f"{titles}\n1,2".encode(), "csv", b"1,2") == ""
 
 
-@pytest.mark.parametrize("text", [b"value\n1\n2", b"Time (s)\n1\n2", b"Time,Error\n1,2"])
+@pytest.mark.parametrize("text", [b"value\n1\n2", b"Time (s)\n1\n2", b"passed,failed\n1,2"])
 def test_ordinary_titles_are_left_out_beside_an_array(compare, text):
     assert compare("csv", text, "npy", np.array([1, 2])) == ""
 
@@ -410,7 +424,7 @@ def test_ordinary_titles_are_left_out_beside_an_array(compare, text):
 @pytest.mark.parametrize("above", ["", "0\n", "cat\n", "ERROR\n", "cat\ndog\n"])
 def test_a_word_above_one_column_is_compared(compare, word, above):
     said = compare("csv", f"{word}\n1\n2".encode(), "csv", f"{above}1\n2".encode())
-    assert repr(word) in said or "has nothing where ref.csv has" in said
+    assert repr(word) in said or "has nothing where ref.csv has 'cat'" in said
 
 
 def test_words_that_only_blanks_split_are_compared(compare):
@@ -512,7 +526,7 @@ def test_a_row_of_empty_cells_keeps_its_place(compare, actual, expected, words):
         ("1\t2\n\t\n3\t4", "1,2\n,\n3,4"),
         (",\nx,y\n1,2", "1,2"),
         ("Results\n\nx,y\n1,2", ",\nResults,\n,\nx,y\n1,2"),
-        ("t,v,a\n1,2,3", "Filter results:\nt,v,a\n[s],km/h,m/s^2\n1,2,3"),
+        ("t,v,a\n1,2,3", "Filter results:\nSaved 2024-01-31\nt,v,a\n[s],km/h,m/s^2\n1,2,3"),
         ("1 2 3", "Filter results\nx y z\n- - -\n1 2 3"),
         ("a,car\nb,bus\nall,1", ",a,car\n,b,bus\n,all,1"),
     ],
