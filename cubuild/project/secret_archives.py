@@ -3,6 +3,7 @@
 import importlib
 import io
 import os
+import re
 import shutil
 import struct
 import sys
@@ -18,6 +19,10 @@ Unpacked = tuple[str, io.BufferedReader | None]
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma", b"]\0\0": "lzma"}
 _ZSTD, _ZIP = b"\x28\xb5\x2f\xfd", b"PK\3\4"
+# An installer or a Python zip application is a script with an archive after its last line.
+_SCRIPT = re.compile(
+    rb"(?s)#!.*?\n(?=\x1f\x8b\x08|BZh\d1AY|\xfd7zXZ|%b|%b)" % (re.escape(_ZSTD), _ZIP)
+)
 _ZIP_ENCRYPTED = 1
 _NO_READER = (b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"# v2 git bundle", b"# v3 git bundle")
 _DEBIAN, _AR_MAGIC_BYTES, _AR_HEADER_BYTES = b"!<arch>\ndebian-binary", 8, 60
@@ -119,6 +124,9 @@ def _entries(stream: io.BufferedReader, name: str) -> Iterator[Entry]:
             yield from _mat_entries(stream)
         elif head.startswith((_ZSTD, *_COMPRESSIONS)):
             yield PurePath(name).stem, _decompressed(stream, head)
+        elif script := _SCRIPT.match(head):
+            yield "", io.BytesIO(stream.read(script.end()))
+            yield "", stream
     except (NotImplementedError, OSError) as error:  # an unknown compression, or a full disk
         raise UnsearchableError(f"it could not be unpacked ({error})") from error
     except Exception:  # it is damaged

@@ -44,6 +44,7 @@ _NO_STATEMENT = re.compile(rb"#|$|set [-+]|unset |source |\. |export [\w ]+$")
 _LONG_VALUE = re.compile(rb"=(\"[^\"]*\"|'[^']*')|\\\r?\n")
 _HEAD_BYTES = 4096
 _KEY_BYTES = 1 << 14
+_PEEKED_BYTES = 1 << 16  # enough for an installer's script
 _PUBLIC_KEY = re.compile(
     rb"(?s)\s*(-+ ?BEGIN [A-Z0-9 ]*(PUBLIC KEY|CERTIFICATE)|(ssh|ecdsa)-\S+ AAAA)"
     rb"|\x30.{1,3}\x30[\x05-\x15]\x06[\x03-\x09].{3,19}\x03"  # in DER
@@ -65,7 +66,8 @@ class SecretDetector:
     def reason(self, path: str) -> str | None:
         """Return why a file counts as a secret, as the end of a sentence about it."""
         file = os.path.join(self._root, path)
-        with open(file, "rb") as stream:
+        with open(file, "rb", _PEEKED_BYTES) as stream:
+            assert isinstance(stream, BufferedReader)
             head = stream.read(_KEY_BYTES + 1)
             if reason := self._search(file, stream):
                 return reason

@@ -12,6 +12,7 @@ import random
 import shutil
 import tarfile
 import tracemalloc
+import zipapp
 import zipfile
 from urllib.parse import quote, quote_plus
 
@@ -264,6 +265,24 @@ def test_an_archive_in_base64_may_span_blocks(tmp_path, monkeypatch, block):
     archive = gzip.compress(tarred(random.Random(1).randbytes(90_000)) + tarred(b"A=1", ".env"))
     text = json.dumps({"a": "." * 983, "b": base64.encodebytes(archive).decode()})
     assert reason(tmp_path, text) == "holds .env"
+
+
+@pytest.mark.parametrize(
+    "pack", [gzip.compress, lzma.compress, bz2.compress, zstandard.compress, zipped]
+)
+@pytest.mark.parametrize("wrap", [bytes, zipped])
+def test_the_archive_at_the_end_of_a_script_is_opened(tmp_path, pack, wrap):
+    script = b"#!/bin/sh\n" + b"echo unpacking\n" * 2000
+    assert reason(tmp_path, wrap(script + pack(tarred(b"A=1", ".env")))) == "holds .env"
+    plain = pack(tarred(b"A=1"))
+    assert not reason(tmp_path, wrap(script + plain))
+    assert reason(tmp_path, wrap(script + b"export DB_PASSWORD=sesame\n" + plain))
+
+
+def test_a_python_zip_application_is_opened(tmp_path):
+    write(tmp_path, {"app/__main__.py": "", "app/tls": PEM})
+    zipapp.create_archive(tmp_path / "app", interpreter="python3", compressed=True)
+    assert SecretDetector(tmp_path).reason("app.pyz") == "holds a private key"
 
 
 def test_damage_hides_nothing_before_it(tmp_path):
