@@ -1,4 +1,4 @@
-/* Preloaded into a generator's programs, to log the paths that they use.
+/* Preloaded into a command's programs, to log the paths that they use.
 
    A record is a letter, an absolute path and a zero: r for read, w for written, u for opened to do
    either, l for listed, s for looked up, x for the program itself, e for one that it starts, v for
@@ -9,6 +9,8 @@
 
 #include <errno.h>
 #include <linux/fcntl.h>
+#include <linux/fs.h>
+#include <linux/mman.h>
 #include <sys/syscall.h>
 
 long syscall(long, ...);
@@ -16,6 +18,9 @@ void *dlsym(void *, const char *);
 int dl_iterate_phdr(int (*)(long *, long, void *), void *);
 extern char **environ;
 
+#ifndef SYS_mmap
+#define SYS_mmap SYS_mmap2
+#endif
 #define NEXT ((void *)-1L)
 #define LONGEST 4096
 #define HERE AT_FDCWD
@@ -25,7 +30,8 @@ extern char **environ;
 static char log_path[LONGEST], program[LONGEST + 1];
 static char link_path[LONGEST + 32]; /* leads to this library */
 static long first_process;
-static unsigned long logged[1 << 14]; /* hashes of recent records */
+/* Hashes of recent records. All processes share them, since each compile tries the same paths. */
+static unsigned long last_logged, *logged = &last_logged, slot_count = 1;
 
 static char *append(char *to, const char *from, const char *end) {
   while (*from && to < end) *to++ = *from++;
@@ -57,13 +63,12 @@ static void write_record(char kind, int folder, const char *path) {
   end = append(end, path, record + sizeof record - 1);
   unsigned long hash = 5381;
   for (const char *each = record; each < end; each++) hash = (hash ^ *each) * 1099511628211UL;
-  unsigned long *slot = logged + (hash >> 20) % (sizeof logged / sizeof *logged);
+  unsigned long *slot = logged + (hash ^ hash >> 24) % slot_count;
   if (*slot == hash && kind != 'w' && kind != 'u') return; /* writes are counted */
-  *slot = hash;
   /* A program may close any descriptor that stays open. */
   long log = syscall(SYS_openat, AT_FDCWD, log_path, O_WRONLY | O_APPEND | O_CLOEXEC);
   if (log < 0) return;
-  syscall(SYS_write, log, record, end + 1 - record);
+  if (syscall(SYS_write, log, record, end + 1 - record) > 0) *slot = hash;
   syscall(SYS_close, log);
 }
 
@@ -106,6 +111,19 @@ __attribute__((destructor)) static void note_libraries(void) {
   if (first_process == syscall(SYS_getpid)) dl_iterate_phdr(note_library, 0);
 }
 
+static void share_hashes(void) {
+  char path[LONGEST + 32], *end = path + sizeof path - 1;
+  append(append(path, log_path, end), "-hashes", end);
+  long file = syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC);
+  if (file < 0) return;
+  long size = syscall(SYS_lseek, file, 0L, SEEK_END);
+  long table = syscall(SYS_mmap, 0L, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0L);
+  syscall(SYS_close, file);
+  if (table == -1) return;
+  logged = (unsigned long *)table;
+  slot_count = size / sizeof *logged;
+}
+
 __attribute__((constructor)) static void start(void) {
   const char *path = value_in(environ, LOG_VARIABLE);
   int error = errno;
@@ -113,6 +131,7 @@ __attribute__((constructor)) static void start(void) {
   append(log_path, path, log_path + LONGEST - 1);
   const char *end = link_path + sizeof link_path - 1;
   append(append(link_path, log_path, end), "-" NAME ".so", end);
+  share_hashes();
   first_process = syscall(SYS_getpid);
   if (read_link("/proc/self/exe", program) > 0) note('x', HERE, (long)program);
   note_libraries();

@@ -23,6 +23,7 @@ READ, WRITTEN, UPDATED, LISTED, LOOKED_UP, PROGRAM, STARTED, VARIABLE = "rwulsxe
 Trace = list[tuple[str, str]]  # one of those letters and an absolute path, in the order of use
 
 _LOG_VARIABLE = "CUBUILD_FILE_LOG"
+_HASH_TABLE_BYTES = 4 << 20
 _SOURCE = Path(__file__).with_suffix(".c")
 _OPTIONS = ("-O1", "-shared", "-fPIC", "-fno-builtin", "-fno-stack-protector", "-nostdlib")
 _LIBRARIES = ("-Wl,--no-as-needed", "-l:libdl.so.2")
@@ -42,6 +43,8 @@ def trace_files(
     with TemporaryDirectory(prefix="cubuild-") as folder:
         log, link = Path(folder, "log"), Path(folder, "log-file-tracer.so")
         log.touch()
+        with open(f"{log}-hashes", "wb") as table:
+            table.truncate(_HASH_TABLE_BYTES)
         link.symlink_to(library)
         # A server that the run leaves behind needs the library for longer than the link lasts.
         preload = link if _UNFIT_FOR_PRELOAD.search(str(library)) else library

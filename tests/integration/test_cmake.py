@@ -667,3 +667,20 @@ def test_a_bundle_sees_an_outside_header_that_has_include_now_finds(tmp_path, ho
         write(tmp_path, {f"sdk/deep/{name}.h": ""})
         assert ("Building C" in run("make", "SM=90", cwd=top, env=env).stderr) == compiles
         run(top / "bin/app", status=status)
+
+
+def test_a_file_that_only_git_compared_is_no_input(tmp_path):
+    files = {
+        "cubuild.yaml": "name: p\nartifacts: {p: {kind: cmake, path: lib}}",
+        "lib/CMakeLists.txt": "cmake_minimum_required(VERSION 3.18)\nproject(p C)\n"
+        "execute_process(COMMAND git rev-parse HEAD OUTPUT_QUIET)\n"
+        "add_custom_command(OUTPUT main.c COMMAND cp ${PROJECT_SOURCE_DIR}/main.in main.c)\n"
+        "add_executable(app main.c)",
+        "lib/main.in": "int main() {}",
+        "notes": "1",
+    }
+    root = write(tmp_path, files)
+    commit = "git init && git add . && git -c user.name=a -c user.email=a@b commit -m first"
+    run("sh", "-c", commit, cwd=root)
+    build(write(root, {"notes": "2"}))
+    assert build(write(root, {"notes": "3"}))["ran"] == []

@@ -328,7 +328,8 @@ endfunction()
 function(describe_surroundings result)
   set(commit "")
   if("${SOURCE}/.git/HEAD" IN_LIST read)
-    execute_process(COMMAND git describe --always --tags --long --dirty
+    # Without the tracer, to which any file that git compares would be an input.
+    execute_process(COMMAND env CUBUILD_FILE_LOG= git describe --always --tags --long --dirty
       WORKING_DIRECTORY "${SOURCE}" OUTPUT_VARIABLE commit ERROR_QUIET)
   endif()
   foreach(glob IN LISTS globs)
