@@ -15,6 +15,7 @@ pytestmark = pytest.mark.usefixtures(toolkit_for_make.__name__)
 
 CALLS_V = '#include <stdio.h>\nint v(void);\nint main(void) { printf("%d\\n", v()); }\n'
 PLAIN = {"kind": "executable", "sources": ["main.*"]}
+LINKERS = [name for name in ("bfd", "gold", "lld", "mold") if shutil.which(f"ld.{name}")]
 
 
 def result(folder, *settings):
@@ -30,10 +31,11 @@ def library(path, value, options="rcs"):
     run("ar", options, path.name, "v.o", cwd=path.parent)
 
 
-def test_outside_libraries_and_those_that_shadow_them(tmp_path):
+@pytest.mark.parametrize("linker", LINKERS)
+def test_outside_libraries_and_those_that_shadow_them(tmp_path, linker):
     app = {**PLAIN, "flags": {"link": ["-lv"]}}
     folder = unpacked(tmp_path, {"main.c": CALLS_V}, {"app": app})
-    flags = f"LDFLAGS=-L{tmp_path}/early '-L{tmp_path}/la te'"
+    flags = f"LDFLAGS=-fuse-ld={linker} -L {tmp_path}/early '-L{tmp_path}/la te'"
     for place, value in (("la te", 1), ("la te", 2), ("early", 3)):
         library(tmp_path / place / "libv.a", value)
         assert result(folder, flags) == str(value)
@@ -61,11 +63,22 @@ def test_linker_scripts_and_response_files(tmp_path):
     assert result(folder, flags) == "1"
 
 
-def test_a_linker_without_a_trace_runs_each_time(tmp_path):
+@pytest.mark.parametrize("linker", LINKERS)
+def test_a_thin_archives_member_with_the_projects_own_linker(tmp_path, linker):
+    app = {**PLAIN, "flags": {"link": [f"-fuse-ld={linker}"]}}
+    folder = unpacked(tmp_path, {"main.c": CALLS_V}, {"app": app})
+    library(tmp_path / "sdk/libv.a", 1, "rcsT")
+    for value in "12":
+        library(tmp_path / "sdk/other.a", value)
+        assert result(folder, f"LDLIBS={tmp_path}/sdk/libv.a") == value
+
+
+def test_a_linker_without_a_depfile_runs_each_time(tmp_path):
     folder = unpacked(tmp_path, {"main.c": CALLS_V}, {"app": PLAIN})
+    old = script(tmp_path / "tools/g++", 'case $* in *-Wl,--help*) exit ;; esac\nexec g++ "$@"')
     for value in (1, 2):
         library(tmp_path / "libv.a", value)
-        assert not make(folder, f"LDFLAGS=-fuse-ld=gold {tmp_path}/libv.a").stderr
+        assert not make(folder, f"CXX={old}", f"LDFLAGS=-fuse-ld=gold {tmp_path}/libv.a").stderr
         assert run(folder / "bin/app").stdout == f"{value}\n"
 
 
@@ -247,22 +260,16 @@ def test_a_file_that_is_linked_as_binary_keeps_its_symbols(tmp_path, flags):
         assert result(folder) == value
 
 
-def twins(root, text, dates):
+@pytest.mark.parametrize("dates", [(10, 10), (10, 20)])
+@pytest.mark.parametrize(("text", "value"), [("", "2"), ("struct s { int x; };", "1")])
+def test_equal_headers_are_kept_apart_by_what_they_include(tmp_path, text, value, dates):
     for name, date in zip(("a/twin.h", "b/twin.h"), dates, strict=True):
-        os.utime(write(root, {name: f"#pragma once\n{text}"}) / name, (date, date))
-
-
-@pytest.mark.parametrize(
-    ("text", "dates", "value"),
-    [
-        ('#include "own.h"', (10, 20), "2"),
-        ('struct s { int x; };\n#include "own.h"', (10, 10), "1"),
-    ],
-)
-def test_equal_headers_are_one_file_only_if_they_are_locally(tmp_path, text, dates, value):
-    twins(tmp_path / "project", text, dates)
+        root = write(tmp_path / "project", {name: f'#pragma once\n{text}\n#include "next.h"'})
+        os.utime(root / name, (date, date))
     files = {"main.c": '#include "a/twin.h"\n#include "b/twin.h"\n' + MAIN, "v.h": ""}
-    files |= {"a/own.h": "#define V 1", "b/own.h": "#undef V\n#define V 2"}
+    for place, own in (("a", "1"), ("b", value)):
+        files[f"{place}/next.h"] = '#include "own.h"'
+        files[f"{place}/own.h"] = f"#undef V\n#define V {own}"
     folder = unpacked(tmp_path, files, {"app": PLAIN})
     run("sha256sum", "-c", "SHA256SUMS", cwd=folder)
     assert result(folder) == value

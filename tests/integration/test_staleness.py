@@ -163,13 +163,14 @@ def test_a_precompiled_header_beside_a_header_is_tracked(tmp_path):
         assert result(tmp_path) == value
 
 
-def test_thin_archives_and_library_path_are_tracked(tmp_path):
+@pytest.mark.parametrize("linker", [n for n in ("bfd", "gold", "lld") if shutil.which(f"ld.{n}")])
+def test_thin_archives_and_library_path_are_tracked(tmp_path, linker):
     def library(folder, value):
         write(tmp_path, {f"{folder}/n.c": f"int n = '{value}';"})
         commands = "gcc -c -fPIC n.c && { [ -e libn.a ] || ar qcsT libn.a n.o; }"
         run("sh", "-c", commands, cwd=tmp_path / folder)
 
-    project(tmp_path, "extern int n;\n#define N n", link=["-ln"])
+    project(tmp_path, "extern int n;\n#define N n", link=[f"-fuse-ld={linker}", "-ln"])
     (tmp_path / "a").mkdir()
     env = {"LIBRARY_PATH": f"{tmp_path}/a:{tmp_path}/b"}
     for folder, value in ("b1", "b2", "a3"):
@@ -374,3 +375,16 @@ def test_what_runs_inside_the_compiler_is_never_taken_for_current(tmp_path):
     project(tmp_path, "", cxx=["-wrapper", str(script(tmp_path / "inner", text))])
     for value in "12":
         assert result(write(tmp_path, {"value": f"48+{value}"})) == value
+
+
+def test_a_script_that_only_forwards_is_followed_without_the_tracer(tmp_path):
+    inner = script(tmp_path / "inner/g++", 'exec /usr/bin/g++ "$@"')
+    outer = script(tmp_path / "outer/g++", f'# The usual kind.\nexec "{inner}" "$@"')
+    env = {"CXX": str(outer), "CUBUILD_HOME": str(tmp_path / "home")}
+    root = project(tmp_path / "p", f"#ifndef N\n{ONE}#endif")
+    assert result(root, env=env) == "1"
+    assert not list(tmp_path.glob("home/helpers/file-tracer*"))
+    script(inner, f'exec /usr/bin/g++ $(cat {tmp_path}/options) "$@"')
+    for value in "23":
+        write(tmp_path, {"options": f"-DN=48+{value}"})
+        assert result(root, env=env) == value

@@ -27,6 +27,7 @@ _OPENED = re.compile(
     r"attempt to open (.+\.(?:a|so)) succeeded|opened script file (.+)|found \S+ at (.+)"
 )
 _NOT_FOUND = re.compile(r"attempt to open (.+) failed")
+_MEMBER = re.compile(r"(.+\.a)\((.+)\)")  # as lld traces it; a file only if the archive is thin
 _CHOOSES_LINKER = ("-fuse-ld=", "--ld-path=")
 
 
@@ -134,6 +135,8 @@ def link_deps(snapshot: FileSnapshot, stdout: str, depfile: str) -> ReportedDeps
             missing.add(match[1])
         elif match := _OPENED.fullmatch(line):
             read.add("".join(match.groups("")))
+        elif match := _MEMBER.fullmatch(line):
+            read.add(os.path.join(os.path.dirname(match[1]), match[2]))
         else:  # from --trace, which alone names the members of a thin archive
             read.add(line.rpartition(")")[2] if line.startswith("(") else line)
     if (file := Path(snapshot.absolute(depfile))).exists():

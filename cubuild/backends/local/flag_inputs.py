@@ -70,11 +70,13 @@ def read_flag_inputs(
     candidates |= dict.fromkeys(_named_paths(every, snapshot))
     candidates |= dict.fromkeys(f"{m.text}.gch" for m in flag_paths if m.role == "forced")
     options = tuple(word for word in every if word.startswith("-"))
+    # Only GNU ld reports where it searched in vain.
+    library_path = filter(None, environ.get("LIBRARY_PATH", "").split(os.pathsep))
     return FlagInputs(
         options,
         tuple(path for path in candidates if snapshot.is_file(path)),
         tuple(m.text for m in flag_paths if m.role in HEADER_ROLES),
-        tuple(m.text for m in flag_paths if m.role == "library-folder"),
+        (*(m.text for m in flag_paths if m.role == "library-folder"), *library_path),
         tuple(m.text for m in flag_paths if m.role == "library"),
         records_folder=any(map(records_folder, options)),
         is_cacheable=not any(map(_UNCACHEABLE.search, options)),

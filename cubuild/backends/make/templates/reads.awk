@@ -7,7 +7,7 @@
 
 END {
     record = "obj/.reads/" ENVIRON["OUTPUT"]
-    if (index(command, record ".ld") && !read_trace(record ".ld")) exit 2
+    if (index(command, record ".ld") && !read_trace(record ".ld") && !read_link_depfile(record ".ldd")) exit 2
     if (!index(command, ENVIRON["OUTPUT"] ".d")) exit
     if (hides_inputs || !read_depfile(ENVIRON["OUTPUT"] ".d")) exit 2
     has_assembled = read_depfile(record ".as")
@@ -51,6 +51,8 @@ function read_piece(piece,    option, line) {
     previous = piece
     if (piece ~ /^-flto/) has_lto = 1
     if (piece ~ /^-(MMD|wrapper|load)$|^-f(pass-)?plugin=/) hides_inputs = 1
+    if (piece ~ /^(-L.|--library-path=)/ || option ~ /^(-L|--library-path)$/)
+        library_folders[substr(piece, match(piece, /^(-L|--library-path=)/) ? RLENGTH + 1 : 1)] = 1
     if (match(piece, /^-[A-Za-z_-]*=/) || match(piece, /^(@|-[IT]|-isystem|-iquote|-idirafter)/)) {
         option = substr(piece, 1, RLENGTH)
         sub(/=$/, "", option)
@@ -98,12 +100,32 @@ function read_trace(file,    line, attempts) {
             sub(/ (succeeded|failed)$/, "", line)
             list(line)
         } else if (sub(/^(opened|cannot find) script file |^found [^ ]* at /, "", line)) list(line)
+        else if (sub(/\)$/, "", line) && sub(/^.*\.a\(\//, "/", line) + sub(/[^\/]*\.a\(/, "", line)) list(line)  # lld's member
         else if (line ~ /\.o$/) {
             sub(/^\([^)]*\)/, "", line)
             if (line ~ /\// || line !~ /[ ]/) list(line)  # may be a member of a thin archive
         }
     }
     return attempts
+}
+
+# Other linkers name only what they found: one file to a line, which only some of them escape.
+function read_link_depfile(file,    line, lines, paths, at, name, names, folder) {
+    while ((getline line < file) > 0) {
+        if (!lines++ || !sub(/:$/, "", line)) continue
+        gsub(/\\ /, " ", line)
+        gsub(/\\#/, "#", line)
+        gsub(/\$\$/, "$", line)
+        list(line)
+        if (!match(line, /\/[^\/]*\.(a|so[.0-9]*)$/)) continue
+        library_folders[substr(line, 1, RSTART - 1)] = 1
+        name = substr(line, RSTART)
+        names[name] = 1
+        if (sub(/\.a$/, ".so", name) || sub(/\.so$/, ".a", name)) names[name] = 1
+    }
+    for (at = split("/usr/local/lib:" ENVIRON["LIBRARY_PATH"], paths, ":"); at; at--) library_folders[paths[at]] = 1
+    for (folder in library_folders) for (name in names) if (folder != "") list(folder name)
+    return lines
 }
 
 # A header that is added to one of these folders may be found ahead of one that was read.

@@ -39,9 +39,9 @@ fi
 
 output=$2 record=obj/.reads/$2
 bundled='^(src|generated)/'
-trap 'rm -f "$output.d" "$record.as" "$record.folders" "$record.ld" "$record.new" "$record.start"' EXIT
+trap 'rm -f "$output.d" "$record.as" "$record.folders" "$record.ld" "$record.ldd" "$record.new" "$record.start"' EXIT
 [ -f "$output" ] || exit 0
-case $STEP_COMMAND in *[,\ ]-M[,\ ]* | *--print-* | *--cref* | *--trace*) cat "$record.ld" 2>/dev/null ;; esac
+case ${STEP_COMMAND%--trace,--dependency-file=*} in *[,\ ]-M[,\ ]* | *--print-* | *--cref* | *--trace*) cat "$record.ld" 2>/dev/null ;; esac
 
 printf '%s\n' "$STEP_COMMAND" | OUTPUT=$output awk -f scripts/reads.awk >"$record.new"
 case $? in
