@@ -203,13 +203,13 @@ class FileSnapshot:
             tuple(map(os.fsdecode, probes)),
             reads_clock=bool(_CLOCK_MACRO.search(text)),
             may_embed=any(pattern.search(text) for pattern in _EMBEDS),
-            has_computed_probe=_has_computed_probe(text),
+            has_computed_probe=has_computed_probe(text),
             code_digest=code_digest(text) if is_own_source else None,
             includes=tuple(map(os.fsdecode, _INCLUDE.findall(text) if is_own_source else ())),
         )
 
 
-def _has_computed_probe(text: bytes) -> bool:
+def has_computed_probe(text: bytes) -> bool:
     return any(p.search(text) and p.search(_PROBE_WRAPPER.sub(b"", text)) for p in _COMPUTED_PROBES)
 
 

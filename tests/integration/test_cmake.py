@@ -684,3 +684,21 @@ def test_a_file_that_only_git_compared_is_no_input(tmp_path):
     run("sh", "-c", commit, cwd=root)
     build(write(root, {"notes": "2"}))
     assert build(write(root, {"notes": "3"}))["ran"] == []
+
+
+def test_a_new_outside_header_rebuilds_only_what_may_find_it(tmp_path):
+    files = {
+        "cubuild.yaml": "name: p\nartifacts: {p: {kind: cmake, path: lib}}",
+        "lib/CMakeLists.txt": "cmake_minimum_required(VERSION 3.18)\nproject(p C)\n"
+        "add_executable(app main.c other.c)\ninclude_directories(../early ../late)",
+        "lib/main.c": "#include <sdk/Core>\nint main() { return N; }",
+        "lib/other.c": "int other;",
+        "late/sdk/Core": "#define N 1",
+        "early/first.h": "",
+    }
+    probe = "#define NAME <new.h>\n#if __has_include(NAME)\n#define N 3\n#else\n#define N 2\n#endif"
+    build(write(tmp_path, files))
+    assert build(write(tmp_path, {"early/sdk/unused.h": ""}))["ran"] == []
+    for change, status in (({"early/sdk/Core": probe}, 2), ({"late/new.h": ""}, 3)):
+        assert "other.c" not in str(build(write(tmp_path, change))["ran"])
+        run(tmp_path / "build/host/bin/app", status=status)

@@ -14,6 +14,7 @@ from cubuild.project.sources import is_header, language_of
 from cubuild.util import process
 from cubuild.util.files import atomic_path
 from cubuild.util.fingerprint import Fingerprint, fingerprint_of
+from cubuild.util.snapshot import has_computed_probe
 
 _Inputs = dict[str, Fingerprint]  # None for a file that changed while the build ran
 
@@ -32,13 +33,16 @@ class NinjaInputs:
         self._declared: set[str] | None = None
         self.is_upgraded = False  # a file outside the project was replaced, as by an installer
 
-    def remove_outdated(self) -> None:
+    def remove_outdated(self, appeared: set[str]) -> None:
+        """`appeared` holds new files outside the project, which a compiler may now find."""
         if not (recorded := fingerprint_of(self._file)):
             return
         tools, sources, inputs = marshal.loads(self._file.read_bytes())
         now = {path: self._fingerprint(path) for path in inputs}
         self._is_recorded = (tools, sources, inputs) == (self._tools, self._sources, now)
-        added = set(map(os.path.basename, self._sources - sources - inputs.keys()))
+        new = (self._sources - sources - inputs.keys()) | appeared
+        added = {os.path.basename(path).removesuffix(".gch") for path in new}
+        probing = {path for path in now if os.path.isabs(path)} if appeared else self._sources
         changed = {path for path in self._sources if now.get(path) != inputs.get(path)}
         has_new_data = not all(map(_is_code, changed))
         missed = {
@@ -46,7 +50,7 @@ class NinjaInputs:
             for path, each in now.items()
             if tools != self._tools
             or os.path.basename(path) in added
-            or (added and path in self._sources and _probes_for(path, added))
+            or (added and path in probing and _probes_for(path, added))
             or (has_new_data and path in self._sources and _is_code(path) and _embeds(path))
             or (each and each != inputs[path] and each[1] <= recorded[1])
         }
@@ -105,7 +109,7 @@ def _is_code(file: str) -> bool:
 
 
 def _read(file: str) -> bytes:
-    return Path(file).read_bytes() if os.access(file, os.R_OK) else b""
+    return Path(file).read_bytes() if os.path.isfile(file) and os.access(file, os.R_OK) else b""
 
 
 def _embeds(file: str) -> bool:
@@ -113,5 +117,7 @@ def _embeds(file: str) -> bool:
 
 
 def _probes_for(file: str, names: set[str]) -> bool:
-    text = _read(file) if _is_code(file) else b""
-    return b"__has_include" in text and any(os.fsencode(name) in text for name in names)
+    is_text = _is_code(file) or not os.path.splitext(file)[1]  # such as <vector>
+    if b"has_include" not in (text := _read(file) if is_text else b"").lower():
+        return False
+    return has_computed_probe(text) or any(os.fsencode(name) in text for name in names)

@@ -11,13 +11,14 @@ import shutil
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from glob import glob
 from pathlib import Path
 
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
-from cubuild.backends.local.traced_inputs import first_missing, traced_inputs
+from cubuild.backends.local.traced_inputs import traced_inputs
 from cubuild.project.sources import language_of
 from cubuild.util import process
 from cubuild.util.file_tracer import WRITTEN, Trace, trace_files
@@ -34,7 +35,6 @@ _SEARCH_VARIABLE = re.compile(r"CMAKE_\w+_(PATH|TYPE|FILE)|VIRTUAL_ENV|CONDA_PRE
 _PACKAGE_VARIABLE = re.compile(r"(\w+?)_(?:ROOT|DIR|ROOT_DIR)")
 _PKG_CONFIG_FOLDERS = "/usr/lib/*/ /usr/lib*/ /usr/share/ /usr/local/*/ /usr/local/lib/*/".split()
 _SYSTEM_FOLDER = re.compile(r'-isystem[ =]("[^"]+"|\S+)')
-_HEADER = re.compile(r"/include/|\.(h|hh|hpp|hxx|cuh|inc|inl|ipp|tpp|gch)\Z")
 
 
 class _Record(Struct):
@@ -46,7 +46,6 @@ class _Record(Struct):
     listings: dict[str, list[str]] = field(default_factory=dict)  # of folders that the build listed
     absent_configuring: set[str] = field(default_factory=set)  # looked for outside the project
     absent_building: set[str] = field(default_factory=set)
-    absent_headers: set[str] = field(default_factory=set)  # or the folders that they would be in
 
 
 class _Phases(Accesses):
@@ -82,6 +81,7 @@ class UndeclaredReads:
         self._file, self._marker = self._build / "cubuild-reads", work / "configured"
         self._last, self._phases = _Record(), _Phases(str(self._marker))
         self._changed: set[str] = set()
+        self.appeared: set[str] = set()  # outside the project, where a tool had looked in vain
         self._trace: Trace = []
         self._outputs: list[str] = []
         self._started = time.time_ns()
@@ -95,14 +95,12 @@ class UndeclaredReads:
             for each in (last.configuring, last.building)
         )
         building |= {f for f, names in last.listings.items() if _names(f) != names}
-        configuring.update(filter(os.path.exists, last.absent_configuring))
-        building.update(filter(os.path.exists, last.absent_building))
+        self.appeared = _existing(last.absent_building | last.absent_configuring)
+        configuring |= self.appeared & last.absent_configuring
+        building |= self.appeared
         self._changed = configuring | building
         is_relinked = any(os.path.realpath(p) != real for p, real in last.system_folders.items())
-        has_new_header = any(map(os.path.exists, last.absent_headers))  # no depfile says for whom
-        # An archive is unpacked only once.
-        if is_relinked or has_new_header or any(map(_ARCHIVE.search, self._changed)):
-            last.absent_headers = set()
+        if is_relinked or any(map(_ARCHIVE.search, self._changed)):  # it is unpacked only once
             shutil.rmtree(self._build)
             self.configure_again()
             return
@@ -136,7 +134,6 @@ class UndeclaredReads:
             return
         known = declared()
         absent_configuring, absent = self._add_outside_reads()
-        headers = set(filter(_HEADER.search, absent))
         # build.cmake follows the CMake files. Of the built code, a check reads only headers.
         configuring = {
             path
@@ -151,8 +148,7 @@ class UndeclaredReads:
             {f: os.path.realpath(f) for f in {each.strip('"') for each in folders} if f[0] == "/"},
             {f: _names(f) for f in {*last.listings, *phases.listed} - {str(self._work)}},
             absent_configuring | (last.absent_configuring - self._changed),
-            (absent - headers) | (last.absent_building - self._changed),
-            {*map(first_missing, headers), *last.absent_headers},
+            absent | (last.absent_building - self._changed),
         )
         with atomic_path(self._file) as draft:
             draft.write_bytes(marshal.dumps(astuple(record)))
@@ -192,8 +188,8 @@ class UndeclaredReads:
 
     def _searches(self) -> str:
         """Return a digest of what guides find_package and pkg-config."""
-        cache, environ = self._build / "CMakeCache.txt", self._settings.environ
-        text = os.fsdecode(cache.read_bytes()).upper() if cache.exists() else ""
+        file, environ = self._build / "CMakeCache.txt", self._settings.environ
+        text = os.fsdecode(file.read_bytes()).upper() if file.exists() else ""
         names = [name for name in environ if _SEARCH_VARIABLE.fullmatch(name)]
         for match in filter(None, map(_PACKAGE_VARIABLE.fullmatch, environ)):
             names += [match[0]] if f"\n{match[1].upper()}_" in text else []
@@ -223,6 +219,11 @@ class UndeclaredReads:
 
     def _tool(self, *words: str) -> str:
         return process.run([self._ninja, "-t", *words], cwd=self._build).stdout
+
+
+def _existing(paths: Collection[str]) -> set[str]:
+    is_folder = cache(os.path.isdir)  # most of the paths lie in a few folders that do not exist
+    return {path for path in paths if is_folder(os.path.dirname(path)) and os.path.exists(path)}
 
 
 def _names(folder: str) -> list[str]:

@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 from dataclasses import dataclass
+from functools import cache
 
 from cubuild.util.file_tracer import LISTED, LOOKED_UP, PROGRAM, READ, UPDATED, WRITTEN, Trace
 from cubuild.util.read_observer import source_of
@@ -38,17 +39,15 @@ def traced_inputs(trace: Trace, settings: Settings, *outputs: str) -> TracedInpu
     def paths(*kinds: str) -> set[str]:
         return {path for kind in kinds for path in used.get(kind, ())}
 
+    @cache
+    def existing_part(folder: str) -> str:
+        return folder if os.path.exists(folder) else existing_part(os.path.dirname(folder))
+
     written, temporary = paths(WRITTEN), tempfile.gettempdir()
     missing = (path for path in paths(LOOKED_UP) - written if not os.path.exists(path))
     return TracedInputs(
         set(filter(os.path.isfile, paths(READ, UPDATED, PROGRAM) - written)),
         written,
-        {path for path in missing if os.path.dirname(first_missing(path)) != temporary},
+        {path for path in missing if existing_part(os.path.dirname(path)) != temporary},
         set(filter(os.path.isdir, paths(LISTED))) - {temporary, os.path.expanduser("~")},
     )
-
-
-def first_missing(path: str) -> str:
-    """Return the uppermost part of an absent path that does not exist."""
-    folder = os.path.dirname(path)
-    return path if os.path.exists(folder) else first_missing(folder)
