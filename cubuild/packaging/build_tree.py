@@ -4,13 +4,18 @@ import os
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from cubuild.backends.results import Built
 from cubuild.packaging.export_defines import exported_defines
 from cubuild.packaging.export_flags import all_options, follow_public_headers, header_folders
-from cubuild.packaging.export_options import link_options, option_checks, passed_options
+from cubuild.packaging.export_options import (
+    eigen_defines,
+    link_options,
+    option_checks,
+    passed_options,
+)
 from cubuild.packaging.export_uses import used_exports
 from cubuild.packaging.model import ExportedLibrary
 from cubuild.plan.model import Arg, Product, Step, cflags_of
@@ -27,10 +32,10 @@ _WEIGHTS_PLACE = (
 _TEMPLATE = os.path.join(os.path.dirname(__file__), "templates/Config.cmake.j2")
 
 
-def write_build_config(built: Built) -> None:
+def write_build_config(built: Built, environ: Mapping[str, str]) -> None:
     """Write `Plan.config_files`. Templates are slow to load, so only a change renders them."""
     libraries = [e for e in built.plan.products if e.traits.is_library and not e.cmake]
-    exports = [_export(built, each) for each in libraries]
+    exports = [_export(built, each, environ) for each in libraries]
     config, version = (built.folder / each.path for each in built.plan.config_files)
     key = digest_of(exports, built.project.version, built.target.label, fingerprint_of(_TEMPLATE))
     heading = f"# {key[:16]}\n".encode()
@@ -52,7 +57,7 @@ def write_build_config(built: Built) -> None:
     write_if_changed(config, heading + cmake_config(name, title, built.target, exports, top="."))
 
 
-def _export(built: Built, product: Product) -> ExportedLibrary:
+def _export(built: Built, product: Product, environ: Mapping[str, str]) -> ExportedLibrary:
     name, root, toolchain = product.artifact, built.project.root, built.require_toolchain()
     artifact = built.project.file.artifacts[name]
     steps = [step for step in built.plan.steps if step.source and step.artifact == name]
@@ -76,7 +81,7 @@ def _export(built: Built, product: Product) -> ExportedLibrary:
         headers, needed = _public_headers(root, steps, own, header_folders(given))
         include += needed
         safe, unsafe = exported_defines(built, product, headers)
-        defines += safe
+        defines += (*safe, *eigen_defines(given, headers, (*safe, unsafe), toolchain.cxx, environ))
         unsafe += option_checks(name, given, headers)
         passed = passed_options(given, headers)
     if unsafe:

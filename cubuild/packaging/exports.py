@@ -13,6 +13,7 @@ from cubuild.cpp.includes import find_includes
 from cubuild.packaging.export_defines import exported_defines
 from cubuild.packaging.export_flags import all_options
 from cubuild.packaging.export_options import (
+    eigen_defines,
     link_options,
     option_checks,
     passed_options,
@@ -153,6 +154,7 @@ def _export(
     folders = _outside_folders(library, [e for e in used if e.is_from_system or e.conan], toolchain)
     defines, unsafe = exported_defines(build, library.product, texts, folders)
     given = all_options(project, plan, name)
+    defines += eigen_defines(given, texts, (*defines, unsafe), toolchain.cxx, environ)
     unsafe += option_checks(name, given, texts)
     passed = tuple(_portable(passed_options(given, texts), build, name, environ))
     forced = {f"share/{project.file.name}/{name}_defines.h": unsafe.encode()} if unsafe else {}

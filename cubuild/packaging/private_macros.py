@@ -24,6 +24,7 @@ _ANY_CHOICE = re.compile(rf"{_BODY.pattern}|^#include|^#define \w+ \d")
 _TYPE_HEAD = re.compile(r"(?s).*\b(struct|class|union|enum)\b(?!.*\)(\s|const|noexcept)*$)")
 _NAMESPACE_HEAD = re.compile(r"(?s).*\b(namespace\b[\s\w:]*|extern\W*(C\W*)?)$")
 _MEMBER = re.compile(r"\bvirtual\b|\(\s*\*\w+\)\s*\(|^\s*\w[^(]*(=|$)")
+_TAKES_NO_ROOM = re.compile(r"\s*(\w+:\s*)?(static|constexpr|using|typedef|friend|noexcept)\b")
 _DEVICE_CODE = re.compile(r"__(host|device|global|forceinline|constant)__|<<<")
 _TYPE_OR_CONSTANT = re.compile(r"^[^(]*\b(typedef|using|struct|class|union|enum|const\w*\b[^(]*=)")
 _VALUE_MACRO = re.compile(r"#define \w+ (?!inline|static)\w")
@@ -67,10 +68,10 @@ class MacroPrivacy:
         self._statements = cache(lambda text: list(_statements(text)))
 
     def is_private(self, name: str) -> bool:
-        if self.guards_member(name):
+        if self._members_under(name):
             return False
         if name == "NDEBUG":
-            return not self.decides_type(name)
+            return not any(map(self._decides_type, reachable([name], self._defined_under)))
         outer = [each for each in self._guarded(name) if not each.is_member_under(name)]
         host_code = [each.code for each in outer if not _DEVICE_CODE.search(each.code)]
         needs_nvcc = name in self._only_for_cuda and len(host_code) < len(outer)
@@ -84,12 +85,20 @@ class MacroPrivacy:
         repeats = (e.code.startswith("#include") or _DEFINITION.search(e.code) for e in outer)
         return bool(_IMPLEMENTATION.fullmatch(name)) and any(repeats)
 
-    def guards_member(self, name: str) -> bool:
-        return any(e.is_member_under(name) and _MEMBER.search(e.code) for e in self._guarded(name))
+    def guards_data_member(self, name: str) -> bool:
+        return not all(_TAKES_NO_ROOM.match(each.code) for each in self._members_under(name))
 
-    def decides_type(self, name: str) -> bool:
-        """Return whether a type or a constant depends on it, also through other macros."""
-        return any(map(self._decides_directly, reachable([name], self._defined_under)))
+    def changes_type(self, name: str) -> bool:
+        """Return whether a type or a constant differs without it, also through other macros.
+
+        One that exists only with the macro is the same for all who see it.
+        """
+        names = reachable([name], self._defined_under)
+        return any(self._decides_type(each, must_differ=True) for each in names)
+
+    def _members_under(self, name: str) -> list[_Statement]:
+        guarded = self._guarded(name)
+        return [e for e in guarded if e.is_member_under(name) and _MEMBER.search(e.code)]
 
     def _near(self, name: str) -> list[_Statement]:
         headers = (text for text in self._headers if name.encode() in text)
@@ -107,10 +116,11 @@ class MacroPrivacy:
         )
         return [each[1] for each in found if each]
 
-    def _decides_directly(self, name: str) -> bool:
+    def _decides_type(self, name: str, must_differ: bool = False) -> bool:
         for each in self._near(name):
             use = not each.code.startswith("#") and re.search(rf"\b{name}\b(\()?", each.code)
-            if (use or each.tests(name)) and each.may_declare_type:
+            is_chosen = each.is_alternative_to(name) if must_differ else each.tests(name)
+            if (use or is_chosen) and each.may_declare_type:
                 return True
             is_member = each.is_member_under(name) or (use and each.scope == "type")
             if is_member and (_MEMBER.search(each.code) or (use and use[1])):

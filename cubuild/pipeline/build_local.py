@@ -48,7 +48,7 @@ def build_locally(
             if built.plan.config_files and not settings.reproducible:
                 from cubuild.packaging.build_tree import write_build_config
 
-                write_build_config(built)
+                write_build_config(built, settings.environ)
                 for file in built.plan.config_files:
                     snapshot.record_output(f"{build_dir}/{file.path}")
 

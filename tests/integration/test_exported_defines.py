@@ -1,5 +1,7 @@
 """A library's users read its headers with the defines that it was compiled with."""
 
+import platform
+
 import pytest
 
 from tests.helpers import cubuild, run, write
@@ -341,13 +343,59 @@ def test_cmake_passes_on_an_option_from_the_build_folder(tmp_path):
         (MEMBER % "__cpp_exceptions", "-fno-exceptions"),
     ],
 )
-def test_an_option_that_changes_all_code_is_demanded(tmp_path, header, flag):
+def test_an_option_that_changes_all_code_is_demanded(tmp_path, host_toolchain, header, flag):
     with pytest.raises(AssertionError, match=f"library core need the option {flag}"):
         sizes_and_options(tmp_path, header, f"flags: {{cxx: [{flag}]}}")
     search = {"PKG_CONFIG_PATH": next(tmp_path.glob("top/**/pkgconfig"))}
     options = run("pkg-config", "--cflags", "--libs", "core", env=search).stdout.split()
     run("g++", "use.cpp", flag, *options, cwd=tmp_path / "p")
     assert len(set(run(tmp_path / "p/a.out").stdout.split())) == 1
+    cflags = run("pkg-config", "--cflags", "core", env=search).stdout.split()
+    nvcc = (*host_toolchain.nvcc, "-x", "cu", "-c", "use.cpp", *cflags)
+    run(*nvcc, f"-Xcompiler={flag}", cwd=tmp_path / "p")
+    assert f"need the option {flag}" in run(*nvcc, cwd=tmp_path / "p", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("header", "flag"),
+    [
+        ("#ifdef _OPENMP\nstruct Lock { int id; };\n#endif", "-fopenmp"),
+        (
+            "#if __SSE2__ || __ARM_NEON\nusing V = long;\n#else\nusing V = int;\n#endif",
+            "-march=native",
+        ),
+        ("// Takes an Eigen::Matrix too.", "-march=native"),
+        (
+            "struct T {\n#ifdef __FAST_MATH__\nstatic const int is_fast = 1;\n#endif\n};",
+            "-ffast-math",
+        ),
+        ("enum class E { a }; enum F : int { b };", "-fshort-enums"),
+    ],
+)
+def test_an_option_that_changes_no_type_stays_private(tmp_path, header, flag):
+    header += "\nstruct S { int id; };"
+    sizes, options = sizes_and_options(tmp_path, header, f"flags: {{cxx: [{flag}]}}")
+    assert sizes == "4 4"
+    assert [each for each in options if each.startswith(("-m", "-f", "-D", "-include"))] == []
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs AVX")
+@pytest.mark.parametrize(
+    ("keys", "size"), [("", 32), (", defines: {EIGEN_MAX_STATIC_ALIGN_BYTES: 16}", 16)]
+)
+def test_eigen_is_aligned_by_defines_which_nvcc_takes(tmp_path, keys, size):
+    eigen = """// This file is part of Eigen
+        #if !defined EIGEN_MAX_STATIC_ALIGN_BYTES && defined __AVX__
+        #define EIGEN_MAX_STATIC_ALIGN_BYTES 32
+        #elif !defined EIGEN_MAX_STATIC_ALIGN_BYTES
+        #define EIGEN_MAX_STATIC_ALIGN_BYTES 16
+        #endif
+        namespace Eigen { struct Matrix { alignas(EIGEN_MAX_STATIC_ALIGN_BYTES) char a; }; }
+    """
+    header = "#include <Eigen/Core>\nstruct S { Eigen::Matrix pose; };"
+    keys, files = f"flags: {{cxx: [-mavx]}}{keys}", {"include/Eigen/Core": eigen}
+    sizes, options = sizes_and_options(tmp_path, header, keys, files=files)
+    assert (sizes, "-mavx" in options) == (f"{size} {size}", False)
 
 
 def test_users_get_what_native_meant_in_the_build(tmp_path):
