@@ -19,6 +19,7 @@ from cubuild.packaging.exports import make_exports
 from cubuild.packaging.headers import public_headers
 from cubuild.packaging.manifest import Provenance, manifest_json
 from cubuild.packaging.model import Files, PackagedArtifact, Release
+from cubuild.packaging.private_state import warn_of_private_state
 from cubuild.packaging.runtime_deps import (
     check_relocatable,
     needed_libraries,
@@ -60,6 +61,7 @@ def assemble_release(build: Built, scratch: Path, settings: Settings) -> Release
     leaving = (each.artifact for each in _with_dependencies(project, plan))
     secrets = SecretFilter(project, settings.reporter, leaving)
     headers = public_headers(project, plan, libraries, secrets)
+    warn_of_private_state(build, libraries, headers, settings)
     binaries, symbols = split_symbols(shipped, toolchain.objcopy, scratch, settings.environ)
     data = _data(build, secrets, settings.reporter)
     own = [each.binary for each in shipped]

@@ -24,8 +24,7 @@
 # it beside a different F, also outside cubuild.
 # A shared or whole library has all its forwarders linked. So all components in a process share one
 # variable with HASH, which any that differs clears at start, and the public F then ends the program.
-# Two components that each show their own variable of one name would silently share it, so they end
-# it at start.
+# Two shared libraries that show one variable would silently share it, so they end it at start.
 set -ef
 export LC_ALL=C
 mode=$1 output=$2
@@ -80,7 +79,7 @@ names() {
         esac
     done
     if is_edited; then edited=1; fi
-    defined -pg --format=sysv >"$work/mangled"
+    defined -pg >"$work/mangled"
     defined -pgC >"$work/demangled"
     work=$work awk -F '\t' -v edited=$edited '
     # Return the one of these classes that the name belongs to.
@@ -112,24 +111,22 @@ names() {
     $1 == "function" { functions[$2]; next }
     $1 == "class" { classes[$2]; next }
     $1 == "state" { state[$2]; next }
-    $1 == "offered" { offered[$2] = $3; next }
     $1 == "type" { types[$2]; next }
     $1 == "own" { own[$2]; next }
     $1 == "weak" { weak[$2]; next }
     $1 == "foreign" { foreign[$2]; next }
     $1 == "code" { code[$2] = edited ? substr(suffix, 6, 8) : $3; next }
     $1 == "helper" { helpers[$2]; next }
+    $1 == "static" { is_static = 1; next }
     $1 == "order-safe" { is_order_safe = 1; next }
     $1 == "hidden" { is_hidden = 1; next }
     $1 == "export" { regex[$2] = $3; next }
     END {
         work = ENVIRON["work"]
         while ((getline line <(work "/mangled")) > 0) {
-            if (split(line, field, "|") != 7 || line ~ /^Symbols from /) continue
-            while ((getline full <(work "/demangled")) > 0)
-                if (sub(/^[0-9a-f]+ . /, "", full) && full !~ /\.o:$/) break
-            mangled = field[1]; sub(/ +$/, "", mangled); type = substr(field[3], 4, 1)
-            if (seen[mangled]++) continue
+            getline full <(work "/demangled")
+            split(line, field, " "); type = field[2]; mangled = field[3]
+            if (!sub(/^[0-9a-f]+ . /, "", full) || full ~ /\.o:$/ || seen[mangled]++) continue
             name = full
             gsub(/\[abi:[^]]*\]/, "", name); sub(/\(.*/, "", name)
             is_export = is_exported(mangled, full, name)
@@ -143,22 +140,20 @@ names() {
             # So does one from the header of a library, but no table that a compiler makes.
             if (type ~ /^[uV]$/ && mangled !~ /^(_ZT|DW\.ref\.|hostRef)/ && is_from_library(full)) is_shown = 1
             if (name in weak && type ~ /^[VW]$/) is_shown = 1
-            # Code outside the project may include its header. Copies of a constant do no harm.
-            may_change = type ~ /^[uVW]$/ && field[7] ~ /^\.t?(bss|data)/ && field[7] !~ /^\.data\.rel\.ro/
-            offer = may_change && !is_shown ? class_of(owner, offered) : ""
             owner = name in functions ? name : class_of(name, classes)
             if (owner != "" && !is_inline_code && mangled !~ /^_ZG?V?Z/) is_shown = 1
             is_constant = name ~ /^rt(NaN|Inf|MinusInf)F?$/
-            if (is_wanted && !is_shown && !is_constant && !(name in code) && type ~ /^[TBDR]$/) print "wanted", mangled
+            # A hand-written function may be meant to replace that of a library.
+            is_by_chance = type == "T" ? name in helpers : type ~ /^[BDR]$/
+            if (is_wanted && !is_shown && !is_constant && !(name in code) && is_by_chance) print "wanted", mangled
             if (is_wanted) is_shown = 1
             # A forwarder keeps a helper out of the links that do not call it, but a later library in
             # a link would not find it.
-            if (name in helpers && !is_hidden && is_shown && !is_export && owner == "" && !(name in code) &&
+            if (is_static && name in helpers && !is_hidden && is_shown && !is_export && owner == "" && !(name in code) &&
                 (is_order_safe || used[mangled] < ARGC - 2)) code[name] = substr(suffix, 6, 8)
             if (name in code) owner = name
             readable = name; gsub(/[ "\\]/, "_", readable)
-            if (offer != "") print "variable", mangled, mangled, offered[offer], readable
-            else if (!is_shown) {
+            if (!is_shown) {
                 # objcopy cannot make a unique symbol local.
                 if (type == "u") print "rename", mangled, mangled suffix
             } else if (type == "T" && owner in code) {

@@ -33,8 +33,6 @@ class ComponentInterface(Struct, frozen=True):
     undeclared: Sequence[str] = ()  # C names that other artifacts cannot mean
     helpers: Sequence[str] = ()  # generated functions, whose addresses never matter
     has_hidden_visibility: bool = False
-    # Like `shared_state`, for code outside the project; each with a hash of its declaration.
-    offered_state: Mapping[str, str] = {}
     hashed_files: Sequence[str] = ()  # the names of the files that `fingerprints` describe
 
 
@@ -57,23 +55,19 @@ def rules(
         **dict.fromkeys(offered if is_static else (), suffix[:8]),
         **interface.fingerprints,
     }
-    state, offered_state = interface.shared_state, interface.offered_state
-    if interface.has_hidden_visibility and not is_static:
-        # Only what the header itself marks as visible leaves the library, so the rest cannot clash.
-        state, offered_state = (*state, *sorted(offered_state)), {}
     rows = [
         ("component", artifact, f".own_{suffix}"),
         *(("function", name) for name in interface.functions),
         *(("class", name) for name in interface.classes),
-        *(("state", name) for name in state),
-        *(("offered", *pair) for pair in sorted(offered_state.items())),
+        *(("state", name) for name in interface.shared_state),
         *(("hashed", name) for name in interface.hashed_files),
         *(("type", name) for name in interface.own_types),
         *(("own", word) for word in interface.own_words),
         *(("weak", name) for name in interface.overridable),
         *(("foreign", name) for name in sorted(foreign)),
         *(("code", *pair) for pair in sorted(forwarded.items())),
-        *(("helper", name) for name in interface.helpers if is_static),
+        *(("helper", name) for name in interface.helpers),
+        *[("static",)] * is_static,
         *[("order-safe",)] * (not meets_libraries),
         *[("hidden",)] * interface.has_hidden_visibility,
         *(("export", " ".join(glob.split()), _regex(glob)) for glob in exports),

@@ -1,12 +1,11 @@
 """Names that a program shares with a component by chance, or that only another program uses."""
 
 import shutil
-from signal import SIGABRT
 
 import pytest
 
 from tests.helpers import cubuild, run, write
-from tests.integration.test_isolation import KINDS, built, link_outside, made_from_bundle, visible
+from tests.integration.test_isolation import KINDS, built, link_outside, made_from_bundle
 from tests.rigs.gpu_coder import banner
 from tests.rigs.isolation import project
 
@@ -141,55 +140,53 @@ def test_a_kernel_calls_a_device_function_of_an_added_source(tmp_path):
     assert built(tmp_path, with_added_source("own.cu", text, "app.cu", main)) == "linked"
 
 
-TUNING = """
-struct Tuning { int gain = VALUE; static Tuning &get() { static Tuning t; return t; } };
-template <class T> struct Pool { static T size; };
-template <class T> T Pool<T>::size;
-#define COUNTER(name) inline int &name() { static int n; return n; }
-namespace tuning { inline int first = 0, second = 0; COUNTER(made) }
-inline thread_local int level;
-#define ALL (Tuning::get().gain + Pool<int>::size + tuning::second + tuning::made() + level)
-"""
-
-
-def built_apart(root, kind, headers, value):
-    """Build `a` and `b` as two projects, each with its hand-written header, into one folder."""
-    for name, header in zip("ab", headers, strict=True):
-        code = f'{banner()}#include "own.h"\nint {name}() {{ return {value}; }}'
-        artifacts = f"name: {name}\nartifacts: {{{name}: {{kind: {kind}, gpu_coder: code}}}}"
-        files = {f"code/{name}.cpp": code, "code/own.h": header, "cubuild.yaml": artifacts}
-        cubuild("build", cwd=write(root / name, files))
-        shutil.copytree(root / name / "build/host/lib", root / "build/host/lib", dirs_exist_ok=True)
-
-
 @pytest.mark.parametrize("kind", KINDS)
-def test_outside_code_shares_the_state_of_a_hand_written_header(tmp_path, kind):
-    main = """
-    #include "a/code/own.h"
-    int a(), b();
-    int main() {
-      Tuning::get().gain = 2, Pool<int>::size = 4, tuning::second = 8, tuning::made() = 16;
-      level = 32;
-      return a() + b();
-    }
-    """
-    write(tmp_path, {"app.cpp": main})
-    built_apart(tmp_path, kind, [TUNING.replace("VALUE", "1")] * 2, "ALL")
-    assert link_outside(tmp_path).stderr == ""
-    run(tmp_path / "outside", status=124)
-    built_apart(tmp_path, kind, [TUNING.replace("VALUE", value) for value in "12"], "ALL")
-    assert link_outside(tmp_path).stderr == ""
-    assert "Tuning::get is ambiguous" in run(tmp_path / "outside", status=-SIGABRT).stderr
-
-
-def test_the_constants_of_a_hand_written_header_stay_private(tmp_path):
-    headers = [
-        f"inline constexpr int table[] = {{0, {n}}};\nstatic volatile int at = 1;" for n in "12"
-    ]
-    built_apart(tmp_path, "static", headers, "table[at]")
+def test_components_of_two_projects_keep_the_state_of_one_hand_written_header(tmp_path, kind):
+    header = "int load();\ninline int weights() { static int kept = load(); return kept; }"
+    for name, value in ("a1", "b2"):
+        code = f'#include "own.h"\nint load() {{ return {value}; }}\n'
+        code += f"int {name}() {{ return weights(); }}"
+        artifacts = f"name: {name}\nartifacts: {{{name}: {{kind: {kind}, gpu_coder: code}}}}"
+        files = {
+            f"code/{name}.cpp": banner() + code,
+            "code/own.h": header,
+            "cubuild.yaml": artifacts,
+        }
+        root = write(tmp_path / name, files)
+        cubuild("build", cwd=root)
+        shutil.copytree(root / "build/host/lib", tmp_path / "build/host/lib", dirs_exist_ok=True)
     write(tmp_path, {"app.cpp": "int a(), b();\nint main() { return 10 * a() + b(); }"})
     assert link_outside(tmp_path).stderr == ""
     run(tmp_path / "outside", status=12)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_package_names_the_state_that_its_users_would_not_share(tmp_path, kind):
+    header = """
+        struct Tuning { int gain = 1; static Tuning &get() { static Tuning t; return t; } };
+        inline thread_local int level;
+        inline constexpr int table[] = {1, 2};
+    """
+    code = '#include "own.h"\nint a() { return table[level] * Tuning::get().gain; }'
+    main = '#include "a/own.h"\nint a();\n'
+    main += "int main() { Tuning::get().gain = 5, level = 1; return a(); }"
+    artifacts = f"name: p\nartifacts: {{a: {{kind: {kind}, gpu_coder: a%s}}}}"
+    files = {"a/own.h": header, "a/a.cpp": banner() + code, "app.cpp": main}
+    write(tmp_path, {**files, "cubuild.yaml": artifacts % ""})
+    assert "variables of Tuning::get, level;" in cubuild("package", cwd=tmp_path).stderr
+    write(tmp_path, {"cubuild.yaml": artifacts % ', exports: ["Tuning::get", level]'})
+    assert "own copies" not in cubuild("package", cwd=tmp_path).stderr
+    cubuild("build", cwd=tmp_path)
+    folder = tmp_path / "build/host/lib"
+    run("g++", "app.cpp", f"-L{folder}", "-la", cwd=tmp_path)
+    run(tmp_path / "a.out", env={"LD_LIBRARY_PATH": folder}, status=10)
+
+
+def test_an_added_source_replaces_a_function_of_a_library_in_the_flags(tmp_path):
+    main = 'extern "C" int rand_r(unsigned *);\nint main() { printf("%d", rand_r(0)); }'
+    files = with_added_source("own.c", "int rand_r(unsigned *p) { return 4; }", "app.cpp", main)
+    files["cubuild.yaml"] = files["cubuild.yaml"].replace("uses", "flags: {link: [-lc]}, uses")
+    assert built(tmp_path, files) == "4"
 
 
 @pytest.mark.parametrize("link", ["-Lvendor, -lv", "vendor/libv.so"])
@@ -241,28 +238,3 @@ def test_a_named_library_is_checked_without_its_program(tmp_path):
     write(tmp_path, files)
     for names in (["both"], []):
         assert cubuild("build", *names, cwd=tmp_path).stderr.count("define gain differently") == 1
-
-
-def test_the_device_variables_of_a_hand_written_header_stay_private(tmp_path):
-    header = "template <class T> __constant__ T table[4];\ninline int gain;\n"
-    code = '#include "own.h"\nint a() { return cudaMemcpyToSymbol(table<int>, &gain, 4); }'
-    artifacts = "artifacts: {a: {kind: static, gpu_coder: a, std: c++17}}"
-    files = {"a/own.h": header, "a/a.cu": banner() + code}
-    files["cubuild.yaml"] = f"name: p\ntargets: {{host: {{sm: 90}}}}\n{artifacts}"
-    cubuild("build", cwd=write(tmp_path, files))
-    names = visible(tmp_path / "build/host/lib/liba.a")
-    assert ("gain" in names, "table" in names) == (True, False)
-
-
-def test_a_header_may_mark_its_state_as_visible_in_a_hidden_library(tmp_path):
-    shown = '__attribute__((visibility("default")))'
-    flags = "flags: {cxx: [-fvisibility=hidden]}"
-    files = {
-        "a/own.h": f"{shown} inline int &gain() {{ static int n; return n; }}\n{shown} int a();",
-        "a/a.cpp": banner() + '#include "own.h"\nint a() { return gain(); }',
-        "app.cpp": '#include "a/own.h"\nint main() { gain() = 5; return a(); }',
-        "cubuild.yaml": f"name: p\nartifacts: {{a: {{kind: shared, gpu_coder: a, {flags}}}}}",
-    }
-    cubuild("build", cwd=write(tmp_path, files))
-    run("g++", "app.cpp", tmp_path / "build/host/lib/liba.so", cwd=tmp_path)
-    run(tmp_path / "a.out", env={"LD_LIBRARY_PATH": tmp_path / "build/host/lib"}, status=5)

@@ -231,7 +231,6 @@ def _interface(
         reader.undeclared(beside),
         reader.helpers(),
         any("-fvisibility=hidden" in flag for flag in (*flags.cuda, *flags.cxx, *flags.c)),
-        weak.offered_state(),
         hashed,
     )
 

@@ -30,7 +30,11 @@ def is_matlab_interface_file(path: str) -> bool:
 
 
 def is_generated(fs: CachedFileSystem, path: str) -> bool:
-    return bool(_BANNER.search(fs.read(path, _BANNER_BYTES))) or is_matlab_support_file(path)
+    return is_generated_text(path, fs.read(path, _BANNER_BYTES))
+
+
+def is_generated_text(path: str, text: bytes) -> bool:
+    return bool(_BANNER.search(text, 0, _BANNER_BYTES)) or is_matlab_support_file(path)
 
 
 def simulink_model(fs: CachedFileSystem, path: str) -> str | None:

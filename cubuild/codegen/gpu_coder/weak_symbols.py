@@ -1,12 +1,10 @@
 """Finds which of a component's weak symbols stay one with their copies in other artifacts."""
 
-import hashlib
 import re
 from collections.abc import Iterable, Sequence
 
 from cubuild.codegen.gpu_coder.component import Component
 from cubuild.codegen.gpu_coder.declarations import (
-    ON_DEVICE,
     TopLevelDeclaration,
     by_plain_name,
     reachable,
@@ -23,7 +21,6 @@ _STATIC = re.compile(r"static\b|thread_local\b")
 _WEAK = frozenset(("weak", "__weak__"))
 _WEAK_PRAGMA = re.compile(rb"#[ \t]*pragma[ \t]+weak[ \t]+(\w+)")
 _BRACE = re.compile(r"(\)\s*(?:(?:const|noexcept|override|final)\s*)*)?\{|\}")
-_FURTHER_VARIABLE = re.compile(r",[\s*&]*([A-Za-z_]\w*)\s*[=;,\[{]")
 _UNQUALIFIED = re.compile(r"(?<![\w.])(?<!::)(?<!->)[A-Za-z_]\w*(?!\w|::)")
 
 
@@ -50,38 +47,18 @@ class WeakSymbolReader:
         by_hand = {path for path in headers if not is_generated(fs, path)}
         relevant = by_hand | {path for path in headers if self._stateful[path]}
         self._common: set[str] = set()
-        beside: set[str] = set()
         for their_sources, their_include in others if relevant else ():
             theirs = follow_includes(fs, their_sources, their_include, {}).files
-            beside.update(theirs)
             self._common |= relevant.intersection(theirs)
             # The folder may hold a copy of the user's header, or a link to it.
             if by_hand and not any(is_generated(fs, path) for path in their_sources):
                 contents = set(map(fs.read, theirs))
                 self._common.update(path for path in by_hand if fs.read(path) in contents)
         self._own = {path: files[path] for path in paths - (self._common & by_hand)}
-        self._offered = [d for path in sorted(by_hand - self._common) for d in self._stateful[path]]
-        self._beside = [fs.read(path) for path in beside] if self._offered else []
 
     def shared_state(self) -> list[str]:
         """Return the declarations that may hold variables, in headers that others include too."""
         return sorted({d.name for path in self._common for d in self._stateful[path] if d.plain})
-
-    def offered_state(self) -> dict[str, str]:
-        """Return and hash those of its other hand-written headers, which outside code may include.
-
-        A name that another artifact declares for itself stays private.
-        """
-        theirs = (each for text in self._beside for each in split_declarations(text))
-        taken = {n for d in theirs if d.is_variable or self._may_hold_state(d) for n in _names(d)}
-        texts: dict[str, list[str]] = {}
-        # The host's symbol for a device variable stands for this component's copy on the GPU.
-        for each in filter(self._is_on_host, self._offered):
-            for name in _names(each) - taken:
-                texts.setdefault(name, []).append("".join(each.text.split()))
-        return {
-            n: hashlib.sha256(ascii(sorted(t)).encode()).hexdigest()[:8] for n, t in texts.items()
-        }
 
     def own_types(self) -> list[str]:
         types = (d for found in self._own.values() for d in found if d.head & _TYPE_KEYWORDS)
@@ -105,11 +82,6 @@ class WeakSymbolReader:
         marked |= self._by_pragma
         return sorted(marked.intersection(d.name for d in self._declared if d.is_definition))
 
-    def _is_on_host(self, declaration: TopLevelDeclaration) -> bool:
-        return declaration.is_function or ON_DEVICE.isdisjoint(
-            reachable(declaration.head, self._macros)
-        )
-
     def _may_hold_state(self, declaration: TopLevelDeclaration) -> bool:
         head, text = declaration.head, declaration.text
         if "static" in head or (declaration.plain and not head):  # local, or a macro
@@ -118,16 +90,6 @@ class WeakSymbolReader:
         if (not has_body and head & {"inline", "template"}) or _STATIC.search(text):
             return True
         return any(name in text for name in self._static_macros)
-
-
-def _names(declaration: TopLevelDeclaration) -> set[str]:
-    """Return its name, and those of any further variables that it may declare."""
-    scope = declaration.name.removesuffix(declaration.plain)
-    if declaration.head <= {declaration.plain}:  # a macro's call, or not understood
-        return {scope + word for word in declaration.words}
-    is_list = not declaration.is_function and declaration.head.isdisjoint(_TYPE_KEYWORDS)
-    further = _FURTHER_VARIABLE.findall(declaration.text) if is_list else ()
-    return {scope + name for name in (declaration.plain, *further)}
 
 
 def _without_function_bodies(text: str) -> str:
