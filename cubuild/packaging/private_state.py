@@ -5,7 +5,6 @@ Sharing them all is no remedy: two components with copies of one header must eac
 
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from cubuild.backends.results import Built
 from cubuild.codegen.gpu_coder.declarations import ON_DEVICE, split_declarations
@@ -16,8 +15,10 @@ from cubuild.toolchain.model import bind_variables
 from cubuild.util import process
 from cubuild.util.settings import Settings
 
-# A row of `nm --format=sysv` for a variable of inline code that is no constant.
-_STATE = re.compile(r"(?m)^(.*?) *\|\w+\| *[uVW] *\|.*\|\.t?(?:bss|data(?!\.rel\.ro))")
+# A row of `nm --format=sysv` for a hidden variable of inline code, which has its own section.
+_STATE = re.compile(
+    r"(?m)^(.*?) *\|\w+\| *[bd] *\|.*\|\.t?(?:bss|data)\.(?!rel\.ro|rel(?:\.local)?$)"
+)
 _AFTER_NAME = re.compile(r"[(<\[].*")
 
 
@@ -32,7 +33,7 @@ def warn_of_private_state(
             for path in headers.of[name]
             if not is_generated_text(path, headers.files[path])
             for each in split_declarations(headers.files[path])
-            if each.is_function or ON_DEVICE.isdisjoint(each.head)
+            if "static" not in each.head and (each.is_function or ON_DEVICE.isdisjoint(each.head))
         }
         hidden = _hidden_state(build, library, settings) if declared else ()
         if found := sorted({each for each in hidden if not declared.isdisjoint(_scopes(each))}):
@@ -45,15 +46,10 @@ def warn_of_private_state(
 
 def _hidden_state(build: Built, library: Product, settings: Settings) -> set[str]:
     nm = bind_variables(build.require_toolchain())[Var("NM")]
-
-    def state_of(*files: Path) -> set[str]:
-        command = [*nm, "-gC", "--defined-only", "--format=sysv", *map(str, files)]
-        found = _STATE.findall(process.run(command, env=settings.environ).stdout)
-        return {_AFTER_NAME.sub("", each) for each in found}
-
     steps = (step for step in build.plan.steps if step.artifact == library.artifact)
-    objects = (build.folder / step.output.path for step in steps if step.depfile)
-    return state_of(*objects) - state_of(build.folder / library.output.path)
+    joined = (str(build.folder / step.output.path) for step in steps if step.action == "isolate")
+    listed = process.run([*nm, "-C", "--format=sysv", *joined], env=settings.environ).stdout
+    return {_AFTER_NAME.sub("", each) for each in _STATE.findall(listed)}
 
 
 def _scopes(name: str) -> Iterator[str]:

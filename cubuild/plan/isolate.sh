@@ -61,9 +61,9 @@ defined() {
         { cat "$work/errors" >&2; exit 1; }
 }
 
-# The hashes in RULES describe the files as they were bundled, and only a bundle has SHA256SUMS.
+# The hashes in RULES describe the files as they were bundled, and a bundle has no cubuild.yaml.
 is_edited() {
-    [ -f SHA256SUMS ] && grep -q '^hashed' "$rules" || return
+    [ -f SHA256SUMS ] && [ ! -e cubuild.yaml ] && grep -q '^hashed' "$rules" || return
     awk -F '\t' '$1 == "hashed" { hashed[$2] } FILENAME == ARGV[1] { next }
         { name = $0; sub(/.*\//, "", name) } name in hashed' "$rules" SHA256SUMS >"$work/sums"
     [ -s "$work/sums" ] && ! sha256sum -c "$work/sums" >/dev/null 2>&1

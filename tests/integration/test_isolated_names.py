@@ -166,12 +166,15 @@ def test_a_package_names_the_state_that_its_users_would_not_share(tmp_path, kind
         struct Tuning { int gain = 1; static Tuning &get() { static Tuning t; return t; } };
         inline thread_local int level;
         inline constexpr int table[] = {1, 2};
+        int calls();
     """
     code = '#include "own.h"\nint a() { return table[level] * Tuning::get().gain; }'
+    code += "\nint calls() { static int n; return n++; }"
     main = '#include "a/own.h"\nint a();\n'
     main += "int main() { Tuning::get().gain = 5, level = 1; return a(); }"
     artifacts = f"name: p\nartifacts: {{a: {{kind: {kind}, gpu_coder: a%s}}}}"
     files = {"a/own.h": header, "a/a.cpp": banner() + code, "app.cpp": main}
+    files["a/b.cpp"] = banner() + "int b() { return 0; }"  # so that there is a batch
     write(tmp_path, {**files, "cubuild.yaml": artifacts % ""})
     assert "variables of Tuning::get, level;" in cubuild("package", cwd=tmp_path).stderr
     write(tmp_path, {"cubuild.yaml": artifacts % ', exports: ["Tuning::get", level]'})
@@ -222,6 +225,11 @@ def test_a_type_that_is_edited_in_a_bundle_keeps_array_apis_apart(tmp_path, host
     assert run(folder / "bin/app").stdout == "5 51 500 7"
     done = make_after("b.h", "int size;", "int size, rows;", 2)
     assert "emxCreate_real_T(int) is ambiguous" in done.stderr
+
+
+def test_a_projects_own_checksums_do_not_keep_array_apis_apart(tmp_path):
+    files = {**project(calls="emxCreate_real_T(7)->size"), "SHA256SUMS": f"{'0' * 64}  old/b.h\n"}
+    assert built(tmp_path, files) == "5 50 500 7"
 
 
 def test_a_named_library_is_checked_without_its_program(tmp_path):
