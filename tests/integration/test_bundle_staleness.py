@@ -311,3 +311,10 @@ def test_a_shared_librarys_symbol_check_gets_its_binary_input(tmp_path):
     flags = {"link": ["-Wl,-b,binary,v.txt,-b,default"]}
     shared = {"kind": "shared", "sources": ["v.c"], "flags": flags}
     assert result(unpacked(tmp_path, files, {"v": shared, "app": {**PLAIN, "uses": ["v"]}})) == "97"
+
+
+def test_the_receivers_lto_links_without_a_warning(tmp_path):
+    files = {"main.c": CALLS_V, "v.c": "int v(void) { return 1; }"}
+    folder = unpacked(tmp_path, files, {"app": {**PLAIN, "sources": ["*.c"]}})
+    assert not make(folder, "CFLAGS=-flto", "LDFLAGS=-flto").stderr
+    assert result(folder, "CFLAGS=-flto", "LDFLAGS=-flto") == "1"
