@@ -39,7 +39,7 @@ class HunkPlaces:
 
     def is_certain(self, hunk: Hunk, at: int, has_whole_context: bool) -> bool:
         if not hunk.place:
-            return True  # it was found by its whole context
+            return has_whole_context or self._lookalikes(hunk)[1] <= {at}
         then, now = hunk.place, self.place(hunk, at)
         if then.blocks == now.blocks:
             return then.close == now.close if has_whole_context else then.near == now.near

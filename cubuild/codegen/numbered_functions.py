@@ -32,7 +32,7 @@ class NumberedFunctions:
         self._read: dict[str, tuple[str, dict[str, str], dict[str, list[str]]]] = {}
 
     def is_numbered(self, name: str) -> bool:
-        return _has_number(name) or len(self._series.get(name, ())) > 1
+        return has_number(name) or len(self._series.get(name, ())) > 1
 
     def marks(self, name: str) -> list[str]:
         if name not in self._lines:
@@ -43,7 +43,7 @@ class NumberedFunctions:
     def is_same(self, name: str, marks: Collection[str]) -> bool:
         """Return whether a name still means the function that had these marks."""
         if not marks:  # it was the only one, or the patch was written without marks
-            return _has_number(name) or not self.is_numbered(name)
+            return has_number(name) or not self.is_numbered(name)
         if not (own := self.marks(name)):
             return True
         _, digests, owners = self._digests(_series_of(name))
@@ -89,7 +89,7 @@ def _is_shape(mark: str) -> bool:
     return mark.startswith(_SHAPE)
 
 
-def _has_number(name: str) -> bool:
+def has_number(name: str) -> bool:
     return _series_of(name) != name
 
 

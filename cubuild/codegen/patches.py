@@ -51,7 +51,7 @@ class HandEdits:
         return self._written_hunks(path)
 
     def lacks_places(self, path: str) -> bool:
-        return not all(hunk.is_anchored for hunk in self._written_hunks(path))
+        return not all(hunk.place for hunk in self._written_hunks(path))
 
     def _written_hunks(self, path: str) -> tuple[unified_diff.Hunk, ...]:
         text = self.patch_text(path)

@@ -8,6 +8,7 @@ from msgspec.structs import astuple, replace
 
 from cubuild.codegen.line_diff import split_lines
 from cubuild.codegen.line_scopes import FILE_SCOPE
+from cubuild.codegen.numbered_functions import has_number
 
 _HEADER = re.compile(rb"@@ -(\d{1,9})(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
@@ -60,8 +61,9 @@ class Hunk(Struct, frozen=True):
 
     @property
     def is_anchored(self) -> bool:
-        """Whether its header identifies its place, which that of another tool does not."""
-        return self.place is not None
+        """Whether its header identifies its function, which that of another tool does not."""
+        is_named = self.scopes and not any(map(has_number, self.functions))
+        return bool(self.place or self.marks or is_named)
 
     @property
     def growth(self) -> int:

@@ -66,8 +66,8 @@ def patch(
         edited += [
             path
             for path in tracked
-            if path not in edited and edits.lacks_places(path) and not edits.files[path].conflict
-            if (project.root / path).is_file()
+            if edits.lacks_places(path) and (project.root / path).is_file()
+            if not (path in edited or edits.is_unsaved(path) or edits.files[path].conflict)
         ]
         for path in edited:
             edits.save(path, store.read(path))

@@ -934,3 +934,14 @@ def test_an_edit_under_outputs_that_were_renamed_can_be_discarded(root):
         "edited" in (root / save(root, "gen/a.cu", discard=True).discarded["gen/a.cu"]).read_text()
     )
     assert Planned(root).sources("p") == {"a.cu", "b.cu"}
+
+
+def test_adding_places_to_a_patch_saves_no_unclear_change(root):
+    edit(root / "gen/a.cu", "launch", "mine")
+    file = root / save(root).saved["gen/a.cu"]
+    file.write_text(text := re.sub(", place .*", "", file.read_text()))
+    Planned(root)
+    write(root, {"gen/a.cu": f"{CODE}another\n"})
+    with pytest.raises(FailedError, match="cannot tell"):
+        save(root)
+    assert file.read_text() == text

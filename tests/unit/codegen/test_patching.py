@@ -1,3 +1,4 @@
+import re
 from contextlib import suppress
 
 import pytest
@@ -328,3 +329,12 @@ def test_a_hunk_applies_beside_a_lookalike_that_has_its_own_edit_already():
     first, _ = hunks = patching.compare(old, edited)
     assert patching.apply(hunks, old.replace(b"t * 2", b"t * 9", 1), {first}).content == edited
     assert patching.apply(hunks, old, {first}).content == edited.replace(b"t * 9", b"t * 2", 1)
+
+
+def test_a_hunk_without_a_place_needs_its_whole_context_only_beside_a_lookalike():
+    old = loops(loop())
+    text = unified_diff.render(patching.compare(old, old.replace(b"t * 2", b"t * 9")))
+    hunks = unified_diff.parse(re.sub(rb", place .*", b"", text))
+    alone, twins = loops(loop(OTHER)), loops(loop(gain=3), loop(OTHER))
+    assert patching.apply(hunks, alone).content == alone.replace(b"t * 2", b"t * 9")
+    assert patching.apply(hunks, twins) == patching.ApplyResult(twins, (), hunks)
