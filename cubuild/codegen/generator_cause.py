@@ -55,7 +55,7 @@ class GeneratorCause:
         self._store, self._git = edits.store, edits.git
         self._git_trace = self._root / FOLDER / "git-trace"
         self._accesses, self._traced = Accesses(), TracedPaths(self._root, {}, [])
-        self._untraced: list[str] = []
+        self.untraced: list[str] = []  # of the observed run
         last = self._last = self._store.state.runs.get(name)
         self._listed = set(self._listed_inputs())
         self._own = self._listed | self._unlisted_inputs(last, last.reads if last else ())
@@ -108,11 +108,22 @@ class GeneratorCause:
             with trace_files(self._settings, environ) as (traced_environ, trace):
                 yield traced_environ
             self._traced = TracedPaths(self._root, environ, trace)
-            self._untraced = untraced_programs(self.command()[0], trace, environ)
             scripts = Scripts(self._root, self._spec.run, filter(self._exists, self._own))
             if skips_work({self._spec.run[0], *self._traced.programs}) or scripts.uses_sizes():
                 self._traced.count_lookups_as_reads()
             self._traced.add_to(self._accesses)
+        self.untraced = untraced_programs(self.command()[0], trace, environ, self._is_helper)
+
+    def _is_helper(self, program: str) -> bool:
+        """Return whether it is installed, and nothing of the user's names it."""
+        if not self._traced.is_part_of_application(program):
+            return False
+        name, values = os.path.basename(program), self._settings.environ.values()
+        read = set(filter(self._is_file, self._own | self._accesses.read))
+        outside = {path for path in read if path.startswith(("/", "../"))}
+        files = not_installed(self._root, read - outside)
+        scripts = Scripts(self._root, (*self._spec.run, *values), files)
+        return not scripts.mention(name, outside | self._traced.tools)
 
     def recorded_in(self, run: GeneratorRun) -> GeneratorRun:
         """Add to the observed run all that it depended on."""
@@ -134,7 +145,7 @@ class GeneratorCause:
             programs=self._programs(traced.programs) | self._found_programs,
             installed=self._installed(traced.installed),
             probed=self._probed(sorted(traced.probed - traced.installed)),
-            untraced=tuple(self._untraced),
+            untraced=tuple(self.untraced),
             looked_up=tuple(sorted(filterfalse(self._is_product, looked_up))),
             reads=tuple(sorted(reads)),
             read_states={path: states[path] for path in sorted(reads) if path in states},
@@ -242,8 +253,7 @@ class GeneratorCause:
         found = {
             path
             for path in set(paths).difference(last.files if last else ())
-            if "__pycache__/" not in path and os.path.isfile(root / path)
-            if os.access(root / path, os.R_OK)
+            if "__pycache__/" not in path and self._is_file(path)
             if not self._is_output(path) or (path not in self._generated and is_script(root, path))
         }
         for path in found:
@@ -286,6 +296,9 @@ class GeneratorCause:
 
     def _is_product(self, path: str) -> bool:
         return path in OUTPUT_FOLDERS or self._is_output(path)
+
+    def _is_file(self, path: str) -> bool:
+        return os.path.isfile(self._root / path) and os.access(self._root / path, os.R_OK)
 
     def _exists(self, path: str) -> bool:
         return (self._root / path).exists()

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from pathlib import Path, PurePosixPath
 
 from cubuild.codegen.generator_inputs import is_script
@@ -85,6 +85,14 @@ class Scripts:
     def uses_sizes(self) -> bool:
         """Return whether it may depend on the size or the date of a file that it does not open."""
         return any(_ASKS_FOR_SIZE.search(text) for text in (*self._commands, *self._texts.values()))
+
+    def mention(self, word: str, tools: Iterable[str]) -> bool:
+        """Also look in its small files, and in the scripts among `tools`."""
+        root, pattern = self._root, re.compile(rf"(?<!\w){re.escape(word)}(?!\w)")
+        scripts = (p for p in tools if (root / p).is_file() and is_script(root, p))
+        small = (p for p in self._files if (root / p).stat().st_size <= _TEMPLATE_BYTES)
+        texts = (os.fsdecode((root / path).read_bytes()) for path in (*small, *scripts))
+        return any(map(pattern.search, chain(self._run, texts)))
 
     def variables(self, tools: Iterable[str], asked: Iterable[str]) -> tuple[str, ...]:
         """Of the scripts among `tools`, which are installed, only plain lookups count."""

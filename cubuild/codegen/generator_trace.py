@@ -78,6 +78,10 @@ class TracedPaths:
             elif path in read_in or not path or self._absolute(path) not in self._shared:
                 accesses.listed.add(path)
 
+    def is_part_of_application(self, program: str) -> bool:
+        is_outside = self._spelled(program).startswith(("/", "../"))
+        return is_outside and bool(_OF_THE_SYSTEM.match(program) or self._is_installed(program))
+
     def _add(self, kind: str, absolute: str) -> None:
         path, (folder, name) = self._spelled(absolute), os.path.split(absolute)
         is_outside = path.startswith(("/", "../"))
@@ -94,7 +98,8 @@ class TracedPaths:
             has_modules = kind == LISTED and name.endswith("-packages")  # an optional one may come
             self.installed.update([path] if kind in (READ, PROGRAM) or has_modules else [])
         elif is_outside and _OF_THE_SYSTEM.match(absolute):
-            self.installed.update([path] if kind in (READ, PROGRAM, LISTED) else [])
+            is_busy = absolute in ("/etc", *self._search)  # any update changes the folder's date
+            self.installed.update([path] if kind in (READ, PROGRAM, LISTED) and not is_busy else [])
             self.probed.update([path] if kind == LOOKED_UP else [])
         elif is_outside and self._is_installed(absolute):
             self._add_tool_file(kind, path, folder)

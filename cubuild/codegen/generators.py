@@ -135,7 +135,7 @@ class _GeneratorRunner:
         """With `holding`, an unsaved edit stops nothing: its file stays, and the run stays due."""
         self._saves = SavedMeanwhile(self._edits, self._name)
         run = self._run_once(watch, holding)
-        if self._saves.needs_another_run:
+        if self._saves.in_doubt:
             run = self._run_once(watch, holding)
             self._saves.refuse()
         return run
@@ -161,7 +161,7 @@ class _GeneratorRunner:
         if not (holding or is_check):
             self._refuse_edits(outputs.edited)
         run = inputs.recorded_in(self._run(inputs, last, outputs, checked_out, holding))
-        is_due = outputs.overwritten or self._saves.needs_another_run
+        is_due = outputs.overwritten or self._saves.in_doubt
         run = state.runs[self._name] = replace(run, cause="") if is_due else run
         if inputs.has_unknown_inputs(run):
             self._reporter.status(
@@ -228,7 +228,9 @@ class _GeneratorRunner:
             state.unfinished = None
             changed.note_rollback()
             raise
-        held = {path: files[path] for path in changed.edited}
+        held = {
+            path: files[path] for path in (*changed.edited, *self._saves.in_doubt) if path in files
+        }
         others = replace(before, files={p: v for p, v in before.files.items() if p not in held})
         self._adopt_outputs(others, run.files, checked_out)
         changed.restore_later_edits()
@@ -252,7 +254,8 @@ class _GeneratorRunner:
         with inputs.observed() as environ:
             with OutputWrites(self._root, before, WriteLog(environ)).observed() as writes:
                 done = process.run_bounded(inputs.command(), env=environ, cwd=self._root)
-            rewritten = self._saves.put_aside(writes.surplus(), before, last)
+            found = writes.unexplained()
+        rewritten = self._saves.put_aside(found, before, last, bool(inputs.untraced))
         self._reporter.output(done.stdout)
         end = list_outputs(self._root, self._spec.outputs, frozenset(before.spared))
         self._check(done.status)

@@ -6,9 +6,11 @@ inotify reports every write but not who made it, and the tracer reports the gene
 import os
 import posixpath
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
+
+from msgspec import Struct
 
 from cubuild.codegen.banner import same_but_for_date
 from cubuild.codegen.generator_outputs import is_under
@@ -22,29 +24,48 @@ from cubuild.util.inotify import CLOSE_WRITE, CREATE, IS_FOLDER, MOVED_TO, OPEN,
 _LARGEST_EDITED, _VERSIONS_AT_EACH_END = 16 << 20, 4
 
 
+class UnexplainedWrites(Struct, frozen=True):
+    surplus: dict[str, list[bytes]]  # what each file held, if the tracer missed a write to it
+    uncounted: set[str]  # files that an untraced program wrote before their folder was watched
+
+
 class SavedMeanwhile:
-    """A second run undoes such a save. If the write recurs, it is the generator's own."""
+    """A second run undoes such a save. If the write recurs, it may be the generator's own."""
 
     def __init__(self, edits: HandEdits, name: str) -> None:
         self._store, self._reporter, self._name = edits.store, edits.reporter, name
         self._backups: dict[str, list[str]] = {}
-        self.needs_another_run = False
+        last = edits.store.state.runs.get(name)
+        self._has_history = bool(last and last.rewritten is not None)
+        self.in_doubt: set[str] = set()  # the last run's output must not be taken for these
 
     def put_aside(
-        self, surplus: Mapping[str, list[bytes]], before: OutputBackup, last: GeneratorRun | None
+        self,
+        writes: UnexplainedWrites,
+        before: OutputBackup,
+        last: GeneratorRun | None,
+        is_untraced: bool,
     ) -> tuple[str, ...]:
         """Back up what a run's unknown writes left. Return the files that it rewrites itself."""
-        suspects = surplus.keys() & before.files.keys() - set(last.rewritten if last else ())
+        surplus, uncounted = writes.surplus, writes.uncounted
+        suspects = surplus.keys() & before.files.keys()
+        if last and last.rewritten is not None:
+            suspects.difference_update(last.rewritten)
+            uncounted = uncounted - set(last.files).difference(last.rewritten)
+        elif is_untraced:
+            suspects.clear()  # this run shows how its programs write
         recurring = suspects & self._backups.keys()
         for path in sorted(suspects):
             backups = [self._store.back_up(path, each) for each in surplus[path]]
-            self._backups[path] = backups
+            self._backups.setdefault(path, []).extend(backups)
             aside = f"; what it held is in {' and '.join(backups)}" if backups else ""
             self._reporter.warning(f"another program wrote {path} as '{self._name}' ran{aside}")
-        for path in recurring:
+        # A traced generator that never wrote like this is less likely than a user who saves again.
+        own = recurring if is_untraced or not self._has_history else set()
+        for path in own:
             del self._backups[path]
-        self.needs_another_run = bool(suspects - recurring)
-        return tuple(sorted(surplus.keys() - self._backups.keys()))
+        self.in_doubt = suspects - own
+        return tuple(sorted((surplus.keys() | uncounted) - self._backups.keys() | recurring))
 
     def refuse(self) -> None:
         """Stop, so that nobody takes the build for one with the edit."""
@@ -78,16 +99,17 @@ class OutputWrites:
         with self._inotify.reporting(self._handle, self._add_existing):
             yield self
 
-    def surplus(self) -> dict[str, list[bytes]]:
-        """Return the files with a write that the tracer did not see, and what each held."""
-        logged, found = self._log.positions() if self._writes else {}, {}
+    def unexplained(self) -> UnexplainedWrites:
+        logged, found = self._log.positions(), {}
         for path, count in self._writes.items():
             own = logged.get(os.path.realpath(self._root / path), [])
             expected = sum(at >= self._since[posixpath.dirname(path)] for at in own)
             is_untraced = not own and path not in self._early  # such a program gets one write
             if count > expected + is_untraced:
                 found[path] = self._versions.get(path, [])
-        return found
+        early = ((path, os.path.realpath(self._root / path)) for path in self._early)
+        uncounted = {path for path, real in early if real not in logged and os.path.isfile(real)}
+        return UnexplainedWrites(found, uncounted)
 
     def _add_existing(self) -> None:
         """They are empty, and a listing would count as the generator's."""

@@ -56,7 +56,7 @@ class GeneratorRun(Struct, frozen=True):
     repositories: tuple[str, ...] = ()  # those in which Git worked
     probed: dict[str, bool] = field(default_factory=dict)  # whether system files existed
     untraced: tuple[str, ...] = ()  # programs that may have read anything
-    rewritten: tuple[str, ...] = ()  # outputs that such programs write more than once
+    rewritten: tuple[str, ...] | None = None  # outputs that those may write again, if known
 
 
 class OutputBackup(Struct, frozen=True):

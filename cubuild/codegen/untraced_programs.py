@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from cubuild.audit.elf import MAGIC
@@ -13,11 +13,21 @@ _HARMLESS = {"ldconfig", "ldconfig.real"}  # static; Python runs it to find a li
 _LOADER, _GO_NOTE, _HEAD_BYTES = b"/ld-", b"\x04\0\0\0Go\0\0", 1 << 15
 
 
-def untraced_programs(command: str, trace: Trace, environ: Mapping[str, str]) -> list[str]:
-    """Return their names. Without a tracer, that is the command itself."""
+def untraced_programs(
+    command: str, trace: Trace, environ: Mapping[str, str], is_helper: Callable[[str], bool]
+) -> list[str]:
+    """Return their names. Without a tracer, that is the command itself.
+
+    A helper is one that an application starts for its own ends, as Git does `git-lfs`.
+    """
     traced = {path for kind, path in trace if kind == PROGRAM}
     started = [command, *(path for kind, path in trace if kind == STARTED)]
-    found = (p for p in _resolved(started, environ) if _is_opaque(p, traced))
+    found = (
+        path
+        for path in _resolved(started, environ)
+        if os.path.basename(path) in _DELEGATES
+        or (_is_opaque(path, traced) and not is_helper(path))
+    )
     names = map(os.path.basename, found if traced else [command])
     return sorted(set(names) - _HARMLESS)
 
@@ -36,4 +46,4 @@ def _is_opaque(program: str, traced: set[str]) -> bool:
     is_elf = head.startswith(MAGIC)
     # A static program never loads the tracer, and Go makes its own system calls.
     is_static = is_elf and _LOADER not in head and os.path.realpath(program) not in traced
-    return is_static or (is_elf and _GO_NOTE in head) or os.path.basename(program) in _DELEGATES
+    return is_static or (is_elf and _GO_NOTE in head)

@@ -1,6 +1,7 @@
 """Reads and writes that the tracer cannot follow."""
 
 import re
+import shutil
 
 import pytest
 
@@ -10,6 +11,7 @@ from cubuild.codegen.output_saves import OutputWrites
 from cubuild.pipeline.prepare import update_generated_code
 from cubuild.project.load import load_project
 from cubuild.util.errors import FailedError
+from cubuild.util.file_tracer import LISTED
 from cubuild.util.settings import Settings
 from cubuild.util.snapshot import FileSnapshot
 from tests.helpers import run, write
@@ -58,6 +60,29 @@ def test_a_generator_with_an_untraced_program_runs_in_each_build(
     assert output(root, {"gen.sh": script}) == "1\n"
     assert output(root, {"../model": "2\n"}) == "2\n"
     assert Planned(root).said.count("generating") == 1
+
+
+@pytest.mark.skipif(not shutil.which("ldd"), reason="needs ldd")
+@pytest.mark.parametrize("script", ["ldd /bin/sh", "/sbin/ldconfig -p"])
+def test_asking_for_libraries_makes_no_generator_run_again(root, script):
+    output(root, {"gen.sh": script})
+    assert "generating" not in Planned(root).said
+
+
+@pytest.mark.parametrize(("mention", "runs"), [("", 0), ("export HELPER=show; ", 1)])
+def test_an_applications_helper_counts_only_if_it_is_named(root, static_tool, mention, runs):
+    source = '#include <unistd.h>\nint main(int n, char **words) { execv("../app/show", words); }'
+    folder = write(root.parent / "app", {"bin/app.c": source})
+    shutil.copy(static_tool, folder)
+    run("cc", "app.c", "-o", "app", cwd=folder / "bin")
+    assert output(root, {"gen.sh": f"{mention}../app/bin/app"}) == "1\n"
+    assert Planned(root).said.count("generating") == runs
+
+
+def test_a_new_program_makes_no_generator_run_that_lists_the_systems(tmp_path):
+    trace = [(LISTED, each) for each in ("/etc", "/usr/bin", "/etc/profile.d")]
+    traced = generator_trace.TracedPaths(tmp_path, {"PATH": "/usr/bin"}, trace)
+    assert traced.installed == {"/etc/profile.d"}
 
 
 def test_no_stamp_skips_such_a_generator_until_it_has_inputs(root):
@@ -127,6 +152,7 @@ def test_an_edit_that_is_saved_during_a_run_is_put_aside(watched_root, how, is_o
     backup = re.search(r"copy your edit from (\S+),", str(error.value))[1]
     assert (root / backup).read_text() == "mine\n"
     assert generated(root) == "2"
+    assert output(root, {"gen/0.cu": "mine\n"}) == "mine\n"
 
 
 @pytest.mark.parametrize("prefix", ["", UNTRACED])
@@ -135,5 +161,33 @@ def test_a_generators_own_second_write_is_no_edit(watched_root, prefix):
     Planned(root)
     with (root / "gen.sh").open("a") as script:
         script.write(f"\n{prefix}sed -i s/a/b/ gen/0.cu")
+    if prefix:  # at first it looks like a user who saves in both runs
+        with pytest.raises(FailedError, match="build again"):
+            Planned(root)
     assert output(root) == "1\nb\n"
     assert Planned(write(root, {"model": "2\n"})).said.strip() == "generating g0"
+
+
+def test_writes_that_came_too_early_to_count_are_expected_in_the_next_run(watched_root):
+    twice = "cat model >F/0.cu; echo a >>F/0.cu"
+    early, late = twice.replace("F", "new"), twice.replace("F", "gen")
+    root = in_folder(watched_root, f"{UNTRACED}sh -c '{late}'")
+    script = (root / "gen.sh").read_text()
+    output(root, {"gen.sh": f"{UNTRACED}sh -c 'mkdir new; {early}; mv new gen'"})
+    assert Planned(write(root, {"gen.sh": script})).said.strip() == "generating g0"
+
+
+def test_a_fresh_checkout_runs_an_untraced_generator_once(root, static_tool):
+    script = f"{UNTRACED}sh -c 'echo 1 >gen/0.cu; : >>gen/0.cu'; {static_tool} >/dev/null"
+    said = Planned(write(root, {"gen.sh": script, "gen/0.cu": "1\n"})).said
+    assert said.count("generating") == 1
+    assert "another program" not in said
+
+
+def test_an_edit_that_is_saved_during_the_second_run_too_stops_the_build(watched_root):
+    again = f"{UNTRACED}sh -c '[ ! -e ../twice ] || {{ rm ../twice; touch armed; }}'"
+    root = in_folder(watched_root, "cat model >gen/0.cu", SAVE.replace("HOW", IN_PLACE), again)
+    Planned(root)
+    with pytest.raises(FailedError, match="was saved while"):
+        output(root, {"model": "2\n", "armed": "", "../twice": ""})
+    assert output(root) == "2\n"
