@@ -11,6 +11,7 @@
 #include <linux/fcntl.h>
 #include <linux/fs.h>
 #include <linux/mman.h>
+#include <stdarg.h>
 #include <sys/syscall.h>
 
 long syscall(long, ...);
@@ -247,6 +248,25 @@ STARTS(posix_spawnp, b, named(b), f)
 
 long execv(long path, long words) { return execve(path, words, (long)environ, 0, 0, 0); }
 long execvp(long name, long words) { return execvpe(name, words, (long)environ, 0, 0, 0); }
+
+/* The C library's own versions bypass the wrappers above. */
+#define LISTS_WORDS(name, start, settings)                                   \
+  long name(long path, ...) {                                                \
+    va_list rest;                                                            \
+    long count = 1;                                                          \
+    va_start(rest, path);                                                    \
+    while (va_arg(rest, char *)) count++;                                    \
+    va_end(rest);                                                            \
+    char *words[count];                                                      \
+    va_start(rest, path);                                                    \
+    for (long at = 0; at < count; at++) words[at] = va_arg(rest, char *);    \
+    char **chosen = settings;                                                \
+    va_end(rest);                                                            \
+    return start(path, (long)words, (long)chosen, 0, 0, 0);                  \
+  }
+LISTS_WORDS(execl, execve, environ)
+LISTS_WORDS(execlp, execvpe, environ)
+LISTS_WORDS(execle, execve, va_arg(rest, char **))
 
 WRAP(dlclose, note_libraries(), )
 

@@ -62,6 +62,21 @@ def test_a_generator_with_an_untraced_program_runs_in_each_build(
     assert Planned(root).said.count("generating") == 1
 
 
+@pytest.mark.parametrize(
+    "call", ["execl(PATH, WORDS)", 'execlp("TOOL", WORDS)', "execle(PATH, WORDS, none)"]
+)
+@pytest.mark.parametrize(("tool", "runs"), [("show", 1), ("cat", 0)])
+def test_a_program_that_execl_starts_is_noticed(root, static_tool, monkeypatch, call, tool, runs):
+    monkeypatch.setenv("PATH", str(static_tool.parent), prepend=":")
+    words = '"TOOL", ' + '"/dev/null", ' * 9 + '"../model", (char *)0'
+    call = call.replace("PATH", f'"{shutil.which(tool)}"').replace("WORDS", words)
+    source = f"#include <unistd.h>\nchar *none[1];\nint main(void) {{ {call}; }}"
+    run("cc", "start.c", "-o", "start", cwd=write(root, {"start.c": source.replace("TOOL", tool)}))
+    assert output(root, {"gen.sh": "./start"}) == "1\n"
+    assert output(root, {"../model": "2\n"}) == "2\n"
+    assert Planned(root).said.count("generating") == runs
+
+
 @pytest.mark.skipif(not shutil.which("ldd"), reason="needs ldd")
 @pytest.mark.parametrize("script", ["ldd /bin/sh", "/sbin/ldconfig -p"])
 def test_asking_for_libraries_makes_no_generator_run_again(root, script):
