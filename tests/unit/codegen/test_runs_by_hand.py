@@ -186,7 +186,7 @@ def test_an_interruption_after_the_run_makes_no_edit(root, monkeypatch):
 
     model(root, a=NEWER, b="b\n")
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr("cubuild.codegen.generators.GeneratorRun", interrupt)
+        patched.setattr("cubuild.codegen.generator_runner.GeneratorRun", interrupt)
         Planned(root)
     assert not save(root).saved
     Planned(root)
