@@ -18,7 +18,9 @@ _NUMERIC_KINDS = "biufc"
 _KIND_NAMES = {"O": "no full array", "U": "char"}
 _MATLAB_NUMBERS = ("double", "single", "logical", "int", "uint")
 _UNSUPPORTED_SUFFIXES = (".npz", ".xls", ".xlsx", ".ods", ".h5", ".hdf5")
-_TEXT_WITH_NUMBERS = re.compile(rb"(?s)(?=.{8})(?=.*\d[.,\d])(?=.*[\s,;])[\t-\r -\xff]*")
+_TEXT_WITH_NUMBERS = re.compile(
+    rb"(?s)(?=.{8})(?=.*\d[.,\d])(?=.*[\s,;])[\t-\r -\xff]*|(?=.*\d\s)[-+\d\s.,;eE]*"
+)
 _HEAD_BYTES = 4096
 
 

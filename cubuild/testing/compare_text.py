@@ -33,6 +33,8 @@ _PROSE = re.compile(r", |\b(?i:no|not|to|the|is|was|has|cannot|\w+ \w+ \w+)\b")
 _ONE_TITLE = re.compile(r"\S+( [(\[].*[)\]])?")  # with its unit, if any
 _NAMED_VALUE = re.compile(r": \S|[^\W\d]:\S")
 _ANSWER = re.compile(r"(?i)\b(true|false|yes|no|none)\b")
+# What stands in for a value, as Fortran's `*****` and pandas's `<NA>` do.
+_NO_NAME = re.compile(r"(?i)\W*(true|nat?)?\W*")
 _VALUE_TITLE = re.compile(
     r"(?i)(?<![a-z])(val(ue)?s?|score|count|results?|prob(ability)?|conf(idence)?|mean|total|time|size"
     r"|index|id|code|distance|ms|seconds)(?![a-z])"
@@ -138,7 +140,8 @@ def _check_comments(output: CsvTable, reference: CsvTable | None) -> Problem | N
                 "add it to the reference, or print it to stdout",
             )
     for comment in Counter(expected) - Counter(written):
-        is_result = _SUCCESS.search(comment.text) or _NUMBER.search(comment.text)
+        words = re.sub("[,;|]", " ", comment.text)  # it may be a row, as in `%lost,5`
+        is_result = _SUCCESS.search(words) or _NUMBER.search(words)
         if is_result or are_all or (written and comment.rows_above):
             message = f"{output.name} lacks the comment {_described(comment)}"
             return Problem(message, "if it is only a remark, remove it from the reference")
@@ -183,6 +186,8 @@ def _check_heading(output: CsvTable, reference: CsvTable | None) -> Problem | No
 def _names_columns(table: CsvTable, row: list[str]) -> bool:
     """Return whether a row of the heading has a title for each column."""
     if re.search(r"\w: \S", _line(row)) or _holds_number(table, row):  # as in `label: cat`
+        return False
+    if all(map(_NO_NAME.fullmatch, row)):
         return False
     if table.columns == 1:  # `Time (s)` was split at the blank, so the count says nothing
         return not table.name.lower().endswith(".txt")

@@ -579,3 +579,23 @@ def test_text_with_a_degree_sign_is_no_raw_reference(compare):
 def test_titles_above_labels_and_gaps_beside_remarks_are_optional(compare):
     assert compare("csv", b"cat,0.9\ndog,0.1", "csv", b"label,score\ncat,0.9\ndog,0.1") == ""
     assert compare("txt", b"1 2\n3 4\n\n5 6", "txt", b"1 2\n# note\n\n3 4\n\n5 6") == ""
+
+
+@pytest.mark.parametrize("row", [b"True,True", b"*****,*****", b"<NA>,<NA>", b"-,?"])
+def test_a_first_row_of_answers_or_placeholders_is_no_title(compare, row):
+    longer = row + b"\n1,2\n"
+    assert compare("csv", longer, "csv", b"1,2\n")
+    assert compare("csv", b"1,2\n", "csv", longer)
+    assert compare("csv", longer, "csv", longer) == ""
+    assert compare("csv", b"1,2\n", "csv", b"true,predicted\n1,2\n") == ""
+
+
+def test_a_row_that_starts_like_a_comment_must_be_in_the_output(compare):
+    assert "lacks the comment" in compare("csv", b"sent,9\n", "csv", b"%lost,5\nsent,9\n")
+    assert compare("csv", b"1,2\n", "csv", b"# x1,x2\n1,2\n") == ""
+
+
+@pytest.mark.parametrize("text", [b"1 2 3 4\n", b"1e-3\n2e-3\n3e-3\n4e-3\n", b"0.5\n"])
+def test_short_numbers_in_text_are_not_read_as_raw_floats(compare, text):
+    with pytest.raises(InputError, match="holds text"):
+        compare("dat", text, "dat", text, dtype="float32", atol=1e-3)
