@@ -27,6 +27,9 @@ _ZIP_ENCRYPTED = 1
 _NO_READER = (b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"# v2 git bundle", b"# v3 git bundle")
 _DEBIAN, _AR_MAGIC_BYTES, _AR_HEADER_BYTES = b"!<arch>\ndebian-binary", 8, 60
 _MAT, _MAT_HEADER_BYTES, _MAT_COMPRESSED = b"MATLAB 5.0 MAT-file", 128, 15
+# A line of firmware with data in it, as Intel HEX or as an S-record.
+_RECORD = re.compile(rb"(?::.{6}00|S1.{6}|S2.{8}|S3.{10})((?:[0-9A-Fa-f]{2})+)..\s*")
+_FIRMWARE = re.compile(rb"(?:(?::|S\d)(?:[0-9A-Fa-f]{2}){4,}\r?\n){2}")
 _READ_BYTES = 1 << 16
 _MAX_DEPTH = 16  # a .tar.gz takes two levels
 _MAX_GROWTH, _ALWAYS_ALLOWED_BYTES = 1000, 4 << 30
@@ -124,6 +127,9 @@ def _entries(stream: io.BufferedReader, name: str) -> Iterator[Entry]:
             yield from _mat_entries(stream)
         elif head.startswith((_ZSTD, *_COMPRESSIONS)):
             yield PurePath(name).stem, _decompressed(stream, head)
+        elif _FIRMWARE.match(head):
+            records = filter(None, map(_RECORD.fullmatch, stream))
+            yield "", io.BytesIO(b"".join(bytes.fromhex(each[1].decode()) for each in records))
         elif script := _SCRIPT.match(head):
             yield "", io.BytesIO(stream.read(script.end()))
             yield "", stream

@@ -161,6 +161,7 @@ def _stream_reason(stream: BufferedReader, file_name: str, depth: int = 0) -> st
     inner = ""
     try:
         for name, member in unpack(stream, file_name):
+            name = name.replace("\\", "/")  # as PowerShell writes a zip
             *folders, base = name.split("/")
             if _NAME.fullmatch(base) or any(folder in _FOLDERS for folder in folders):
                 return f"holds {name}"

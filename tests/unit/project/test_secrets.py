@@ -805,3 +805,27 @@ def test_a_key_in_a_format_of_windows_is_found(tmp_path, start):
 def test_a_hexadecimal_array_is_found_inside_binary_data(tmp_path):
     der = KEYS[2].private_bytes(Encoding.DER, PrivateFormat.PKCS8, PLAIN)
     assert reason(tmp_path, bytes(range(256)) + SPELLINGS["comment"](der).encode())
+
+
+@pytest.mark.parametrize("key", KEYS, ids=["rsa", "ec", "ed25519"])
+@pytest.mark.parametrize("start", [None, ":10{:04X}00", "S113{:04X}", "S315{:08X}"])
+def test_a_key_is_found_in_firmware(tmp_path, key, start):
+    def firmware(content):
+        image = bytes(range(250)) + content + bytes(16)
+        places = range(0, len(image) - 16, 16)
+        lines = (f"{start.format(at)}{image[at : at + 16].hex()}00\r\n" for at in places)
+        return "".join(lines) if start else image
+
+    public = key.public_key().public_bytes(Encoding.DER, PUBLIC_FORMAT)
+    private = key.private_bytes(Encoding.DER, PrivateFormat.PKCS8, PLAIN)
+    if key is KEYS[2]:
+        private = private[:16] + bytes(range(128, 160))
+        assert not reason(tmp_path, firmware(private[:16] + b"a library's next string" * 2))
+    assert reason(tmp_path, firmware(private)) == "holds a private key"
+    assert not reason(tmp_path, firmware(public))
+
+
+def test_a_zip_may_have_backslashes_in_its_names(tmp_path):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.writestr("app\\.env.jetson", "MODE=fast\n")
+    assert reason(tmp_path, content.getvalue()) == "holds app/.env.jetson"
