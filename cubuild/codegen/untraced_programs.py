@@ -1,6 +1,7 @@
 """Finds the programs of a run that the tracer cannot follow, since they bypass the C library."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -11,10 +12,16 @@ from cubuild.util.file_tracer import PROGRAM, STARTED, Trace
 _DELEGATES = {"docker", "podman", "nerdctl", "apptainer", "singularity", "sudo"}
 _HARMLESS = {"ldconfig", "ldconfig.real"}  # static; Python runs it to find a library
 _LOADER, _GO_NOTE, _HEAD_BYTES = b"/ld-", b"\x04\0\0\0Go\0\0", 1 << 15
+# These functions of the C library list folders without the calls that the tracer wraps.
+_LISTS_UNSEEN = re.compile(rb"\0(glob|n?ftw|wordexp|fts(64)?_open)(64)?\0")
 
 
 def untraced_programs(
-    command: str, trace: Trace, environ: Mapping[str, str], is_helper: Callable[[str], bool]
+    command: str,
+    trace: Trace,
+    environ: Mapping[str, str],
+    is_helper: Callable[[str], bool],
+    is_installed: Callable[[str], bool],
 ) -> list[str]:
     """Return their names. Without a tracer, that is the command itself.
 
@@ -28,7 +35,8 @@ def untraced_programs(
         if os.path.basename(path) in _DELEGATES
         or (_is_opaque(path, traced) and not is_helper(path))
     )
-    names = map(os.path.basename, found if traced else [command])
+    listers = (p for p in traced if not is_installed(p) and _LISTS_UNSEEN.search(_head(p)))
+    names = map(os.path.basename, (*found, *listers) if traced else [command])
     return sorted(set(names) - _HARMLESS)
 
 
@@ -39,10 +47,14 @@ def _resolved(paths: Iterable[str], environ: Mapping[str, str]) -> Iterator[str]
         yield from filter(None, [shutil.which(path) or on_path])
 
 
-def _is_opaque(program: str, traced: set[str]) -> bool:
-    head = b""
+def _head(program: str) -> bytes:
     with suppress(OSError), open(program, "rb") as stream:
-        head = stream.read(_HEAD_BYTES)
+        return stream.read(_HEAD_BYTES)
+    return b""
+
+
+def _is_opaque(program: str, traced: set[str]) -> bool:
+    head = _head(program)
     is_elf = head.startswith(MAGIC)
     # A static program never loads the tracer, and Go makes its own system calls.
     is_static = is_elf and _LOADER not in head and os.path.realpath(program) not in traced

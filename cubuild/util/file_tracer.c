@@ -16,6 +16,7 @@
 
 long syscall(long, ...);
 void *dlsym(void *, const char *);
+__attribute__((weak)) void *dlvsym(void *, const char *, const char *);
 int dl_iterate_phdr(int (*)(long *, long, void *), void *);
 extern char **environ;
 
@@ -239,6 +240,17 @@ AFTER(eaccess, 's', HERE, a)
 AFTER(euidaccess, 's', HERE, a)
 AFTER(faccessat, 's', a, b)
 AFTER(readlinkat, 's', a, b)
+AFTER(__realpath_chk, 's', HERE, a)
+AFTER(canonicalize_file_name, 's', HERE, a)
+
+/* Before glibc 2.36, dlsym finds the oldest version, which needs a buffer. */
+long realpath(long path, long buffer) {
+  static long (*next)(long, long);
+  if (!next && !(dlvsym && (next = dlvsym(NEXT, "realpath", "GLIBC_2.3"))))
+    next = dlsym(NEXT, "realpath");
+  note('s', HERE, path);
+  return next(path, buffer);
+}
 
 /* A static program cannot report itself. */
 STARTS(execve, a, a, c)

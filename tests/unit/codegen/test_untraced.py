@@ -77,6 +77,37 @@ def test_a_program_that_execl_starts_is_noticed(root, static_tool, monkeypatch, 
     assert Planned(root).said.count("generating") == runs
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        'glob_t found; glob("../now/*", 0, 0, &found); puts(found.gl_pathv[0]);',
+        'ftw("../now", show, 4);',
+    ],
+)
+def test_a_folder_that_the_c_library_lists_counts(root, body):
+    compile_tool(root, body)
+    assert output(root, {"../now/b": ""}).endswith("now/b\n")
+    assert "now/a\n" in output(root, {"../now/a": ""})
+
+
+@pytest.mark.parametrize("options", [(), ("-O2", "-D_FORTIFY_SOURCE=2")])
+@pytest.mark.parametrize("buffer", ["0", "buffer"])
+def test_a_link_that_realpath_follows_counts(root, buffer, options):
+    compile_tool(root, f'char buffer[4096]; puts(realpath("../now", {buffer}));', *options)
+    for name in "ab":
+        (link := root.parent / "now").unlink(missing_ok=True)
+        link.symlink_to(write(root.parent, {name: ""}) / name)
+        assert output(root).endswith(f"/{name}\n")
+    assert "generating" not in Planned(root).said
+
+
+def compile_tool(root, body, *options):
+    source = "".join(f"#include <{each}.h>\n" for each in ("stdio", "stdlib", "glob", "ftw"))
+    source += "int show(const char *path, const struct stat *s, int k) { return puts(path) < 0; }"
+    write(root, {"tool.c": f"{source} int main(void) {{ {body} }}", "gen.sh": "./tool"})
+    run("cc", *options, "tool.c", "-o", "tool", cwd=root)
+
+
 @pytest.mark.skipif(not shutil.which("ldd"), reason="needs ldd")
 @pytest.mark.parametrize("script", ["ldd /bin/sh", "/sbin/ldconfig -p"])
 def test_asking_for_libraries_makes_no_generator_run_again(root, script):
