@@ -10,7 +10,8 @@ from typing import Any
 import SCons.Environment
 from SCons.Action import Action
 from SCons.Defaults import SharedObjectEmitter, StaticObjectEmitter
-from SCons.Script import GetOption
+from SCons.Node.FS import default_max_drift
+from SCons.Script import GetOption, SetOption
 from SCons.Tool import CScanner, SourceFileScanner, createObjBuilders
 from SCons.Util import CLVar
 
@@ -80,6 +81,9 @@ def generate(
             bound = bind_variables(session.toolchain(()))
             for tool in TOOLS:
                 env[tool.name] = [word.replace("$", "$$") for word in bound[tool]]
+    # SCons does not read an old file whose date is unchanged, and releases often share one date.
+    if GetOption("max_drift") == default_max_drift:
+        SetOption("max_drift", -1)
     env["CUBUILD_TARGET"] = session.target.name
     env["CUBUILD_VARIANT"] = settings.variant(session.target.name)
     for action in _ACTIONS:

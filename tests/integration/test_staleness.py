@@ -388,3 +388,28 @@ def test_a_script_that_only_forwards_is_followed_without_the_tracer(tmp_path):
     for value in "23":
         write(tmp_path, {"options": f"-DN=48+{value}"})
         assert result(root, env=env) == value
+
+
+def test_an_embedded_file_may_have_the_name_of_a_header(tmp_path):
+    text = '#include "w.bin"' + EMBED.replace('" DIR "/', "")
+    write(project(tmp_path, text, "src/m.cpp"), {"src/w.bin": ""})
+    for value in "12":
+        assert result(write(tmp_path, {"w.bin": value})) == value
+
+
+def test_scons_sees_old_files_of_one_date_and_a_shadowed_linker_script(tmp_path):
+    files = {
+        "SConstruct": """
+            import cubuild.scons
+            env = cubuild.scons.Environment(LINKFLAGS=["-no-pie", "-La", "-Lb", "a.ld"])
+            env.Program("app", "m.c")
+        """,
+        "m.c": '#include "n.h"\nextern char n[];\nint main() { return N + (long)n; }',
+        "a.ld": "INCLUDE n.ld",
+        "b/n.ld": "n = 1;",
+        "n.h": ONE,
+    }
+    for change, status in ((files, 50), ({"n.h": TWO}, 51), ({"a/n.ld": "n = 2;"}, 52)):
+        os.utime(write(tmp_path, change) / "n.h", (1e9, 1e9))
+        run(sys.executable, "-m", "SCons", "-Q", cwd=tmp_path)
+        run(tmp_path / "app", status=status)

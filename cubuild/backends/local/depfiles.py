@@ -88,7 +88,8 @@ def compile_deps(
     if not file.exists():
         return ReportedDeps(read, is_complete=not may_embed(snapshot, read))
     # It also lists temporary files, and the bare name of the source.
-    listed = set(parse_depfile(file.read_bytes())) - set(map(os.path.basename, read))
+    listed = set(parse_depfile(file.read_bytes()))
+    listed -= set(read if may_embed(snapshot, read) else map(os.path.basename, read))
     file.unlink()
     embedded = [path for path in listed if os.path.isfile(snapshot.absolute(path))]
     # It looks in the working folder before any other.
