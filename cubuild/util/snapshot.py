@@ -202,11 +202,15 @@ class FileSnapshot:
             digest,
             tuple(map(os.fsdecode, probes)),
             reads_clock=bool(_CLOCK_MACRO.search(text)),
-            may_embed=any(pattern.search(text) for pattern in _EMBEDS),
+            may_embed=may_embed(text),
             has_computed_probe=has_computed_probe(text),
             code_digest=code_digest(text) if is_own_source else None,
             includes=tuple(map(os.fsdecode, _INCLUDE.findall(text) if is_own_source else ())),
         )
+
+
+def may_embed(text: bytes) -> bool:
+    return any(pattern.search(text) for pattern in _EMBEDS)
 
 
 def has_computed_probe(text: bytes) -> bool:

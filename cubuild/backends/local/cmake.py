@@ -103,7 +103,7 @@ def _build(
     environ["NINJA_STATUS"] = "[%f/%t] "
     reads = UndeclaredReads(tools.ninja, work, source, sources, replace(settings, environ=environ))
     reads.remove_outdated()
-    inputs.remove_outdated(reads.appeared)
+    inputs.remove_outdated(reads.appeared, reads.changed_building)
     if inputs.is_upgraded:  # a check of its headers may now have another result
         reads.configure_again()
     argv = [

@@ -14,7 +14,7 @@ from cubuild.project.sources import is_header, language_of
 from cubuild.util import process
 from cubuild.util.files import atomic_path
 from cubuild.util.fingerprint import Fingerprint, fingerprint_of
-from cubuild.util.snapshot import has_computed_probe
+from cubuild.util.snapshot import has_computed_probe, may_embed
 
 _Inputs = dict[str, Fingerprint]  # None for a file that changed while the build ran
 
@@ -33,8 +33,11 @@ class NinjaInputs:
         self._declared: set[str] | None = None
         self.is_upgraded = False  # a file outside the project was replaced, as by an installer
 
-    def remove_outdated(self, appeared: set[str]) -> None:
-        """`appeared` holds new files outside the project, which a compiler may now find."""
+    def remove_outdated(self, appeared: set[str], undeclared: set[str]) -> None:
+        """`appeared` holds new files outside the project, which a compiler may now find.
+
+        `undeclared` holds the changed files that the build read, and that Ninja does not know.
+        """
         if not (recorded := fingerprint_of(self._file)):
             return
         tools, sources, inputs = marshal.loads(self._file.read_bytes())
@@ -42,16 +45,18 @@ class NinjaInputs:
         self._is_recorded = (tools, sources, inputs) == (self._tools, self._sources, now)
         new = (self._sources - sources - inputs.keys()) | appeared
         added = {os.path.basename(path).removesuffix(".gch") for path in new}
-        probing = {path for path in now if os.path.isabs(path)} if appeared else self._sources
-        changed = {path for path in self._sources if now.get(path) != inputs.get(path)}
-        has_new_data = not all(map(_is_code, changed))
+        gone = {path for path in (sources - self._sources) | undeclared if not os.path.exists(path)}
+        probed = added | set(map(os.path.basename, gone))
+        is_outside = appeared or gone - sources
+        probing = {path for path in now if os.path.isabs(path)} if is_outside else self._sources
+        has_change = undeclared or not self._is_recorded  # any file may be embedded
         missed = {
             path
             for path, each in now.items()
             if tools != self._tools
             or os.path.basename(path) in added
-            or (added and path in probing and _probes_for(path, added))
-            or (has_new_data and path in self._sources and _is_code(path) and _embeds(path))
+            or (probed and path in probing and _probes_for(path, probed))
+            or (has_change and path in self._sources and _is_code(path) and may_embed(_read(path)))
             or (each and each != inputs[path] and each[1] <= recorded[1])
         }
         self.is_upgraded = any(now[path] != inputs[path] for path in missed - self._sources)
@@ -110,10 +115,6 @@ def _is_code(file: str) -> bool:
 
 def _read(file: str) -> bytes:
     return Path(file).read_bytes() if os.path.isfile(file) and os.access(file, os.R_OK) else b""
-
-
-def _embeds(file: str) -> bool:
-    return b"incbin" in _read(file).lower()
 
 
 def _probes_for(file: str, names: set[str]) -> bool:

@@ -34,6 +34,8 @@ _EXTERNAL_STEP = re.compile(r"-(mkdir|download|update|patch|configure|build|inst
 _SEARCH_VARIABLE = re.compile(r"CMAKE_\w+_(PATH|TYPE|FILE)|VIRTUAL_ENV|CONDA_PREFIX")
 _PACKAGE_VARIABLE = re.compile(r"(\w+?)_(?:ROOT|DIR|ROOT_DIR)")
 _PKG_CONFIG_FOLDERS = "/usr/lib/*/ /usr/lib*/ /usr/share/ /usr/local/*/ /usr/local/lib/*/".split()
+_GIT_REFERENCE = re.compile(r"/\.git/(.*/)?(HEAD|packed-refs|refs/.*)\Z")
+_RESPONSE_FILE = re.compile(r"""@((?<="@)[^"]+|[^\s"',]+)""")
 _SYSTEM_FOLDER = re.compile(r'-isystem[ =]("[^"]+"|\S+)')
 
 
@@ -46,6 +48,7 @@ class _Record(Struct):
     listings: dict[str, list[str]] = field(default_factory=dict)  # of folders that the build listed
     absent_configuring: set[str] = field(default_factory=set)  # looked for outside the project
     absent_building: set[str] = field(default_factory=set)
+    git_references: dict[str, Fingerprint] = field(default_factory=dict)  # that configuring used
 
 
 class _Phases(Accesses):
@@ -82,6 +85,7 @@ class UndeclaredReads:
         self._last, self._phases = _Record(), _Phases(str(self._marker))
         self._changed: set[str] = set()
         self.appeared: set[str] = set()  # outside the project, where a tool had looked in vain
+        self.changed_building: set[str] = set()
         self._trace: Trace = []
         self._outputs: list[str] = []
         self._started = time.time_ns()
@@ -106,8 +110,12 @@ class UndeclaredReads:
             return
         if configuring or last.searches != self._searches():
             self.configure_again()
+        elif any(fingerprint_of(path) != state for path, state in last.git_references.items()):
+            self._configure_with_cache()
         if building:
+            self.changed_building = building
             self._run_again(building)
+            (self._work / "chosen").unlink(missing_ok=True)  # build.cmake then links again
 
     def configure_again(self) -> None:
         """Have build.cmake start from an empty cache."""
@@ -115,6 +123,11 @@ class UndeclaredReads:
         last = self._last  # the next configuration shows what it reads, except what is unpacked
         last.configuring = {p: state for p, state in last.configuring.items() if _ARCHIVE.search(p)}
         last.absent_configuring = set()
+
+    def _configure_with_cache(self) -> None:
+        """The marker ends with a digest of the changes that leave CMake's cache valid."""
+        if self._marker.exists():
+            self._marker.write_bytes(self._marker.read_bytes() + b" outdated")
 
     @contextmanager
     def observe(self, root: Path) -> Iterator[dict[str, str]]:
@@ -149,19 +162,30 @@ class UndeclaredReads:
             {f: _names(f) for f in {*last.listings, *phases.listed} - {str(self._work)}},
             absent_configuring | (last.absent_configuring - self._changed),
             absent | (last.absent_building - self._changed),
+            self._git_references() if is_configured else last.git_references,
         )
         with atomic_path(self._file) as draft:
             draft.write_bytes(marshal.dumps(astuple(record)))
 
+    def _configuring_trace(self) -> Trace:
+        marker = WRITTEN, str(self._marker)
+        if marker in self._trace:
+            return self._trace[: self._trace.index(marker)]
+        return self._trace if self._phases.configuring is not None else []
+
+    def _git_references(self) -> dict[str, Fingerprint]:
+        """A script may run git, which CMake's own trace does not show."""
+        own = tuple(f"{folder}/" for folder in self._outputs)
+        paths = {path for _, path in self._configuring_trace() if _GIT_REFERENCE.search(path)}
+        return {path: fingerprint_of(path) for path in paths if not path.startswith(own)}
+
     def _add_outside_reads(self) -> tuple[set[str], set[str]]:
         """Add the traced files to the phases, and return what they looked for in vain."""
-        phases, marker = self._phases, (WRITTEN, str(self._marker))
-        end = len(self._trace) if phases.configuring is not None else 0
-        end = self._trace.index(marker) if marker in self._trace else end
+        phases = self._phases
         # A trace names a path only once, so the build may have used the configuration's too.
         early, every = (
             traced_inputs(part, self._settings, *self._outputs)
-            for part in (self._trace[:end], self._trace)
+            for part in (self._configuring_trace(), self._trace)
         )
         inside = self._sources
         phases.read &= inside
@@ -210,12 +234,23 @@ class UndeclaredReads:
         if files := [os.path.basename(path) for path in changed if path not in self._last.listings]:
             named = re.compile(rf"""[/@= ](?:{"|".join(map(re.escape, files))})(?![^\s"',])""")
             steps = json.loads(self._tool("compdb") or "[]", strict=False)
-            outputs.update(step["output"] for step in steps if named.search(step["command"]))
+            texts = ((step["output"], self._expanded(step["command"])) for step in steps)
+            outputs.update(output for output, text in texts if named.search(text))
         if (log := self._build / ".ninja_log").exists():
             lines = os.fsdecode(log.read_bytes()).splitlines(keepends=True)
             kept = (line for line in lines if outputs.isdisjoint(line.split("\t")[3:4]))
             with atomic_path(log) as draft:
                 draft.write_bytes(os.fsencode("".join(kept)))
+
+    def _expanded(self, command: str) -> str:
+        """Append the response files that a command names, at any depth."""
+        texts, seen = [command], set[str]()
+        for text in texts:
+            for name in set(_RESPONSE_FILE.findall(text)) - seen:
+                seen.add(name)
+                if os.path.isfile(file := self._build / name):
+                    texts.append(os.fsdecode(file.read_bytes()))
+        return " ".join(texts)
 
     def _tool(self, *words: str) -> str:
         return process.run([self._ninja, "-t", *words], cwd=self._build).stdout

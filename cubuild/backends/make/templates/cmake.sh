@@ -50,7 +50,7 @@ set -- $sms
 export CUDAARCHS="${1##*sm_}"
 
 names() { cut -c 67- "$1" | LC_ALL=C sort | cksum; }
-describe() { tr '\n' '\0' | xargs -0 -r stat -L -c '%s %Y %n' 2>/dev/null || :; }
+describe() { tr '\n' '\0' | xargs -0 -r stat -L -c '%s %Y %Z %i %n' 2>/dev/null || :; }
 
 # Describes what guides find_package and pkg-config.
 searches() {
@@ -78,13 +78,17 @@ system_folders() {
     folders_after '-isystem[ =]' | tr '\n' '\0' | xargs -0 -r readlink -f || :
 }
 
-# Lists the paths outside the bundle that __has_include may have tried. $1 lists what was read.
+# Lists the paths outside the bundle that #include or __has_include may have tried in vain.
+# $1 lists what was read.
 probed() {
     {
         echo /usr/local/include
         folders_after '-(I|isystem[ =])'
         sed -nE 's|(.*/include(/[^/]*-linux-[^/]*)?)/.*|\1|p' "$1"
     } | grep ^/ | LC_ALL=C sort -u | grep -vF "$top/" >"$work/folders"
+    awk 'pass == 1 { folders[$0 "/"] }
+        pass == 2 { for (f in folders) if (index($0, f) == 1) names[substr($0, length(f) + 1)] }
+        END { for (f in folders) for (name in names) print f name }' pass=1 "$work/folders" pass=2 "$1"
     find src -type f | cat - "$1" | tr '\n' '\0' | xargs -0 grep -shIE 'has_include|HAS_INCLUDE' -- |
         awk -f scripts/probes.awk "$work/folders" - | grep -vF "$top/" || :
 }
@@ -93,6 +97,15 @@ probed() {
 undeclared() {
     grep -vxF -f "$work/sums" -f "$work/written" "$work/sums.new" | cut -c 67- | grep '^src/' |
         grep -viE '(\.(c|cc|cpp|cxx|cu|s|cmake|md|rst)|/CMakeLists\.txt)$' || :
+}
+
+# Succeeds if a new file of the bundle has the name of an outside one that the build read.
+shadows_outside() {
+    awk '{ path = substr($0, 67); name = $0; sub(/.*\//, "", name) }
+        pass == 1 { opened[name] }
+        pass == 2 { known[path] }
+        pass == 3 && !(path in known) && name in opened { found = 1 }
+        END { exit !found }' pass=1 "$work/opened" pass=2 "$work/sums" pass=3 "$work/sums.new"
 }
 
 # Has the build repeat its custom commands, other than the steps of an ExternalProject.
@@ -114,11 +127,11 @@ run_custom_commands() (
 # has changed gets today's. A clock that has gone back means starting again, and so does a changed
 # file of the system, which keeps the date of its package.
 mkdir -p "$work"
-touch "$work/watched" "$work/outside" "$work/system" "$work/written"
+touch "$work/opened" "$work/watched" "$work/outside" "$work/system" "$work/written"
 find src generated -type f -exec sha256sum {} + | LC_ALL=C sort >"$work/sums.new"
 if [ ! -f "$work/sums" ] || [ -n "$(find "$work/sums" -newer "$work/sums.new")" ] ||
     ! describe <"$work/watched" | cmp -s - "$work/outside" ||
-    ! system_folders | cmp -s - "$work/system" ||
+    ! system_folders | cmp -s - "$work/system" || shadows_outside ||
     undeclared | grep -qE '\.(zip|7z|tar(\.[a-z0-9]+)?|t[gx]z|tbz2|rsp)$'; then
     rm -rf "$work/build"
 else
@@ -128,6 +141,10 @@ else
         run_custom_commands
     elif undeclared | sed 's|.*/||' >"$work/headers" && [ -s "$work/headers" ]; then
         run_custom_commands
+        # With another end to this record, CMake configures again and keeps its cache.
+        [ ! -f "$work/configured" ] ||
+            ! grep -rqi --include=CMakeLists.txt --include='*.cmake' execute_process "$source" ||
+            echo outdated >>"$work/configured"
         ! find "$source" \( -name CMakeLists.txt -o -name '*.cmake' \) \
             -exec grep -hiE -A 3 '(check_[a-z_]+|try_(compile|run)) *\(' {} + | grep -qFf "$work/headers" ||
             rm -f "$work/configured"
@@ -136,7 +153,8 @@ else
     [ "$(names "$work/sums")" = "$(names "$work/sums.new")" ] ||
         grep -rlZ __has_include "$source" | xargs -0 -r touch -c --
     # No depfile names what a source embeds.
-    cmp -s "$work/sums" "$work/sums.new" || grep -rlZiI incbin "$source" | xargs -0 -r touch -c --
+    cmp -s "$work/sums" "$work/sums.new" ||
+        grep -rlZiIE 'incbin|\.include[[:space:]"\\]' "$source" | xargs -0 -r touch -c --
     awk '{ path = substr($0, 67); name = path; sub(/.*\//, "", name) }
         pass == 1 { same[$0]; known[path] }
         pass == 2 && !(path in known) { added[name] }

@@ -1,0 +1,103 @@
+"""Changes that a CMake project's own build misses. Each must reach the program."""
+
+import os
+
+import pytest
+
+from tests.helpers import cubuild, run, write
+
+COMMIT = "git -c user.name=a -c user.email=a@b commit --allow-empty -m next"
+EMBED = '__asm__(".data\\nw: .incbin \\"%s\\"\\n.text"); extern char w[];\n#define N w[2] - 48'
+ASK = """
+    execute_process(COMMAND sh ask.sh WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE N)
+    string(STRIP ${N} N)
+    add_compile_definitions(N=${N})
+"""
+SDK = "include_directories(own $ENV{SDK}/early $ENV{SDK}/late)"
+LIBRARY = "echo 'int N = $N;' >../n.c; gcc -c ../n.c -o ../n.o; ar rc ../sdk/libn.a ../n.o"
+PROBE = '#if __has_include("%s")\n#define N 1\n#else\n#define N 2\n#endif'
+SHADOW = "[ $N = 1 ] && file=../sdk/late/n.h || file=%s; echo '#define N $N' >$file"
+# Lines of CMakeLists.txt, the top of main.c, and a script that gives N the value in place of $N.
+CASES = {
+    "assembler include": (
+        "include_directories(.)",
+        '__asm__(".include \\"n.inc\\"\\n.data\\nN: .long V\\n.text"); extern int N;',
+        "echo .set V, $N >n.inc",
+    ),
+    "embedded source": ("include_directories(.)", EMBED % "k.cu", "echo //$N >k.cu"),
+    "embedded from outside": ("include_directories(../sdk)", EMBED % "w", "echo //$N >../sdk/w"),
+    "included linker script": (
+        "link_libraries(-L${PROJECT_SOURCE_DIR} -no-pie ${PROJECT_SOURCE_DIR}/a.ld)",
+        "extern char n[];\n#define N (long)n",
+        "[ -f a.ld ] || echo INCLUDE b.ld >a.ld; echo 'n = $N;' >b.ld",
+    ),
+    "library without -L": ("link_libraries(n)", "extern int N;", LIBRARY),
+    "inner response file": (
+        "add_compile_options(@${PROJECT_SOURCE_DIR}/outer)",
+        "",
+        '[ -f outer ] || echo "@$PWD/inner" >outer; echo -DN=$N >inner',
+    ),
+    "git in a script": (
+        ASK,
+        "",
+        f"[ -d .git ] || {{ git init; echo git rev-list --count HEAD >ask.sh; }}; {COMMIT}",
+    ),
+    "header in a script": (ASK, "", "[ -f ask.sh ] || echo cat n.h >ask.sh; echo $N >n.h"),
+    "probed header leaves": ("", PROBE % "n.h", "touch n.h; [ $N = 1 ] || rm n.h"),
+    "probed outside header leaves": (
+        SDK,
+        PROBE % "n.h",
+        "touch ../sdk/late/n.h; [ $N = 1 ] || rm ../sdk/late/n.h",
+    ),
+    "same date": (
+        SDK,
+        "#include <n.h>",
+        "cd ../sdk/late; echo '#define N $N' >new; touch -t 198001020000 new; mv new n.h",
+    ),
+    "shadow outside": (SDK, "#include <n.h>", SHADOW % "../sdk/early/n.h"),
+    "shadow inside": (SDK, "#include <n.h>", SHADOW % "own/n.h"),
+}
+LOCAL = [name for name in CASES if not name.startswith(("shadow", "same", "header"))]
+BUNDLED = [
+    *("assembler include", "library without -L", "header in a script"),
+    *("same date", "shadow outside", "shadow inside"),
+]
+
+
+def check(tmp_path, case, build):
+    """`build` returns the program, and whether it compiled or linked."""
+    lines, top, change = CASES[case]
+    files = {
+        "cubuild.yaml": "name: p\nartifacts: {p: {kind: cmake, path: .}}",
+        "CMakeLists.txt": f"cmake_minimum_required(VERSION 3.18)\nproject(p C)\n{lines}\n"
+        "add_executable(app main.c)",
+        "main.c": f"{top}\nint main() {{ return N; }}",
+        "own/other.h": "",
+    }
+    root = write(tmp_path / "p", files)
+    sdk = write(tmp_path / "sdk", {"early/other.h": "", "late/other.h": ""})
+    env = {"SDK": os.fspath(sdk), "LIBRARY_PATH": os.fspath(sdk)}
+    for value in (1, 2):
+        run("sh", "-ec", change.replace("$N", str(value)), cwd=root)
+        run(build(root, env)[0], status=value)
+    assert not build(root, env)[1]
+
+
+@pytest.mark.parametrize("case", LOCAL)
+def test_a_local_build_follows(tmp_path, case):
+    def build(root, env):
+        return root / "build/host/bin/app", "] " in cubuild("build", cwd=root, env=env).stderr
+
+    check(tmp_path, case, build)
+
+
+@pytest.mark.parametrize("case", BUNDLED)
+def test_a_bundle_follows(tmp_path, host_toolchain, case):
+    def build(root, env):
+        top = write(tmp_path / "there", {"empty": ""})
+        cubuild("bundle", "-o", tmp_path / "b.tar.gz", cwd=root)
+        run("tar", "xf", "../b.tar.gz", "--strip-components=1", cwd=top)
+        said = run("make", "SM=90", cwd=top, env={"NVCC": host_toolchain.nvcc[0], **env}).stderr
+        return top / "bin/app", "Building C" in said or "Linking" in said
+
+    check(tmp_path, case, build)
