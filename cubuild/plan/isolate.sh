@@ -88,14 +88,16 @@ names() {
         do if (name in classes) return name; while (sub(/::[^:]*$/, "", name))
         return ""
     }
-    function is_from_library(variable,    words, n) {
+    function is_from_library(mangled, variable,    words, n) {
         sub(/^(guard variable|reference temporary #[0-9]+) for /, "", variable)
         gsub(/\[abi:[^]]*\]/, "", variable)
         # The C++ library has only constants in its headers.
         if (variable ~ /^std::/) return 0
         for (n = split(variable, words, /[^A-Za-z0-9_:]+/); n; n--) if (class_of(words[n], types) != "") return 0
-        sub(/[(<].*/, "", variable)
-        for (n = split(variable, words, /[^A-Za-z0-9_]+/); n; n--) if (words[n] != "" && !(words[n] in own)) return 1
+        # Names inside a function or lambda do not count. A C function has no brackets to cut at.
+        if (!sub(/[(<{].*/, "", variable) && mangled ~ /^_Z(G[VR])?Z/) sub(/::.*/, "", variable)
+        for (n = split(variable, words, /[^A-Za-z0-9_]+/); n; n--)
+            if (words[n] != "" && !(words[n] in own) && words[n] !~ "^(" pieces "[0-9])+$") return 1
         return 0
     }
     function is_exported(mangled, full, name,    plain, glob, found) {
@@ -113,6 +115,7 @@ names() {
     $1 == "state" { state[$2]; next }
     $1 == "type" { types[$2]; next }
     $1 == "own" { own[$2]; next }
+    $1 == "piece" { pieces = pieces $2 "|"; next }
     $1 == "weak" { weak[$2]; next }
     $1 == "foreign" { foreign[$2]; next }
     $1 == "code" { code[$2] = edited ? substr(suffix, 6, 8) : $3; next }
@@ -138,7 +141,7 @@ names() {
             owner = name; sub(/<.*/, "", owner)
             if (type ~ /^[uVW]$/ && !is_inline_code && class_of(owner, state) != "") is_shown = 1
             # So does one from the header of a library, but no table that a compiler makes.
-            if (type ~ /^[uV]$/ && mangled !~ /^(_ZT|DW\.ref\.|hostRef)/ && is_from_library(full)) is_shown = 1
+            if (type ~ /^[uV]$/ && mangled !~ /^(_ZT|DW\.ref\.|hostRef)/ && is_from_library(mangled, full)) is_shown = 1
             if (name in weak && type ~ /^[VW]$/) is_shown = 1
             owner = name in functions ? name : class_of(name, classes)
             if (owner != "" && !is_inline_code && mangled !~ /^_ZG?V?Z/) is_shown = 1

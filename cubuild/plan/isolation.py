@@ -34,6 +34,7 @@ class ComponentInterface(Struct, frozen=True):
     helpers: Sequence[str] = ()  # generated functions, whose addresses never matter
     has_hidden_visibility: bool = False
     hashed_files: Sequence[str] = ()  # the names of the files that `fingerprints` describe
+    own_pieces: Sequence[str] = ()  # what its macros may paste into further `own_words`
 
 
 def rules(
@@ -63,6 +64,7 @@ def rules(
         *(("hashed", name) for name in interface.hashed_files),
         *(("type", name) for name in interface.own_types),
         *(("own", word) for word in interface.own_words),
+        *(("piece", word) for word in interface.own_pieces),
         *(("weak", name) for name in interface.overridable),
         *(("foreign", name) for name in sorted(foreign)),
         *(("code", *pair) for pair in sorted(forwarded.items())),

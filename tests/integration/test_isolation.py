@@ -162,8 +162,13 @@ inline std::function<int(int)> &hook() {
 inline int &persistent() { PERSIST int n = VALUE; return n; }
 inline int first = 0, second = VALUE;
 inline int bracketed(VALUE);
+extern "C" { inline int &in_c() { static int local = VALUE; return local; } }
+inline auto closure = [] { static int kept = VALUE; return kept++; };
+#define PARAMETER(name) inline int &get_##name() { static int n = VALUE; return n; }
+namespace space { PARAMETER(gain) }
 #define ALL (Final::get()++ + Aligned::get()++ + defaulted()++ + Pool<int>::n++ + hook()(0) + \\
-  persistent()++ + second++ + bracketed++ + space::made()++)
+  persistent()++ + second++ + bracketed++ + space::made()++ + \\
+  in_c()++ + closure() + space::get_gain()++)
 namespace space { COUNTER(made) }
 """
 
@@ -177,23 +182,25 @@ def test_state_is_shared_or_private_however_it_is_declared(tmp_path, kind, is_co
         header = "../forms.h" if is_common else "forms.h"
         files["forms.h" if is_common else f"{name}/forms.h"] = STATE_FORMS.replace("VALUE", value)
         files[f"{name}/helpers.cpp"] += f'#include "{header}"\nint {name}_all() {{ return ALL; }}\n'
-    assert built(tmp_path, files) == f"5 50 500 {918 if is_common else 927}"
+    assert built(tmp_path, files) == f"5 50 500 {1224 if is_common else 1236}"
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_state_in_a_third_party_header_is_shared(tmp_path, kind):
-    files = project(kind, calls="(logs::level() = 7, logs::name = 'x', a_level() + b_level())")
+    calls = "(logs::level() = 7, logs::name = 'x', verbosity() = 1, a_level() + b_level())"
+    files = project(kind, calls=calls)
     files["system/logs.h"] = """
     #include <string>
     namespace logs { inline int &level() { static int value = 1; return value; }
     inline std::string name(40, 'n'); }
+    extern "C" { inline int &verbosity() { static int own; return own; } }
     """
     for name in "ab":
         files[f"{name}/helpers.cpp"] += "#include <logs.h>\n"
         # A function of its own may have the same plain name.
         files[f"{name}/helpers.h"] += "inline int &level() { static int own; return own; }\n"
         files[f"{name}/helpers.cpp"] += (
-            f"int {name}_level() {{ return logs::level() * logs::name.size(); }}\n"
+            f"int {name}_level() {{ return logs::level() * logs::name.size() * verbosity(); }}\n"
         )
     files["app.cpp"] = "#include <logs.h>\nint a_level(), b_level();\n" + files["app.cpp"]
     write(tmp_path, files)

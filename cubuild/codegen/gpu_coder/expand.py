@@ -232,6 +232,7 @@ def _interface(
         reader.helpers(),
         any("-fvisibility=hidden" in flag for flag in (*flags.cuda, *flags.cxx, *flags.c)),
         hashed,
+        weak.own_pieces(),
     )
 
 
