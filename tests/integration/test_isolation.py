@@ -185,6 +185,17 @@ def test_state_is_shared_or_private_however_it_is_declared(tmp_path, kind, is_co
     assert built(tmp_path, files) == f"5 50 500 {1224 if is_common else 1236}"
 
 
+def test_state_in_a_header_that_a_macro_names_is_private(tmp_path):
+    files = project("static", calls="a_state() * 10 + b_state()")
+    for name, value in zip("ab", "12", strict=True):
+        files[f"{name}/own.h"] = f"inline int &kept() {{ static int n = {value}; return n; }}\n"
+        files[f"{name}/helpers.cpp"] += (
+            f'#define OWN "own.h"\n#include OWN\nint {name}_state() {{ return kept(); }}\n'
+        )
+    files["app.cpp"] = "int a_state(), b_state();\n" + files["app.cpp"]
+    assert built(tmp_path, files) == "5 50 500 12"
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_state_in_a_third_party_header_is_shared(tmp_path, kind):
     calls = "(logs::level() = 7, logs::name = 'x', verbosity() = 1, a_level() + b_level())"

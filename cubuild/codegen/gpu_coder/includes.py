@@ -23,6 +23,7 @@ from cubuild.cpp.includes import Include, parse_header_name
 from cubuild.cpp.source_summary import summarize_source
 
 Piece = Directive | frozenset[str]  # code is reduced to its words
+_MacroValues = dict[str, list[str]]
 
 
 _NEVER_DEFINED = re.compile(r"_WIN(32|64)|_MSC_VER|__(APPLE|LCC|MINGW32|CYGWIN)__")
@@ -144,19 +145,28 @@ def follow_includes(
     defines: Mapping[str, str | None],
 ) -> IncludeGraph:
     """Build the include graph. A first pass over every branch finds the code's own macros."""
-    every = _follow(fs, sources, search, None)
-    return _follow(fs, sources, search, KnownMacros(defines, every.macros))
+    every = _follow(fs, sources, search, None, {})
+    values: _MacroValues = {}
+    for piece in (piece for scanned in every.files.values() for piece in scanned.pieces):
+        if isinstance(piece, Directive) and piece.name == "define" and piece.body:
+            name, *value = piece.body.split(maxsplit=1)
+            values.setdefault(name, []).extend(value)
+    return _follow(fs, sources, search, KnownMacros(defines, every.macros), values)
 
 
 def _follow(
-    fs: CachedFileSystem, sources: Iterable[str], search: Sequence[str], macros: KnownMacros | None
+    fs: CachedFileSystem,
+    sources: Iterable[str],
+    search: Sequence[str],
+    macros: KnownMacros | None,
+    values: _MacroValues,
 ) -> IncludeGraph:
     graph = IncludeGraph()
     certain = dict.fromkeys(sources, True)
 
     def headers_of(path: str) -> Iterator[str]:
         scanned = graph.files[path] = scan_file(fs.read(path))
-        for include, is_certain in _includes(scanned, macros):
+        for include, is_certain in _includes(scanned, macros, values):
             is_certain &= certain[path]
             if header := _resolve(fs, graph, path, include, search):
                 certain.setdefault(header, is_certain)
@@ -169,7 +179,9 @@ def _follow(
     return graph
 
 
-def _includes(scanned: ScannedFile, macros: KnownMacros | None) -> Iterator[tuple[Include, bool]]:
+def _includes(
+    scanned: ScannedFile, macros: KnownMacros | None, values: _MacroValues
+) -> Iterator[tuple[Include, bool]]:
     pieces = (
         active_pieces(scanned.pieces, macros)
         if macros
@@ -177,8 +189,10 @@ def _includes(scanned: ScannedFile, macros: KnownMacros | None) -> Iterator[tupl
     )
     for piece, certain in pieces:
         if isinstance(piece, Directive) and piece.name == "include":
-            include = parse_header_name(piece.body, piece.line, False)
-            yield from [(include, certain)] if include else []
+            # `#include MACRO` may mean any of the macro's definitions.
+            for name in values.get(piece.body, [piece.body]):
+                if include := parse_header_name(name, piece.line, False):
+                    yield include, certain and piece.body not in values
 
 
 def _resolve(
