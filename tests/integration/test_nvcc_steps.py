@@ -133,6 +133,14 @@ def test_unrecognised_compiles_go_to_nvcc(tmp_path, host_toolchain, option):
     assert made.device and not made.is_split
 
 
+def test_a_host_compiler_that_prints_to_stdout_goes_to_nvcc(tmp_path, host_toolchain):
+    wrapper = '#!/bin/sh\necho "using g++"\nexec g++ "$@"\n'
+    write(tmp_path, {"a.cu": "__global__ void k() {}", "g++": wrapper})
+    (tmp_path / "g++").chmod(0o755)
+    made = compile_with(tmp_path, [host_toolchain.nvcc[0], "-ccbin", tmp_path / "g++"], True)
+    assert made.device and "using g++" in made.said and not made.is_split
+
+
 class Edited:
     """A project whose toolkit and host compiler note each run."""
 

@@ -43,9 +43,11 @@ class HostCompile:
         # -### shows what wrappers, response files and -march=native amount to.
         query = pool.start(recipe.host_command("-### -S -x c++", "/dev/null", "/dev/null"))
         empty = pool.start(re.sub(r' "--image\d?=[^"]*"', "", recipe.embed))
-        command = re.search(r'^ ("[^"]*/cc1plus"|\S*/cc1plus) .*', query.wait()[2], re.MULTILINE)
+        _, chatter, listing = query.wait()  # a wrapper's chatter would enter the preprocessed text
+        command = re.search(r'^ ("[^"]*/cc1plus"|\S*/cc1plus) .*', listing, re.MULTILINE)
         options = [w for w in split_words(command[0]) if w.startswith("-")] if command else []
-        if empty.wait()[0] or not command or not all(map(_PLAIN_OPTION.fullmatch, options)):
+        is_plain = not chatter and all(map(_PLAIN_OPTION.fullmatch, options))
+        if empty.wait()[0] or not command or not is_plain:
             raise UnrecognisedError
         self.command = command[0]
         self.has_debug_info = any(option.startswith("-g") for option in options)
