@@ -242,6 +242,9 @@ AFTER(faccessat, 's', a, b)
 AFTER(readlinkat, 's', a, b)
 AFTER(__realpath_chk, 's', HERE, a)
 AFTER(canonicalize_file_name, 's', HERE, a)
+/* Later paths start from the real folder, and no longer show a link that led there. */
+WRAP(chdir, note('s', HERE, a), )
+AFTER(posix_spawn_file_actions_addchdir_np, 's', HERE, b)
 
 /* Before glibc 2.36, dlsym finds the oldest version, which needs a buffer. */
 long realpath(long path, long buffer) {

@@ -101,6 +101,16 @@ def test_a_link_that_realpath_follows_counts(root, buffer, options):
     assert "generating" not in Planned(root).said
 
 
+def test_a_link_to_a_working_folder_counts(root):
+    script = """python3 -c 'import subprocess; subprocess.run(["cat", "v"], cwd="../n" + "ow")'"""
+    write(root, {"gen.sh": script, "../a/v": "a\n", "../b/v": "b\n"})
+    for name in "ab":
+        (link := root.parent / "now").unlink(missing_ok=True)
+        link.symlink_to(name)
+        assert output(root) == f"{name}\n"
+    assert "generating" not in Planned(root).said
+
+
 def compile_tool(root, body, *options):
     source = "".join(f"#include <{each}.h>\n" for each in ("stdio", "stdlib", "glob", "ftw"))
     source += "int show(const char *path, const struct stat *s, int k) { return puts(path) < 0; }"
