@@ -17,7 +17,13 @@ from typing import IO, Any
 Entry = tuple[str, IO[bytes] | None]
 Unpacked = tuple[str, io.BufferedReader | None]
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma", b"]\0\0": "lzma"}
+_COMPRESSIONS = {
+    b"\x1f\x8b": "gzip",
+    b"BZh": "bz2",
+    b"\xfd7zXZ": "lzma",
+    b"]\0\0": "lzma",
+    b'\x04"M\x18': "lz4.frame",
+}
 _ZSTD, _ZIP = b"\x28\xb5\x2f\xfd", b"PK\3\4"
 # An installer or a Python zip application is a script with an archive after its last line.
 _SCRIPT = re.compile(
@@ -26,6 +32,7 @@ _SCRIPT = re.compile(
 _ZIP_ENCRYPTED = 1
 _NO_READER = (b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"# v2 git bundle", b"# v3 git bundle")
 _DEBIAN, _AR_MAGIC_BYTES, _AR_HEADER_BYTES = b"!<arch>\ndebian-binary", 8, 60
+_U_BOOT_IMAGE, _U_BOOT_HEADER_BYTES = b"\x27\x05\x19\x56", 64
 _MAT, _MAT_HEADER_BYTES, _MAT_COMPRESSED = b"MATLAB 5.0 MAT-file", 128, 15
 # A line of firmware with data in it, as Intel HEX or as an S-record.
 _RECORD = re.compile(rb"(?::.{6}00|S1.{6}|S2.{8}|S3.{10})((?:[0-9A-Fa-f]{2})+)..\s*")
@@ -130,6 +137,9 @@ def _entries(stream: io.BufferedReader, name: str) -> Iterator[Entry]:
         elif _FIRMWARE.match(head):
             records = filter(None, map(_RECORD.fullmatch, stream))
             yield "", io.BytesIO(b"".join(bytes.fromhex(each[1].decode()) for each in records))
+        elif head.startswith(_U_BOOT_IMAGE):
+            stream.read(_U_BOOT_HEADER_BYTES)
+            yield "", stream
         elif script := _SCRIPT.match(head):
             yield "", io.BytesIO(stream.read(script.end()))
             yield "", stream

@@ -16,6 +16,7 @@ import zipapp
 import zipfile
 from urllib.parse import quote, quote_plus
 
+import lz4.frame
 import pytest
 import zstandard
 from cryptography.hazmat.primitives import serialization as forms
@@ -829,3 +830,12 @@ def test_a_zip_may_have_backslashes_in_its_names(tmp_path):
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
         archive.writestr("app\\.env.jetson", "MODE=fast\n")
     assert reason(tmp_path, content.getvalue()) == "holds app/.env.jetson"
+
+
+@pytest.mark.parametrize(
+    "pack", [lz4.frame.compress, lambda data: b"\x27\x05\x19\x56" + bytes(60) + gzip.compress(data)]
+)
+def test_a_key_is_found_in_an_lz4_file_and_a_u_boot_image(tmp_path, pack):
+    key = KEYS[0].private_bytes(Encoding.PEM, PrivateFormat.PKCS8, PLAIN)
+    assert "a private key" in reason(tmp_path, pack(b"-----BEGIN PRIVATE\n" * 9 + key))
+    assert not reason(tmp_path, pack(b"weights" * 99))
