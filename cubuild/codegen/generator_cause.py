@@ -112,9 +112,7 @@ class GeneratorCause:
             if skips_work({self._spec.run[0], *self._traced.programs}) or scripts.uses_sizes():
                 self._traced.count_lookups_as_reads()
             self._traced.add_to(self._accesses)
-        self.untraced = untraced_programs(
-            self.command()[0], trace, environ, self._is_helper, self._traced.is_part_of_application
-        )
+        self.untraced = untraced_programs(self.command()[0], trace, environ, self._is_helper)
 
     def _is_helper(self, program: str) -> bool:
         """Return whether it is installed, and nothing of the user's names it."""

@@ -1,27 +1,20 @@
 """Finds the programs of a run that the tracer cannot follow, since they bypass the C library."""
 
 import os
-import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from cubuild.audit.elf import MAGIC
-from cubuild.util.file_tracer import PROGRAM, STARTED, Trace
+from cubuild.util.file_tracer import BLIND, PROGRAM, STARTED, Trace
 
 _DELEGATES = {"docker", "podman", "nerdctl", "apptainer", "singularity", "sudo"}
 _HARMLESS = {"ldconfig", "ldconfig.real"}  # static; Python runs it to find a library
 _LOADER, _GO_NOTE, _HEAD_BYTES = b"/ld-", b"\x04\0\0\0Go\0\0", 1 << 15
-# These functions of the C library list folders without the calls that the tracer wraps.
-_LISTS_UNSEEN = re.compile(rb"\0(glob|n?ftw|wordexp|fts(64)?_open)(64)?\0")
 
 
 def untraced_programs(
-    command: str,
-    trace: Trace,
-    environ: Mapping[str, str],
-    is_helper: Callable[[str], bool],
-    is_installed: Callable[[str], bool],
+    command: str, trace: Trace, environ: Mapping[str, str], is_helper: Callable[[str], bool]
 ) -> list[str]:
     """Return their names. Without a tracer, that is the command itself.
 
@@ -35,8 +28,8 @@ def untraced_programs(
         if os.path.basename(path) in _DELEGATES
         or (_is_opaque(path, traced) and not is_helper(path))
     )
-    listers = (p for p in traced if not is_installed(p) and _LISTS_UNSEEN.search(_head(p)))
-    names = map(os.path.basename, (*found, *listers) if traced else [command])
+    blind = (path for kind, path in trace if kind == BLIND and not is_helper(path))
+    names = map(os.path.basename, (*found, *blind) if traced else [command])
     return sorted(set(names) - _HARMLESS)
 
 

@@ -2,7 +2,8 @@
 
    A record is a letter, an absolute path and a zero: r for read, w for written, u for opened to do
    either, l for listed, s for looked up, x for the program itself, e for one that it starts, v for
-   PROGRAM/VARIABLE.
+   PROGRAM/VARIABLE, g for a wildcard pattern, t for a walked tree, b for a program that used paths
+   which cannot be told.
 
    Arguments are passed on as whole registers, so one wrapper serves every prototype. It asks for no
    symbol version, so it loads beside any C library. */
@@ -246,14 +247,26 @@ AFTER(canonicalize_file_name, 's', HERE, a)
 WRAP(chdir, note('s', HERE, a), )
 AFTER(posix_spawn_file_actions_addchdir_np, 's', HERE, b)
 
-/* Before glibc 2.36, dlsym finds the oldest version, which needs a buffer. */
-long realpath(long path, long buffer) {
-  static long (*next)(long, long);
-  if (!next && !(dlvsym && (next = dlvsym(NEXT, "realpath", "GLIBC_2.3"))))
-    next = dlsym(NEXT, "realpath");
-  note('s', HERE, path);
-  return next(path, buffer);
-}
+/* Before glibc 2.36, dlsym finds the oldest version, which behaves differently. */
+#define NEWEST(name, version, kind)                                          \
+  long name(long path, long b, long c, long d) {                             \
+    static long (*next)(long, long, long, long);                             \
+    if (!next && !(dlvsym && (next = dlvsym(NEXT, #name, version))))         \
+      next = dlsym(NEXT, #name);                                             \
+    note(kind, HERE, path);                                                  \
+    return next(path, b, c, d);                                              \
+  }
+NEWEST(realpath, "GLIBC_2.3", 's')
+
+/* These list folders without the calls above. */
+NEWEST(glob, "GLIBC_2.27", 'g')
+NEWEST(glob64, "GLIBC_2.27", 'g')
+NEWEST(nftw, "GLIBC_2.3.3", 't')
+NEWEST(nftw64, "GLIBC_2.3.3", 't')
+AND_64(ftw, 't', HERE, a)
+WRAP(fts_open, for (long *root = (long *)a; *root; root++) note('t', HERE, *root), )
+WRAP(fts64_open, for (long *root = (long *)a; *root; root++) note('t', HERE, *root), )
+AFTER(wordexp, 'b', HERE, (long)program)
 
 /* A static program cannot report itself. */
 STARTS(execve, a, a, c)

@@ -3,6 +3,7 @@
 That needs Linux and a C compiler. Static programs and those in containers do not answer.
 """
 
+import glob
 import os
 import re
 import shutil
@@ -19,9 +20,10 @@ from cubuild.util.files import atomic_path
 from cubuild.util.hashing import sha256_of
 from cubuild.util.settings import Settings
 
-READ, WRITTEN, UPDATED, LISTED, LOOKED_UP, PROGRAM, STARTED, VARIABLE = "rwulsxev"
+READ, WRITTEN, UPDATED, LISTED, LOOKED_UP, PROGRAM, STARTED, VARIABLE, BLIND = "rwulsxevb"
 Trace = list[tuple[str, str]]  # one of those letters and an absolute path, in the order of use
 
+_PATTERN, _TREE = "gt"  # a trace has the folders that these list
 _LOG_VARIABLE = "CUBUILD_FILE_LOG"
 _HASH_TABLE_BYTES = 4 << 20
 _SOURCE = Path(__file__).with_suffix(".c")
@@ -54,7 +56,8 @@ def trace_files(
         records = dict.fromkeys(os.fsdecode(log.read_bytes()).split("\0")[:-1])
         for own in (library, link):
             records.pop(f"{READ}{own}", None)
-        trace += ((each[0], _normalised(each[1:])) for each in records if each[1:2] == "/")
+        uses = (use for each in records if each[1:2] == "/" for use in _uses(each[0], each[1:]))
+        trace += ((kind, _normalised(path)) for kind, path in uses)
 
 
 class WriteLog:
@@ -73,6 +76,22 @@ class WriteLog:
         for record in _WRITE.finditer(Path(self._log).read_bytes()):
             found.setdefault(real(os.fsdecode(record[1])), []).append(record.start(1))
         return found
+
+
+def _uses(kind: str, path: str) -> Trace:
+    """Return what one record amounts to."""
+    if kind == _TREE:
+        folders = [folder for folder, _, _ in os.walk(path)]
+    elif kind == _PATTERN:
+        parts = path.split("/")
+        first = next((at for at, part in enumerate(parts) if glob.has_magic(part)), len(parts))
+        parents = ["/".join(parts[:at]) + "/" for at in range(first, len(parts))]
+        # The working folder's name may look like a pattern.
+        folders = [each for parent in parents for each in (parent, *glob.glob(parent))]
+    else:
+        return [(kind, path)]
+    uses = [(LISTED if os.path.isdir(each) else LOOKED_UP, each) for each in folders]
+    return uses or [(LOOKED_UP, path)]
 
 
 def _normalised(path: str) -> str:

@@ -81,13 +81,19 @@ def test_a_program_that_execl_starts_is_noticed(root, static_tool, monkeypatch, 
     "body",
     [
         'glob_t found; glob("../now/*", 0, 0, &found); puts(found.gl_pathv[0]);',
+        'glob_t found; glob("../n[o]*/*", 0, 0, &found); puts(found.gl_pathv[0]);',
         'ftw("../now", show, 4);',
+        'nftw("../now", (void *)show, 4, FTW_ACTIONRETVAL);',
+        'char *roots[] = {"../now", 0}; FTS *tree = fts_open(roots, FTS_NOCHDIR | FTS_PHYSICAL, 0);'
+        "for (FTSENT *e; e = fts_read(tree);) if (e->fts_level) puts(e->fts_path);",
+        'wordexp_t found; wordexp("../now/*", &found, 0); puts(found.we_wordv[0]);',
     ],
 )
 def test_a_folder_that_the_c_library_lists_counts(root, body):
     compile_tool(root, body)
     assert output(root, {"../now/b": ""}).endswith("now/b\n")
     assert "now/a\n" in output(root, {"../now/a": ""})
+    assert ("generating" in Planned(root).said) == ("wordexp" in body)
 
 
 @pytest.mark.parametrize("options", [(), ("-O2", "-D_FORTIFY_SOURCE=2")])
@@ -112,7 +118,8 @@ def test_a_link_to_a_working_folder_counts(root):
 
 
 def compile_tool(root, body, *options):
-    source = "".join(f"#include <{each}.h>\n" for each in ("stdio", "stdlib", "glob", "ftw"))
+    headers = ("stdio", "stdlib", "glob", "ftw", "fts", "wordexp")
+    source = "#define _GNU_SOURCE\n" + "".join(f"#include <{each}.h>\n" for each in headers)
     source += "int show(const char *path, const struct stat *s, int k) { return puts(path) < 0; }"
     write(root, {"tool.c": f"{source} int main(void) {{ {body} }}", "gen.sh": "./tool"})
     run("cc", *options, "tool.c", "-o", "tool", cwd=root)
