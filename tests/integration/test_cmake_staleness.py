@@ -17,6 +17,19 @@ SDK = "include_directories(own $ENV{SDK}/early $ENV{SDK}/late)"
 LIBRARY = "echo 'int N = $N;' >../n.c; gcc -c ../n.c -o ../n.o; ar rc ../sdk/libn.a ../n.o"
 PROBE = '#if __has_include("%s")\n#define N 1\n#else\n#define N 2\n#endif'
 SHADOW = "[ $N = 1 ] && file=../sdk/late/n.h || file=%s; echo '#define N $N' >$file"
+MAKE_HEADER = """
+    add_custom_command(OUTPUT made.h COMMAND sh ${PROJECT_SOURCE_DIR}/make.sh ${PROJECT_SOURCE_DIR})
+    add_library(made OBJECT made.h empty.c)
+    link_libraries(made)
+    include_directories(${PROJECT_BINARY_DIR})
+"""
+OPTIONAL = "include(local.cmake OPTIONAL)\nset(N 1 CACHE STRING n)\nadd_compile_definitions(N=${N})"
+FETCH = """
+    include(FetchContent)
+    FetchContent_Declare(n URL ${PROJECT_SOURCE_DIR}/own)
+    FetchContent_MakeAvailable(n)
+    link_libraries(n)
+"""
 # Lines of CMakeLists.txt, the top of main.c, and a script that gives N the value in place of $N.
 CASES = {
     "assembler include": (
@@ -54,6 +67,23 @@ CASES = {
         "#include <n.h>",
         "cd ../sdk/late; echo '#define N $N' >new; touch -t 198001020000 new; mv new n.h",
     ),
+    "optional data appears": (
+        MAKE_HEADER,
+        '#include "made.h"',
+        "[ $N = 1 ] || { echo 2 >own/n; exit; }; touch empty.c\n"
+        """echo 'echo "#define N $(cat $1/own/n || echo 1)" >made.h' >make.sh""",
+    ),
+    "optional defaults appear": (
+        OPTIONAL,
+        "",
+        "[ $N = 1 ] || echo 'set(N 2 CACHE STRING n)' >local.cmake",
+    ),
+    "fetched folder": (
+        FETCH,
+        "extern int N;",
+        "cd own; echo 'int N = $N;' >n.c; [ $N = 2 ] || echo 'add_library(n n.c)' >CMakeLists.txt",
+    ),
+    "CPATH": ("", "#include <n.h>", "mkdir ../$N; echo '#define N $N' >../$N/n.h"),
     "shadow outside": (SDK, "#include <n.h>", SHADOW % "../sdk/early/n.h"),
     "shadow inside": (SDK, "#include <n.h>", SHADOW % "own/n.h"),
 }
@@ -61,6 +91,7 @@ LOCAL = [name for name in CASES if not name.startswith(("shadow", "same", "heade
 BUNDLED = [
     *("assembler include", "library without -L", "header in a script"),
     *("same date", "shadow outside", "shadow inside"),
+    *("optional defaults appear", "fetched folder", "CPATH"),
 ]
 
 
@@ -78,6 +109,7 @@ def check(tmp_path, case, build):
     sdk = write(tmp_path / "sdk", {"early/other.h": "", "late/other.h": ""})
     env = {"SDK": os.fspath(sdk), "LIBRARY_PATH": os.fspath(sdk)}
     for value in (1, 2):
+        env |= {"CPATH": f"{tmp_path}/{value}"} if case == "CPATH" else {}
         run("sh", "-ec", change.replace("$N", str(value)), cwd=root)
         run(build(root, env)[0], status=value)
     assert not build(root, env)[1]
@@ -101,3 +133,24 @@ def test_a_bundle_follows(tmp_path, host_toolchain, case):
         return top / "bin/app", "Building C" in said or "Linking" in said
 
     check(tmp_path, case, build)
+
+
+def test_a_new_file_that_nothing_reads_repeats_no_step(tmp_path):
+    files = {
+        "cubuild.yaml": "name: p\nartifacts: {p: {kind: cmake, path: .}}",
+        "CMakeLists.txt": """
+            cmake_minimum_required(VERSION 3.18)
+            project(p C)
+            add_custom_command(OUTPUT made.c COMMAND touch made.c)
+            add_executable(app main.c made.c)
+            target_link_libraries(app m)
+        """,
+        "main.c": "int main() {}",
+    }
+
+    def repeats_a_step(root):
+        cubuild("build", cwd=write(root, files))
+        return "] " in cubuild("build", cwd=write(root, {"notes.txt": ""})).stderr
+
+    # Another program that lists the folder during the build also makes it an input.
+    assert not all(repeats_a_step(tmp_path / name) for name in "ab")

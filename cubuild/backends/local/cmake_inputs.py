@@ -34,7 +34,7 @@ class NinjaInputs:
         self.is_upgraded = False  # a file outside the project was replaced, as by an installer
 
     def remove_outdated(self, appeared: set[str], undeclared: set[str]) -> None:
-        """`appeared` holds new files outside the project, which a compiler may now find.
+        """`appeared` holds new files that the build had looked for, in any folder.
 
         `undeclared` holds the changed files that the build read, and that Ninja does not know.
         """

@@ -46,7 +46,7 @@ class _Record(Struct):
     # gcc lists a system header by its real path, which hides a link that is repointed.
     system_folders: dict[str, str] = field(default_factory=dict)
     listings: dict[str, list[str]] = field(default_factory=dict)  # of folders that the build listed
-    absent_configuring: set[str] = field(default_factory=set)  # looked for outside the project
+    absent_configuring: set[str] = field(default_factory=set)  # looked for in vain
     absent_building: set[str] = field(default_factory=set)
     git_references: dict[str, Fingerprint] = field(default_factory=dict)  # that configuring used
 
@@ -78,13 +78,12 @@ class UndeclaredReads:
         settings: Settings,
     ) -> None:
         self._ninja, self._work, self._build, self._settings = ninja, work, work / "build", settings
-        self._source = source
         # Editors and Git work in hidden folders.
         self._sources = {p for p in sources if "/." not in os.path.dirname(p)[len(source) :]}
         self._file, self._marker = self._build / "cubuild-reads", work / "configured"
         self._last, self._phases = _Record(), _Phases(str(self._marker))
         self._changed: set[str] = set()
-        self.appeared: set[str] = set()  # outside the project, where a tool had looked in vain
+        self.appeared: set[str] = set()  # where a tool had looked in vain
         self.changed_building: set[str] = set()
         self._trace: Trace = []
         self._outputs: list[str] = []
@@ -115,6 +114,7 @@ class UndeclaredReads:
         if building:
             self.changed_building = building
             self._run_again(building)
+        if building - last.listings.keys():
             (self._work / "chosen").unlink(missing_ok=True)  # build.cmake then links again
 
     def configure_again(self) -> None:
@@ -197,8 +197,7 @@ class UndeclaredReads:
         for path in every.read - inside:
             if (state := fingerprint_of(path)) and state[0] > self._started:
                 phases.written_later.add(path)
-        absent = {path for path in every.absent if not path.startswith(f"{self._source}/")}
-        return absent & early.absent, absent
+        return every.absent & early.absent, every.absent
 
     def _states(self, last: Mapping[str, Fingerprint], read: set[str]) -> dict[str, Fingerprint]:
         """Keep the earlier reads, whose work was not repeated. One saved since has no state."""

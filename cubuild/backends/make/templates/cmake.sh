@@ -73,8 +73,10 @@ folders_after() {
         sed -E "s/^$1//" | tr -d '"' | LC_ALL=C sort -u
 }
 
+# Describes the compilers with their variables, and where the system's folders lead.
 # gcc lists a system header by its real path, which hides a link that is repointed.
-system_folders() {
+system() {
+    echo "$TOOLS_ID"
     folders_after '-isystem[ =]' | tr '\n' '\0' | xargs -0 -r readlink -f || :
 }
 
@@ -96,7 +98,7 @@ probed() {
 # Lists the files that differ from the last build's, and that a script or a check may have read.
 undeclared() {
     grep -vxF -f "$work/sums" -f "$work/written" "$work/sums.new" | cut -c 67- | grep '^src/' |
-        grep -viE '(\.(c|cc|cpp|cxx|cu|s|cmake|md|rst)|/CMakeLists\.txt)$' || :
+        grep -viE '(\.(c|cc|cpp|cxx|cu|s)|/CMakeLists\.txt)$' || :
 }
 
 # Succeeds if a new file of the bundle has the name of an outside one that the build read.
@@ -131,12 +133,12 @@ touch "$work/opened" "$work/watched" "$work/outside" "$work/system" "$work/writt
 find src generated -type f -exec sha256sum {} + | LC_ALL=C sort >"$work/sums.new"
 if [ ! -f "$work/sums" ] || [ -n "$(find "$work/sums" -newer "$work/sums.new")" ] ||
     ! describe <"$work/watched" | cmp -s - "$work/outside" ||
-    ! system_folders | cmp -s - "$work/system" || shadows_outside ||
+    ! system | cmp -s - "$work/system" || shadows_outside ||
     undeclared | grep -qE '\.(zip|7z|tar(\.[a-z0-9]+)?|t[gx]z|tbz2|rsp)$'; then
     rm -rf "$work/build"
 else
     # CMake keeps the results of its checks, and does not know what a script reads.
-    if undeclared | grep -qviE '\.(h|hh|hpp|hxx|cuh|inl|inc|ipp|tpp)$'; then
+    if undeclared | grep -qviE '\.(h|hh|hpp|hxx|cuh|inl|inc|ipp|tpp|md|rst)$'; then
         rm -f "$work/configured"
         run_custom_commands
     elif undeclared | sed 's|.*/||' >"$work/headers" && [ -s "$work/headers" ]; then
@@ -184,7 +186,7 @@ touch "$work/sums"
 outside >"$work/opened" || :
 probed "$work/opened" | cat "$work/opened" - >"$work/watched"
 describe <"$work/watched" >"$work/outside"
-system_folders >"$work/system"
+system >"$work/system"
 if [ ! -f "$work/manifest" ]; then
     printf 'The CMake project %s\n' "$(head -n 1 "$work/problem")"
     sed '1d; s/^/  it has: /' "$work/problem"
