@@ -98,7 +98,7 @@ probed() {
 # Lists the files that differ from the last build's, and that a script or a check may have read.
 undeclared() {
     grep -vxF -f "$work/sums" -f "$work/written" "$work/sums.new" | cut -c 67- | grep '^src/' |
-        grep -viE '(\.(c|cc|cpp|cxx|cu|s)|/CMakeLists\.txt)$' || :
+        grep -viE '(\.(c|cc|cpp|cxx|cu|s|md|rst)|/CMakeLists\.txt)$' || :
 }
 
 # Succeeds if a new file of the bundle has the name of an outside one that the build read.
@@ -138,7 +138,7 @@ if [ ! -f "$work/sums" ] || [ -n "$(find "$work/sums" -newer "$work/sums.new")" 
     rm -rf "$work/build"
 else
     # CMake keeps the results of its checks, and does not know what a script reads.
-    if undeclared | grep -qviE '\.(h|hh|hpp|hxx|cuh|inl|inc|ipp|tpp|md|rst)$'; then
+    if undeclared | grep -qviE '\.(h|hh|hpp|hxx|cuh|inl|inc|ipp|tpp)$'; then
         rm -f "$work/configured"
         run_custom_commands
     elif undeclared | sed 's|.*/||' >"$work/headers" && [ -s "$work/headers" ]; then
