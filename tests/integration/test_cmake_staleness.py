@@ -26,8 +26,8 @@ MAKE_HEADER = """
 OPTIONAL = "include(local.cmake OPTIONAL)\nset(N 1 CACHE STRING n)\nadd_compile_definitions(N=${N})"
 FETCH = """
     include(FetchContent)
-    FetchContent_Declare(n URL ${PROJECT_SOURCE_DIR}/own)
-    FetchContent_MakeAvailable(n)
+    FetchContent_Declare(own URL ${PROJECT_SOURCE_DIR}/own)
+    FetchContent_MakeAvailable(own)
     link_libraries(n)
 """
 # Lines of CMakeLists.txt, the top of main.c, and a script that gives N the value in place of $N.
