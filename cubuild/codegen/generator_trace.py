@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from cubuild.util.file_tracer import (
+    BLIND,
     LISTED,
     LOOKED_UP,
     PROGRAM,
@@ -54,7 +55,7 @@ class TracedPaths:
         hidden = re.compile(f"{re.escape(home)}/{_HOME_FOLDER}|{re.escape(temporary)}/[^/]+")
         self.written = {self._spelled(path) for kind, path in trace if kind == WRITTEN}  # for sure
         trace = [(WRITTEN if kind == UPDATED else kind, path) for kind, path in trace]
-        trace = [(kind, path) for kind, path in trace if kind != STARTED]
+        trace = [(kind, path) for kind, path in trace if kind not in (STARTED, BLIND)]
         written = (p for kind, p in trace if kind == WRITTEN and not _NO_INPUT.match(p))
         states = {found[0] for found in map(hidden.match, written) if found} - self._shared
         for kind, path in trace:

@@ -11,7 +11,8 @@ from cubuild.codegen.output_saves import OutputWrites
 from cubuild.pipeline.prepare import update_generated_code
 from cubuild.project.load import load_project
 from cubuild.util.errors import FailedError
-from cubuild.util.file_tracer import LISTED
+from cubuild.util.file_tracer import BLIND, LISTED, PROGRAM
+from cubuild.util.read_observer import Accesses
 from cubuild.util.settings import Settings
 from cubuild.util.snapshot import FileSnapshot
 from tests.helpers import run, write
@@ -94,6 +95,12 @@ def test_a_folder_that_the_c_library_lists_counts(root, body):
     assert output(root, {"../now/b": ""}).endswith("now/b\n")
     assert "now/a\n" in output(root, {"../now/a": ""})
     assert ("generating" in Planned(root).said) == ("wordexp" in body)
+
+
+def test_a_program_that_calls_wordexp_is_read_and_not_written(tmp_path):
+    tool, accesses = str(write(tmp_path, {"tool": ""}) / "tool"), Accesses()
+    generator_trace.TracedPaths(tmp_path, {}, [(PROGRAM, tool), (BLIND, tool)]).add_to(accesses)
+    assert (accesses.read, accesses.written) == ({"tool"}, set())
 
 
 @pytest.mark.parametrize("options", [(), ("-O2", "-D_FORTIFY_SOURCE=2")])
