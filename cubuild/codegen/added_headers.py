@@ -4,13 +4,14 @@ A committed file without a banner may be anyone's. It belongs to an edit if only
 """
 
 import posixpath
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from cubuild.codegen.banner import BANNER_BYTES, banner_date
 from cubuild.codegen.line_diff import is_text
 from cubuild.codegen.patches import HandEdits
 from cubuild.cpp.includes import find_includes
 from cubuild.project.sources import is_header
+from cubuild.util.graph import reachable
 
 
 def lacks_banner(path: str, content: bytes) -> bool:
@@ -32,15 +33,14 @@ def headers_of_edits(edits: HandEdits, paths: Collection[str]) -> list[str]:
     if not unsure:
         return []
     generated = (kept(each.original) for path, each in files.items() if path not in unsure)
-    by_matlab = _reached([*generated], unsure)
-    return sorted(_reached([*map(kept, edited)], unsure) - by_matlab)
+    by_matlab = _reached(generated, unsure)
+    return sorted(_reached(map(kept, edited), unsure) - by_matlab)
 
 
-def _reached(texts: list[bytes], headers: dict[str, bytes]) -> set[str]:
-    found: set[str] = set()
-    for text in texts:
+def _reached(texts: Iterable[bytes], headers: dict[str, bytes]) -> set[str]:
+    def included_by(text: bytes) -> list[str]:
         names = {posixpath.basename(each.name) for each in find_includes(text)}
-        new = {path for path in headers if posixpath.basename(path) in names} - found
-        found |= new
-        texts += (headers[path] for path in new)
-    return found
+        return [path for path in headers if posixpath.basename(path) in names]
+
+    direct = (path for text in texts for path in included_by(text))
+    return set(reachable(direct, lambda path: included_by(headers[path])))

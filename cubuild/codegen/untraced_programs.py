@@ -36,8 +36,9 @@ def untraced_programs(
 def _resolved(paths: Iterable[str], environ: Mapping[str, str]) -> Iterator[str]:
     """The tracer makes each name absolute, even one that is to be sought on PATH."""
     for path in paths:
-        on_path = shutil.which(os.path.basename(path), path=environ.get("PATH"))
-        yield from filter(None, [shutil.which(path) or on_path])
+        name = os.path.basename(path)
+        if found := shutil.which(path) or shutil.which(name, path=environ.get("PATH")):
+            yield found
 
 
 def _head(program: str) -> bytes:

@@ -6,9 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cubuild.backends.local.tool_identity import locate
-from cubuild.backends.local.traced_inputs import traced_inputs
 from cubuild.util import process
-from cubuild.util.file_tracer import trace_files
 from cubuild.util.settings import Settings
 
 _OF_THE_SYSTEM = re.compile(r"/(usr/)?(s?bin|include|lib\w*|share)/")
@@ -35,6 +33,10 @@ def wrapper_inputs(compiler: Sequence[str], root: str, settings: Settings) -> It
 
 
 def _traced(compiler: Sequence[str], root: str, settings: Settings) -> set[str]:
+    # Every build loads this module, and few have such a script.
+    from cubuild.backends.local.traced_inputs import traced_inputs
+    from cubuild.util.file_tracer import trace_files
+
     with trace_files(settings, settings.environ) as (traced, trace):
         process.run([*compiler, "--version"], env=traced, cwd=Path(root))
     inputs = traced_inputs(trace, settings)

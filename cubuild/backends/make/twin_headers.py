@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from cubuild.util.graph import reachable
 from cubuild.util.snapshot import PRAGMA_ONCE
 
 _QUOTED_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', re.MULTILINE)
@@ -36,11 +37,10 @@ def marked_twins(files: Mapping[str, Path], groups: Iterable[Iterable[str]]) -> 
 
 def _with_neighbours(header: str, files: Mapping[str, Path]) -> tuple[bytes, ...]:
     """Return the text of a header, and of those that it finds by its own place, at any depth."""
-    names, texts = [header], []
-    for name in names:
-        texts.append(files[name].read_bytes())
-        for included in map(os.fsdecode, _QUOTED_INCLUDE.findall(texts[-1])):
-            path = posixpath.normpath(posixpath.join(posixpath.dirname(name), included))
-            if path in files and path not in names:
-                names.append(path)
-    return tuple(texts)
+
+    def included_by(name: str) -> Iterable[str]:
+        names = map(os.fsdecode, _QUOTED_INCLUDE.findall(files[name].read_bytes()))
+        paths = (posixpath.normpath(posixpath.join(posixpath.dirname(name), n)) for n in names)
+        return filter(files.__contains__, paths)
+
+    return tuple(files[name].read_bytes() for name in reachable([header], included_by))

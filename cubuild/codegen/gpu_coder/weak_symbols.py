@@ -1,7 +1,8 @@
 """Finds which of a component's weak symbols stay one with their copies in other artifacts."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 from cubuild.codegen.gpu_coder.component import Component
 from cubuild.codegen.gpu_coder.declarations import (
@@ -69,12 +70,12 @@ class WeakSymbolReader:
 
         They are not parsed, since a declaration that is misread would be taken for a library's.
         """
-        return sorted({word for words in self._naming_words() for word in words})
+        return sorted({word for words in self._naming_words for word in words})
 
     def own_pieces(self) -> list[str]:
         """Return those of `own_words` that a macro may paste together."""
         pasting = {d.name for d in self._declared if d.is_macro and "##" in d.text}
-        return sorted({word for words in self._naming_words() if words & pasting for word in words})
+        return sorted({word for words in self._naming_words if words & pasting for word in words})
 
     def overridable(self) -> list[str]:
         """Return the names that it defines and declares weak, directly or through a macro."""
@@ -83,10 +84,13 @@ class WeakSymbolReader:
         marked |= self._by_pragma
         return sorted(marked.intersection(d.name for d in self._declared if d.is_definition))
 
-    def _naming_words(self) -> Iterator[set[str]]:
+    @cached_property
+    def _naming_words(self) -> list[set[str]]:
+        found = []
         for each in (each for path in self._own for each in self._stateful[path]):
             outside = _UNQUALIFIED.findall(_without_function_bodies(each.text))
-            yield {*each.name.split("::"), *reachable(outside, self._macros)} - {""}
+            found.append({*each.name.split("::"), *reachable(outside, self._macros)} - {""})
+        return found
 
     def _may_hold_state(self, declaration: TopLevelDeclaration) -> bool:
         head, text = declaration.head, declaration.text
