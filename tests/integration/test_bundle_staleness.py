@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures(toolkit_for_make.__name__)
 
 CALLS_V = '#include <stdio.h>\nint v(void);\nint main(void) { printf("%d\\n", v()); }\n'
 PLAIN = {"kind": "executable", "sources": ["main.*"]}
-LINKERS = [name for name in ("bfd", "gold", "lld", "mold") if shutil.which(f"ld.{name}")]
+LINKERS = ["bfd", "gold", "lld", "mold"]
 
 
 def result(folder, *settings):

@@ -163,7 +163,7 @@ def test_a_precompiled_header_beside_a_header_is_tracked(tmp_path):
         assert result(tmp_path) == value
 
 
-@pytest.mark.parametrize("linker", [n for n in ("bfd", "gold", "lld") if shutil.which(f"ld.{n}")])
+@pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
 def test_thin_archives_and_library_path_are_tracked(tmp_path, linker):
     def library(folder, value):
         write(tmp_path, {f"{folder}/n.c": f"int n = '{value}';"})
