@@ -4,16 +4,13 @@ gcc takes two files of one content and date for the same file, and a bundle's fi
 date. A comment survives what a date would not: a copy of the folder, or a `touch`.
 """
 
-import os
 import posixpath
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from cubuild.cpp.includes import find_includes
 from cubuild.util.graph import reachable
 from cubuild.util.snapshot import PRAGMA_ONCE
-
-_QUOTED_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', re.MULTILINE)
 
 
 def marked_twins(files: Mapping[str, Path], groups: Iterable[Iterable[str]]) -> dict[str, bytes]:
@@ -39,7 +36,7 @@ def _with_neighbours(header: str, files: Mapping[str, Path]) -> tuple[bytes, ...
     """Return the text of a header, and of those that it finds by its own place, at any depth."""
 
     def included_by(name: str) -> Iterable[str]:
-        names = map(os.fsdecode, _QUOTED_INCLUDE.findall(files[name].read_bytes()))
+        names = (each.name for each in find_includes(files[name].read_bytes()) if not each.angled)
         paths = (posixpath.normpath(posixpath.join(posixpath.dirname(name), n)) for n in names)
         return filter(files.__contains__, paths)
 
