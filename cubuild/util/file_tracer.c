@@ -3,7 +3,7 @@
    A record is a letter, an absolute path and a zero: r for read, w for written, u for opened to do
    either, l for listed, s for looked up, x for the program itself, e for one that it starts, v for
    PROGRAM/VARIABLE, g for a wildcard pattern, t for a walked tree, b for a program that used paths
-   which cannot be told.
+   which cannot be told, c for PATH/COMMAND where a shell command of Ninja read a path.
 
    Arguments are passed on as whole registers, so one wrapper serves every prototype. It asks for no
    symbol version, so it loads beside any C library. */
@@ -29,10 +29,12 @@ extern char **environ;
 #define HERE AT_FDCWD
 #define NAME "file-tracer"
 #define LOG_VARIABLE "CUBUILD_FILE_LOG"
+#define COMMAND_VARIABLE "CUBUILD_FILE_COMMAND"
 
 static char log_path[LONGEST], program[LONGEST + 1];
 static char link_path[LONGEST + 32]; /* leads to this library */
 static long first_process;
+static char command[10]; /* a slash and the number of the command that this program is part of */
 /* Hashes of recent records. All processes share them, since each compile tries the same paths. */
 static unsigned long last_logged, *logged = &last_logged, slot_count = 1;
 
@@ -64,6 +66,7 @@ static void write_record(char kind, int folder, const char *path) {
     *end++ = '/';
   }
   end = append(end, path, record + sizeof record - 1);
+  if (kind == 'c') end = append(end, command, record + sizeof record - 1);
   unsigned long hash = 5381;
   for (const char *each = record; each < end; each++) hash = (hash ^ *each) * 1099511628211UL;
   unsigned long *slot = logged + (hash ^ hash >> 24) % slot_count;
@@ -78,6 +81,7 @@ static void write_record(char kind, int folder, const char *path) {
 static void note(char kind, long folder, long path) {
   int error = errno;
   if (*log_path && path) write_record(kind, folder, (const char *)path);
+  if (*command && path && kind == 'r') write_record('c', folder, (const char *)path);
   errno = error;
 }
 
@@ -127,7 +131,32 @@ static void share_hashes(void) {
   slot_count = size / sizeof *logged;
 }
 
-__attribute__((constructor)) static void start(void) {
+static int contains(const char *text, const char *part) {
+  for (; text && *text; text++) {
+    long at = 0;
+    while (part[at] && part[at] == text[at]) at++;
+    if (!part[at]) return 1;
+  }
+  return 0;
+}
+
+/* CMake starts every custom command with cd. Its shell replaces the dashes in the variable by the
+   command's Adler-32, which its programs inherit. Only glibc gives a constructor the arguments. */
+static void find_command(int count, char **words) {
+  char *number = value_in(environ, COMMAND_VARIABLE);
+  if (!number || !*number) return;
+  if (contains(number, "--------")) {
+    if (!dlvsym || count != 3 || !contains(words[1], "-c") || !contains(words[2], "cd ")) return;
+    unsigned low = 1, high = 0;
+    for (unsigned char *each = (unsigned char *)words[2]; *each; each++)
+      high = (high + (low = (low + *each) % 65521)) % 65521;
+    for (int at = 0; at < 8; at++)
+      number[at] = "0123456789abcdef"[(high << 16 | low) >> (28 - 4 * at) & 15];
+  }
+  append(append(command, "/", command + 1), number, command + sizeof command - 1);
+}
+
+__attribute__((constructor)) static void start(int count, char **words) {
   const char *path = value_in(environ, LOG_VARIABLE);
   int error = errno;
   if (!path || !*path) return;
@@ -135,6 +164,7 @@ __attribute__((constructor)) static void start(void) {
   const char *end = link_path + sizeof link_path - 1;
   append(append(link_path, log_path, end), "-" NAME ".so", end);
   share_hashes();
+  find_command(count, words);
   first_process = syscall(SYS_getpid);
   if (read_link("/proc/self/exe", program) > 0) note('x', HERE, (long)program);
   note_libraries();
@@ -145,15 +175,6 @@ static long count_of(char **settings) {
   long count = 0;
   while (settings && settings[count]) count++;
   return count;
-}
-
-static int contains(const char *text, const char *part) {
-  for (; text && *text; text++) {
-    long at = 0;
-    while (part[at] && part[at] == text[at]) at++;
-    if (!part[at]) return 1;
-  }
-  return 0;
 }
 
 /* Appends to a variable that lacks `sign`. The new setting is written to `space`. */

@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import sys
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -24,7 +25,8 @@ READ, WRITTEN, UPDATED, LISTED, LOOKED_UP, PROGRAM, STARTED, VARIABLE, BLIND = "
 Trace = list[tuple[str, str]]  # one of those letters and an absolute path, in the order of use
 
 _PATTERN, _TREE = "gt"  # a trace has the folders that these list
-_LOG_VARIABLE = "CUBUILD_FILE_LOG"
+_READ_BY_COMMAND = "c"
+_LOG_VARIABLE, _COMMAND_VARIABLE = "CUBUILD_FILE_LOG", "CUBUILD_FILE_COMMAND"
 _HASH_TABLE_BYTES = 4 << 20
 _SOURCE = Path(__file__).with_suffix(".c")
 _OPTIONS = ("-O1", "-shared", "-fPIC", "-fno-builtin", "-fno-stack-protector", "-nostdlib")
@@ -35,9 +37,12 @@ _UNFIT_FOR_PRELOAD = re.compile(r"[\s:$]")
 
 @contextmanager
 def trace_files(
-    settings: Settings, environ: Mapping[str, str]
+    settings: Settings, environ: Mapping[str, str], *, by_command: bool = False
 ) -> Iterator[tuple[dict[str, str], Trace]]:
-    """Yield the environment for the run, and a trace that is filled afterwards."""
+    """Yield the environment for the run, and a trace that is filled afterwards.
+
+    With `by_command`, the trace also tells which of CMake's custom commands read a file.
+    """
     trace: Trace = []
     if not (library := _library(settings)):
         yield dict(environ), trace
@@ -52,12 +57,25 @@ def trace_files(
         preload = link if _UNFIT_FOR_PRELOAD.search(str(library)) else library
         added = {"LD_PRELOAD": str(preload), "ASAN_OPTIONS": "verify_asan_link_order=0"}
         joined = {n: ":".join(filter(None, (environ.get(n), v))) for n, v in added.items()}
+        joined[_COMMAND_VARIABLE] = "--------" if by_command else ""
         yield {**environ, **joined, _LOG_VARIABLE: str(log)}, trace
         records = dict.fromkeys(os.fsdecode(log.read_bytes()).split("\0")[:-1])
         for own in (library, link):
             records.pop(f"{READ}{own}", None)
         uses = (use for each in records if each[1:2] == "/" for use in _uses(each[0], each[1:]))
         trace += ((kind, _normalised(path)) for kind, path in uses)
+
+
+def reads_by_command(trace: Trace) -> dict[str, set[str]]:
+    """Return the files that each shell command read, by its `command_number`."""
+    reads: dict[str, set[str]] = {}
+    for path, number in (os.path.split(each) for kind, each in trace if kind == _READ_BY_COMMAND):
+        reads.setdefault(number, set()).add(path)
+    return reads
+
+
+def command_number(command: str) -> str:
+    return f"{zlib.adler32(os.fsencode(command)):08x}"
 
 
 class WriteLog:

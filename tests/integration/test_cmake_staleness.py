@@ -1,6 +1,7 @@
 """Changes that a CMake project's own build misses. Each must reach the program."""
 
 import os
+import re
 
 import pytest
 
@@ -18,7 +19,8 @@ LIBRARY = "echo 'int N = $N;' >../n.c; gcc -c ../n.c -o ../n.o; ar rc ../sdk/lib
 PROBE = '#if __has_include("%s")\n#define N 1\n#else\n#define N 2\n#endif'
 SHADOW = "[ $N = 1 ] && file=../sdk/late/n.h || file=%s; echo '#define N $N' >$file"
 MAKE_HEADER = """
-    add_custom_command(OUTPUT made.h COMMAND sh ${PROJECT_SOURCE_DIR}/make.sh ${PROJECT_SOURCE_DIR})
+    add_custom_command(OUTPUT made.h DEPENDS make.sh
+        COMMAND sh ${PROJECT_SOURCE_DIR}/make.sh ${PROJECT_SOURCE_DIR})
     add_library(made OBJECT made.h empty.c)
     link_libraries(made)
     include_directories(${PROJECT_BINARY_DIR})
@@ -73,6 +75,18 @@ CASES = {
         "[ $N = 1 ] || { echo 2 >own/n; exit; }; touch empty.c\n"
         """echo 'echo "#define N $(cat $1/own/n || echo 1)" >made.h' >make.sh""",
     ),
+    "header that a command compiles too": (
+        MAKE_HEADER,
+        '#include "made.h"\n#include "own/m.h"',
+        "echo '#define M $N' >own/m.h; [ $N = 2 ] || { touch empty.c; echo M >own/k.in\n"
+        """echo 'echo "#define N $(cpp -P -include $1/own/m.h $1/own/k.in)" >made.h' >make.sh; }""",
+    ),
+    "source that a command reads too": (
+        MAKE_HEADER,
+        '#include "made.h"',
+        "echo '//$N' >empty.c; [ $N = 2 ] ||\n"
+        """echo 'echo "#define N $(cut -c3 $1/e*.c)" >made.h' >make.sh""",
+    ),
     "optional defaults appear": (
         OPTIONAL,
         "",
@@ -87,11 +101,12 @@ CASES = {
     "shadow outside": (SDK, "#include <n.h>", SHADOW % "../sdk/early/n.h"),
     "shadow inside": (SDK, "#include <n.h>", SHADOW % "own/n.h"),
 }
-LOCAL = [name for name in CASES if not name.startswith(("shadow", "same", "header"))]
+LOCAL = [name for name in CASES if not name.startswith(("shadow", "same", "header in"))]
 BUNDLED = [
     *("assembler include", "library without -L", "header in a script"),
     *("same date", "shadow outside", "shadow inside"),
     *("optional defaults appear", "fetched folder", "CPATH"),
+    *("header that a command compiles too", "source that a command reads too"),
 ]
 
 
@@ -154,3 +169,30 @@ def test_a_new_file_that_nothing_reads_repeats_no_step(tmp_path):
 
     # Another program that lists the folder during the build also makes it an input.
     assert not all(repeats_a_step(tmp_path / name) for name in "ab")
+
+
+def test_an_edit_repeats_only_the_commands_that_read_the_file(tmp_path):
+    files = {
+        "cubuild.yaml": "name: p\nartifacts: {p: {kind: cmake, path: .}}",
+        "CMakeLists.txt": """
+            cmake_minimum_required(VERSION 3.18)
+            project(p C)
+            set(run sh ${PROJECT_SOURCE_DIR}/copy.sh ${PROJECT_SOURCE_DIR})
+            add_custom_command(OUTPUT declared.c COMMAND ${run} a declared.c DEPENDS a.in)
+            add_custom_command(OUTPUT "é d.c" COMMAND ${run} a "é d.c")
+            add_custom_command(OUTPUT other.c COMMAND ${run} b other.c DEPENDS b.in)
+            add_executable(app main.c declared.c "é d.c" other.c)
+        """,
+        "copy.sh": 'cat "$1/$2.in" >"$3"',
+        "main.c": "int main() {}",
+        "a.in": "// a",
+        "b.in": "// b",
+    }
+
+    def generated_after(edit):
+        said = cubuild("build", cwd=write(tmp_path, edit)).stderr
+        return set(re.findall(r"Generating (\w+)", said))
+
+    assert generated_after(files) == {"declared", "é", "other"}
+    assert generated_after({"a.in": "// edited"}) == {"declared", "é"}
+    assert generated_after({"main.c": "int main() { return 0; }"}) == set()

@@ -21,7 +21,13 @@ from msgspec.structs import astuple
 from cubuild.backends.local.traced_inputs import traced_inputs
 from cubuild.project.sources import language_of
 from cubuild.util import process
-from cubuild.util.file_tracer import WRITTEN, Trace, trace_files
+from cubuild.util.file_tracer import (
+    WRITTEN,
+    Trace,
+    command_number,
+    reads_by_command,
+    trace_files,
+)
 from cubuild.util.files import atomic_path
 from cubuild.util.fingerprint import Fingerprint, fingerprint_of
 from cubuild.util.hashing import digest_of
@@ -31,6 +37,9 @@ from cubuild.util.settings import OUTPUT_FOLDERS, Settings
 _CMAKE_FILES = ("/CMakeLists.txt", ".cmake")
 _ARCHIVE = re.compile(r"\.(zip|7z|tar(\.\w+)?|t[gx]z|tbz2)\Z")
 _EXTERNAL_STEP = re.compile(r"-(mkdir|download|update|patch|configure|build|install|complete)\Z")
+_CUSTOM_COMMAND = re.compile(
+    r"(?m)^build ((?:\$.|[^ :$])+)(?=[ :]).*: CUSTOM_COMMAND\b.*\n  COMMAND = (.*)"
+)
 _SEARCH_VARIABLE = re.compile(r"CMAKE_\w+_(PATH|TYPE|FILE)|VIRTUAL_ENV|CONDA_PREFIX")
 _PACKAGE_VARIABLE = re.compile(r"(\w+?)_(?:ROOT|DIR|ROOT_DIR)")
 _PKG_CONFIG_FOLDERS = "/usr/lib/*/ /usr/lib*/ /usr/share/ /usr/local/*/ /usr/local/lib/*/".split()
@@ -49,6 +58,8 @@ class _Record(Struct):
     absent_configuring: set[str] = field(default_factory=set)  # looked for in vain
     absent_building: set[str] = field(default_factory=set)
     git_references: dict[str, Fingerprint] = field(default_factory=dict)  # that configuring used
+    # The files that each custom command read, of those that Ninja knows only for other steps.
+    commands: dict[str, dict[str, Fingerprint]] = field(default_factory=dict)
 
 
 class _Phases(Accesses):
@@ -93,10 +104,8 @@ class UndeclaredReads:
         if not self._file.exists():
             return
         last = self._last = _Record(*marshal.loads(self._file.read_bytes()))
-        configuring, building = (
-            {path for path, state in each.items() if not state or fingerprint_of(path) != state}
-            for each in (last.configuring, last.building)
-        )
+        configuring, building = _changed(last.configuring), _changed(last.building)
+        commands = {number for number, reads in last.commands.items() if _changed(reads)}
         building |= {f for f, names in last.listings.items() if _names(f) != names}
         self.appeared = _existing(last.absent_building | last.absent_configuring)
         configuring |= self.appeared & last.absent_configuring
@@ -111,9 +120,9 @@ class UndeclaredReads:
             self.configure_again()
         elif any(fingerprint_of(path) != state for path, state in last.git_references.items()):
             self._configure_with_cache()
-        if building:
+        if building or commands:
             self.changed_building = building
-            self._run_again(building)
+            self._run_again(building, commands)
         if building - last.listings.keys():
             (self._work / "chosen").unlink(missing_ok=True)  # build.cmake then links again
 
@@ -132,10 +141,10 @@ class UndeclaredReads:
     @contextmanager
     def observe(self, root: Path) -> Iterator[dict[str, str]]:
         """Yield the environment for the run. Only inotify sees static programs."""
-        folders = {str(self._work), *map(os.path.dirname, self._sources)}
+        settings, folders = self._settings, {str(self._work), *map(os.path.dirname, self._sources)}
         self._outputs = [str(self._work), *(str(root / each) for each in OUTPUT_FOLDERS)]
         with (
-            trace_files(self._settings, self._settings.environ) as (environ, self._trace),
+            trace_files(settings, settings.environ, by_command=True) as (environ, self._trace),
             observe_reads(self._work, folders, self._phases),
         ):
             yield environ
@@ -153,7 +162,7 @@ class UndeclaredReads:
             for path in phases.configuring or ()
             if not (path in known and (language_of(path) or path.endswith(_CMAKE_FILES)))
         }
-        folders = _SYSTEM_FOLDER.findall(os.fsdecode((self._build / "build.ninja").read_bytes()))
+        folders = _SYSTEM_FOLDER.findall(self._rules())
         record = _Record(
             self._states(last.configuring, configuring),
             {p: s for p, s in self._states(last.building, phases.read).items() if p not in known},
@@ -163,9 +172,20 @@ class UndeclaredReads:
             absent_configuring | (last.absent_configuring - self._changed),
             absent | (last.absent_building - self._changed),
             self._git_references() if is_configured else last.git_references,
+            self._command_reads(known),
         )
         with atomic_path(self._file) as draft:
             draft.write_bytes(marshal.dumps(astuple(record)))
+
+    def _command_reads(self, known: Collection[str]) -> dict[str, dict[str, Fingerprint]]:
+        """A command that did not run keeps what it read the last time."""
+        found, traced, own = {}, reads_by_command(self._trace), f"{self._work}/"
+        for number in (command_number(command) for _, command in self._custom_commands()):
+            last = found[number] = self._last.commands.get(number, {})
+            if number in traced:
+                read = {p for p in traced[number] if p in known and not p.startswith(own)}
+                found[number] = self._states({p: last[p] for p in read & last.keys()}, read)
+        return found
 
     def _configuring_trace(self) -> Trace:
         marker = WRITTEN, str(self._marker)
@@ -226,10 +246,17 @@ class UndeclaredReads:
         variables = [(name, environ[name]) for name in sorted(names)]
         return digest_of(variables, [(path, fingerprint_of(path)) for path in modules])
 
-    def _run_again(self, changed: Collection[str]) -> None:
-        """Have Ninja repeat the custom commands, and any other that names a changed file."""
-        custom = self._tool("targets", "rule", "CUSTOM_COMMAND").splitlines()
-        outputs = {path for path in custom if not _EXTERNAL_STEP.search(path)}
+    def _run_again(self, changed: Collection[str], commands: Collection[str]) -> None:
+        """Have Ninja repeat `commands`.
+
+        After a change, it also repeats every custom command, and any step that names the file.
+        """
+        outputs = {
+            output
+            for output, command in self._custom_commands()
+            if (changed or command_number(command) in commands)
+            and not _EXTERNAL_STEP.search(output)
+        }
         if files := [os.path.basename(path) for path in changed if path not in self._last.listings]:
             named = re.compile(rf"""[/@= ](?:{"|".join(map(re.escape, files))})(?![^\s"',])""")
             steps = json.loads(self._tool("compdb") or "[]", strict=False)
@@ -240,6 +267,15 @@ class UndeclaredReads:
             kept = (line for line in lines if outputs.isdisjoint(line.split("\t")[3:4]))
             with atomic_path(log) as draft:
                 draft.write_bytes(os.fsencode("".join(kept)))
+
+    def _custom_commands(self) -> Iterator[list[str]]:
+        """Yield the first output and the text of each. `compdb` leaves out those with no input."""
+        for found in _CUSTOM_COMMAND.findall(self._rules()):
+            yield [re.sub(r"\$([$ :])", r"\1", each) for each in found]
+
+    def _rules(self) -> str:
+        file = self._build / "build.ninja"
+        return os.fsdecode(file.read_bytes()) if file.exists() else ""
 
     def _expanded(self, command: str) -> str:
         """Append the response files that a command names, at any depth."""
@@ -253,6 +289,10 @@ class UndeclaredReads:
 
     def _tool(self, *words: str) -> str:
         return process.run([self._ninja, "-t", *words], cwd=self._build).stdout
+
+
+def _changed(states: Mapping[str, Fingerprint]) -> set[str]:
+    return {path for path, state in states.items() if not state or fingerprint_of(path) != state}
 
 
 def _existing(paths: Collection[str]) -> set[str]:

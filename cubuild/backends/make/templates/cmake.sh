@@ -95,10 +95,20 @@ probed() {
         awk -f scripts/probes.awk "$work/folders" - | grep -vF "$top/" || :
 }
 
+changed() { grep -vxF -f "$work/sums" -f "$work/written" "$work/sums.new" | cut -c 67- | grep '^src/'; }
+seldom_read='(\.(c|cc|cpp|cxx|cu|s|md|rst)|/CMakeLists\.txt)$'
+
 # Lists the files that differ from the last build's, and that a script or a check may have read.
-undeclared() {
-    grep -vxF -f "$work/sums" -f "$work/written" "$work/sums.new" | cut -c 67- | grep '^src/' |
-        grep -viE '(\.(c|cc|cpp|cxx|cu|s|md|rst)|/CMakeLists\.txt)$' || :
+undeclared() { changed | grep -viE "$seldom_read" || :; }
+
+# Succeeds if a script or an #include names a changed file, or has a wildcard for its ending.
+is_named() {
+    changed | sed 's|.*/||; p; s|.*\.|*.|' >"$work/names"
+    [ -s "$work/names" ] && {
+        grep -rhI '^[[:space:]]*#[[:space:]]*include' src
+        find src -type f | grep -viE -e "$seldom_read" -e '\.cmake$' | tr '\n' '\0' |
+            xargs -0 -r grep -hIFf "$work/names" --
+    } | grep -qFf "$work/names"
 }
 
 # Succeeds if a new file of the bundle has the name of an outside one that the build read.
@@ -150,6 +160,8 @@ else
         ! find "$source" \( -name CMakeLists.txt -o -name '*.cmake' \) \
             -exec grep -hiE -A 3 '(check_[a-z_]+|try_(compile|run)) *\(' {} + | grep -qFf "$work/headers" ||
             rm -f "$work/configured"
+    elif is_named; then
+        run_custom_commands
     fi
     # A new file may shadow any other of its name, or be what __has_include looks for.
     [ "$(names "$work/sums")" = "$(names "$work/sums.new")" ] ||
