@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
@@ -14,10 +14,9 @@ from cubuild.cpp.includes import (
     ComputedInclude,
     Include,
     IncludeScan,
-    parse_header_name,
     scan_includes,
 )
-from cubuild.cpp.macros import MacroTable, TooComplexError
+from cubuild.cpp.macros import MacroTable
 
 # A symbolic link to its own folder gives a file infinitely many names.
 _MAX_NAMES_OF_A_FILE = 16
@@ -103,23 +102,16 @@ class _ClosureBuilder:
             yield from self._follow(file, include)
 
     def _new_computed_headers(self) -> Iterator[LinkedPath]:
-        header_names = cache(self._header_names)
+        header_names = cache(lambda computed: computed.expand(self._macros))
         done, self._unknown = set(), []
         for file, computed in self._computed:
-            includes = header_names(computed.expression, computed.next)
+            includes = header_names(replace(computed, line=0))
             if includes is None or not (includes or computed.optional):
                 self._unknown.append((file, computed))
             elif (key := (file.folder.path, computed.expression, computed.next)) not in done:
                 done.add(key)
                 for include in includes:
                     yield from self._follow(file, replace(include, line=computed.line))
-
-    def _header_names(self, expression: str, is_next: bool) -> Sequence[Include] | None:
-        try:
-            texts = list(self._macros.expansions(expression))
-        except TooComplexError:
-            return None
-        return [include for text in texts if (include := parse_header_name(text, 0, is_next))]
 
     def _follow(self, file: LinkedPath, include: Include) -> Iterator[LinkedPath]:
         """Record what an #include resolves to, and yield the headers not seen before."""

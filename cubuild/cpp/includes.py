@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from cubuild.cpp.conditions import BranchStack
 from cubuild.cpp.directives import Directive, find_directives
+from cubuild.cpp.macros import MacroTable, TooComplexError
 
 _HEADER_NAME = re.compile(r'<([^>]+)>|"([^"]+)"')
 _PROBE = re.compile(r'\b__has_include(_next)?\s*\(\s*(<[^>]+>|"[^"]+"|\w+(?:\s*\([^()]*\))?)')
@@ -34,6 +35,14 @@ class ComputedInclude(Struct, frozen=True):
     line: int
     next: bool
     optional: bool  # under an #if that tests the macro, so nothing has to define it
+
+    def expand(self, macros: MacroTable) -> list[Include] | None:
+        """Return the header under each of the macros' definitions, or None if they are too many."""
+        try:
+            texts = list(macros.expansions(self.expression))
+        except TooComplexError:
+            return None
+        return [each for text in texts if (each := parse_header_name(text, self.line, self.next))]
 
 
 class IncludeScan(Struct, frozen=True):

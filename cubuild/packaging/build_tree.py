@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cubuild.backends.results import Built
@@ -78,7 +78,7 @@ def _export(built: Built, product: Product, environ: Mapping[str, str]) -> Expor
         unsafe, passed = "", tuple[str, ...]()
     else:
         given = all_options(built.project, built.plan, name)
-        headers, needed = _public_headers(root, steps, own, header_folders(given))
+        headers, needed = _public_headers(built, steps, own, header_folders(given))
         include += needed
         safe, unsafe = exported_defines(built, product, headers)
         defines += (*safe, *eigen_defines(given, headers, (*safe, unsafe), toolchain.cxx, environ))
@@ -120,20 +120,22 @@ def _export(built: Built, product: Product, environ: Mapping[str, str]) -> Expor
 
 
 def _public_headers(
-    root: Path, steps: Iterable[Step], folders: Iterable[str], further: Iterable[str]
+    built: Built, steps: Sequence[Step], folders: Iterable[str], further: Iterable[str]
 ) -> tuple[list[bytes], list[Path]]:
     """Return the sources' headers in `folders`, and those of `further` that they reach."""
     from cubuild.cpp.include_graph import IncludeScanner, LinkedPath, SearchPath
+    from cubuild.plan.macro_definitions import macro_definitions
 
-    top, scanner = LinkedPath.at(root), IncludeScanner()
+    top, scanner = LinkedPath.at(built.project.root), IncludeScanner()
+    macros = macro_definitions(built.plan, steps)
     own, others = tuple(map(top.join, folders)), tuple(map(top.join, further))
     public = tuple(os.path.join(folder.path, "") for folder in own)
     sources = (top.join(step.source.path) for step in steps if step.source)
-    found = scanner.closure(sources, SearchPath((), own), ()).found
+    found = scanner.closure(sources, SearchPath((), own), macros).found
     headers = {
         h for h in (folder.join(name) for folder, name in found) if h.path.startswith(public)
     }
-    reached = follow_public_headers(scanner, headers, own, others)[1] if others else set()
+    reached = follow_public_headers(scanner, headers, own, others, macros)[1] if others else set()
     texts = [Path(header.real).read_bytes() for header in headers]
     return texts, [Path(each.path) for each in others if each.path in reached]
 

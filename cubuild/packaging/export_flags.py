@@ -56,12 +56,13 @@ def follow_public_headers(
     headers: Iterable[LinkedPath],
     own: Sequence[LinkedPath],
     further: Sequence[LinkedPath],
+    macros: Sequence[str],
 ) -> tuple[IncludeClosure, set[str]]:
     """Return what the headers include, and the paths of the `further` folders that they need.
 
     Those come from `flags`, and are otherwise only for the sources.
     """
-    closure = scanner.closure(headers, SearchPath((), (*own, *further)), ())
+    closure = scanner.closure(headers, SearchPath((), (*own, *further)), macros)
     return closure, {folder.path for folder, _ in closure.found} & {each.path for each in further}
 
 

@@ -12,7 +12,8 @@ from cubuild.backends.make.secret_filter import SecretFilter
 from cubuild.codegen.gpu_coder.recognition import is_matlab_interface_file
 from cubuild.cpp.include_graph import IncludeScanner, LinkedPath, SearchPath
 from cubuild.packaging.export_flags import all_options, follow_public_headers, header_folders
-from cubuild.plan.model import Plan, Product
+from cubuild.plan.macro_definitions import macro_definitions
+from cubuild.plan.model import Plan, Product, Step
 from cubuild.project.globs import FileTree
 from cubuild.project.model import Project
 from cubuild.project.sources import is_header
@@ -61,7 +62,9 @@ def public_headers(
             aside.setdefault(path, (library.artifact, root.join(name)))
         own, further = list(map(root.join, folders)), selector.of_flags(library)
         starts = list(map(root.join, filter(secrets.allows_header, names)))
-        closure, reached = follow_public_headers(scanner, starts, own, [*map(root.join, further)])
+        closure, reached = follow_public_headers(
+            scanner, starts, own, [*map(root.join, further)], selector.macros(library)
+        )
         folders += (each for each in further if root.join(each).path in reached)
         search[library.artifact] = list(map(root.join, folders))
         named.update(each.path for each in own)
@@ -162,8 +165,7 @@ class _HeaderSelector:
         """Return the library's search path, its headers without those that they include, and
         the headers that would hide the C library's on that path.
         """
-        steps = (step for step in self._plan.steps if step.artifact == library.artifact)
-        sources = [self._root.join(step.source.path) for step in steps if step.source]
+        sources = [self._root.join(s.source.path) for s in self._steps(library) if s.source]
         included, further = [] if self.listed else self._included(library, sources, ()), []
         if not (included or library.include or self.listed):  # its flags find all of its headers
             further = self.of_flags(library)
@@ -183,14 +185,18 @@ class _HeaderSelector:
         options = all_options(self._project, self._plan, library.artifact)
         return self._project_folders(header_folders(options))
 
+    def macros(self, library: Product) -> list[str]:
+        return macro_definitions(self._plan, self._steps(library))
+
+    def _steps(self, library: Product) -> list[Step]:
+        return [step for step in self._plan.steps if step.artifact == library.artifact]
+
     def _included(
         self, library: Product, sources: Sequence[LinkedPath], further: Sequence[str]
     ) -> list[str]:
         folders = *self._project_folders(library.include), *further
         search = SearchPath((), tuple(map(self._root.join, folders)))
-        defines = self._project.file.artifacts[library.artifact].defines
-        macros = (f"{name} {value}" for name, value in defines.items() if value)
-        found = self._scanner.closure(sources, search, macros).found
+        found = self._scanner.closure(sources, search, self.macros(library)).found
         paths = (folder.join(name).path for folder, name in found)
         # What cubuild writes itself is shipped only if a header of the user's includes it.
         return [path for path in paths if is_header(path) and not self._tree.is_output(path)]

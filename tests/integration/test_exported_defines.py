@@ -403,3 +403,28 @@ def test_users_get_what_native_meant_in_the_build(tmp_path):
     sizes, options = sizes_and_options(tmp_path, header, "flags: {cxx: [-march=native]}")
     assert sizes == "16 16"
     assert "-march=native" not in options
+
+
+@pytest.mark.parametrize(
+    "setting",
+    ["""defines: {CONFIG: '"wide.h"', WIDE: 1}""", """flags: {c: ['-DCONFIG="wide.h"', -DWIDE]}"""],
+)
+def test_a_header_that_only_a_define_names_reaches_the_users(tmp_path, setting):
+    files = {
+        "cubuild.yaml": f"""
+            name: grid
+            artifacts:
+              core: {{kind: static, sources: src/core.c, {setting}}}
+        """,
+        "src/core.c": '#include "grid.h"\nint grid_size(void) { return sizeof(struct grid); }',
+        "src/grid.h": "#include CONFIG\nstruct grid { char cells[CELLS]; }; int grid_size(void);",
+        "src/wide.h": "#ifdef WIDE\n#define CELLS 9\n#else\n#define CELLS 7\n#endif",
+        "src/unused.h": "",
+    }
+    root = write(tmp_path / "grid", files)
+    package = unpacked(tmp_path / "top", packaged(root)["tar"])
+    assert {each.name for each in package.rglob("include/**/*.h")} >= {"grid.h", "wide.h"}
+    assert not list(package.rglob("unused.h"))
+    assert output_with_cmake(tmp_path / "packaged", package) == "9 9"
+    cubuild("build", cwd=root)
+    assert output_with_cmake(tmp_path / "built", root / "build/host") == "9 9"

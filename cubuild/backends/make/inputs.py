@@ -12,8 +12,8 @@ from cubuild.backends.cmake.sources import source_files
 from cubuild.backends.make.assembler_inputs import find_assembler_inputs
 from cubuild.backends.make.secret_filter import SecretFilter
 from cubuild.cpp.include_graph import IncludeClosure, IncludeScanner, LinkedPath, SearchPath
-from cubuild.cpp.includes import scan_includes
 from cubuild.plan.flag_parser import HEADER_ROLES, FlagPath, PathRole, find_flag_paths
+from cubuild.plan.macro_definitions import macro_definitions
 from cubuild.plan.model import Arg, CMakeBuild, Copy, File, Plan, Step
 from cubuild.project.model import Project
 from cubuild.project.sources import is_header
@@ -74,7 +74,7 @@ class _InputFinder:
         self.problems: dict[Problem, None] = {}
         self._project, self._secrets = project, SecretFilter(project, reporter)
         self._root, self._reporter = LinkedPath.at(project.root), reporter
-        self._texts = {text.output: text.content for text in plan.generated}
+        self._plan = plan
         self._products = {product.output for product in plan.products}
         prebuilt = (each for product in plan.products for each in product.prebuilt)
         self._prebuilt_include = {folder for each in prebuilt for folder in each.include}
@@ -113,7 +113,8 @@ class _InputFinder:
             if flag.role in ("file", "text", "options", "library-folder"):
                 self._add_named(flag, artifact)
         listed = self._listed_headers.get(artifact, [])
-        closure = self._scanner.closure([*sources, *forced, *listed], search, self._macros(options))
+        macros = macro_definitions(self._plan, steps)
+        closure = self._scanner.closure([*sources, *forced, *listed], search, macros)
         headers = self.needs.headers.setdefault(artifact, {})
         for folder, name in closure.found:
             self.needs.routes[folder.path, name] = None
@@ -121,7 +122,7 @@ class _InputFinder:
         headers.update(dict.fromkeys(file.path for file in listed))
         self._check_includes(closure, artifact)
         code = [*sources, *forced, *(folder.join(name) for folder, name in closure.found)]
-        code += self._embedded(code, options, search, artifact)
+        code += self._embedded(code, macros, search, artifact)
         problems = (self._secrets.code_problem(file.real) for file in code)
         self.problems.update(dict.fromkeys(filter(None, problems)))
 
@@ -166,11 +167,11 @@ class _InputFinder:
         return [script for script in scripts if script not in files]
 
     def _embedded(
-        self, code: Sequence[LinkedPath], options: Sequence[Arg], search: SearchPath, artifact: str
+        self, code: Sequence[LinkedPath], macros: Sequence[str], search: SearchPath, artifact: str
     ) -> list[LinkedPath]:
         """Bundle the files that only the assembler reads. It searches the project first."""
         folders = (self._root, *search.folders)
-        inputs = find_assembler_inputs(code, folders, self._macros(options))
+        inputs = find_assembler_inputs(code, folders, macros)
         for file, name in inputs.absolute:
             if not self._is_system(name):
                 message = f"{self._relative(file)} embeds {name}, which the receiver will not have"
@@ -235,14 +236,6 @@ class _InputFinder:
         entry = self._add_path(text)
         self.needs.in_flags[text, role] = entry.path
         return entry if is_folder else self._bundle(entry)
-
-    def _macros(self, options: Sequence[Arg]) -> Iterable[str]:
-        for arg in options:
-            if isinstance(arg, str):
-                for name, value in re.findall(r"(?:^|[=, ])-D(\w+)=([^, ]*)", arg):
-                    yield f"{name} {value}"
-            elif isinstance(arg, File) and arg in self._texts:
-                yield from scan_includes(self._texts[arg].encode()).defines
 
     def _check_includes(self, closure: IncludeClosure, artifact: str) -> None:
         for file, include in closure.absolute:

@@ -19,11 +19,11 @@ from cubuild.cpp.conditions import (
 )
 from cubuild.cpp.directives import Directive, split_directives
 from cubuild.cpp.include_walk import resolve_include, walk_includes
-from cubuild.cpp.includes import Include, parse_header_name
+from cubuild.cpp.includes import ComputedInclude, Include, parse_header_name
+from cubuild.cpp.macros import MacroTable
 from cubuild.cpp.source_summary import summarize_source
 
 Piece = Directive | frozenset[str]  # code is reduced to its words
-_MacroValues = dict[str, list[str]]
 
 
 _NEVER_DEFINED = re.compile(r"_WIN(32|64)|_MSC_VER|__(APPLE|LCC|MINGW32|CYGWIN)__")
@@ -145,12 +145,13 @@ def follow_includes(
     defines: Mapping[str, str | None],
 ) -> IncludeGraph:
     """Build the include graph. A first pass over every branch finds the code's own macros."""
-    every = _follow(fs, sources, search, None, {})
-    values: _MacroValues = {}
-    for piece in (piece for scanned in every.files.values() for piece in scanned.pieces):
-        if isinstance(piece, Directive) and piece.name == "define" and piece.body:
-            name, *value = piece.body.split(maxsplit=1)
-            values.setdefault(name, []).extend(value)
+    values = MacroTable()
+    values.add(f"{name} {value}" for name, value in defines.items() if value)
+    every = _follow(fs, sources, search, None, values)
+    pieces = (piece for scanned in every.files.values() for piece in scanned.pieces)
+    values.add(
+        each.body for each in pieces if isinstance(each, Directive) and each.name == "define"
+    )
     return _follow(fs, sources, search, KnownMacros(defines, every.macros), values)
 
 
@@ -159,7 +160,7 @@ def _follow(
     sources: Iterable[str],
     search: Sequence[str],
     macros: KnownMacros | None,
-    values: _MacroValues,
+    values: MacroTable,
 ) -> IncludeGraph:
     graph = IncludeGraph()
     certain = dict.fromkeys(sources, True)
@@ -180,7 +181,7 @@ def _follow(
 
 
 def _includes(
-    scanned: ScannedFile, macros: KnownMacros | None, values: _MacroValues
+    scanned: ScannedFile, macros: KnownMacros | None, values: MacroTable
 ) -> Iterator[tuple[Include, bool]]:
     pieces = (
         active_pieces(scanned.pieces, macros)
@@ -189,10 +190,11 @@ def _includes(
     )
     for piece, certain in pieces:
         if isinstance(piece, Directive) and piece.name == "include":
-            # `#include MACRO` may mean any of the macro's definitions.
-            for name in values.get(piece.body, [piece.body]):
-                if include := parse_header_name(name, piece.line, False):
-                    yield include, certain and piece.body not in values
+            if include := parse_header_name(piece.body, piece.line, False):
+                yield include, certain
+            else:
+                computed = ComputedInclude(piece.body, piece.line, False, False)
+                yield from ((each, False) for each in computed.expand(values) or ())
 
 
 def _resolve(
