@@ -4,6 +4,7 @@ A committed file without a banner may be anyone's. It belongs to an edit if only
 """
 
 import posixpath
+import re
 from collections.abc import Collection, Iterable
 
 from cubuild.codegen.banner import BANNER_BYTES, banner_date
@@ -13,9 +14,11 @@ from cubuild.cpp.includes import find_includes
 from cubuild.project.sources import is_header
 from cubuild.util.graph import reachable
 
+_UNDATED_BANNER = re.compile(rb"MathWorks|Code generation for (function|model)")
+
 
 def lacks_banner(path: str, content: bytes) -> bool:
-    is_marked = banner_date(content) or b"MathWorks" in content[:BANNER_BYTES]
+    is_marked = banner_date(content) or _UNDATED_BANNER.search(content, 0, BANNER_BYTES)
     return not (is_marked or path.endswith(".mk")) and is_text(content)
 
 

@@ -1,22 +1,64 @@
 """The comment in which a generator dates its output, which differs on every run."""
 
 import re
+from collections.abc import Sequence
 
 from cubuild.codegen.line_diff import same_text
 
-GENERATED_ON = re.compile(
-    rb"^[ \t]*(?://|/?\*|#)[^\n]{0,80}?[Gg]enerated on\b"
-    rb"(?=[^\r\n]{0,80}?\b(?:\d|Mon|Tue|Wed|Thu|Fri|Sat|Sun))[^\r\n]*",
-    re.MULTILINE,
+_DAY = rb"Mon|Tue|Wed|Thu|Fri|Sat|Sun"
+_GENERATED_ON = re.compile(
+    rb"(?m)^[ \t]*(?://|/?\*|#)[^\n]{0,80}?[Gg]enerated on\b"
+    rb"(?=[^\r\n]{0,80}?\b(?:\d|%b))[^\r\n]*" % _DAY
 )
+# Other generators word it in their own ways, so only the time itself is ignored there.
+_TEXT = rb"(?:(?!\*/)[^\r\n])"
+_DATED_COMMENT = re.compile(
+    rb"(?mi)^[ \t]*(?://|/\*|\* |#(?![ \t]*define))%b{0,80}?(?:generated|created|built|date)\b"
+    rb"(?=%b{0,80}?(?:\d\d:\d\d|\d{4}-\d\d-\d\d)| at \d{10})%b*" % (_TEXT, _TEXT, _TEXT)
+)
+_TIME = re.compile(
+    rb"\s*(?:\d+|\b(?:%b|Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec|[AP]M)[a-z]*)" % _DAY
+)
+_NUMBER = re.compile(rb"\d\d+")
 BANNER_BYTES = 4096
 
 
+def without_dates(content: bytes) -> bytes:
+    content = _GENERATED_ON.sub(b"#", content)
+    return _DATED_COMMENT.sub(lambda line: _TIME.sub(b"0", line[0]), content)
+
+
 def same_but_for_date(first: bytes, second: bytes) -> bool:
-    return same_text(GENERATED_ON.sub(b"", first), GENERATED_ON.sub(b"", second))
+    return same_text(without_dates(first), without_dates(second))
+
+
+def with_dates_of(old: bytes, new: bytes) -> bytes:
+    """Put the old dates into `new`. A changed date is never part of an edit."""
+    for comment in (_GENERATED_ON, _DATED_COMMENT):
+        for before, after in zip(comment.findall(old), comment.findall(new), strict=False):
+            if without_dates(before) == without_dates(after):
+                new = new.replace(after, before, 1)
+    return new
 
 
 def banner_date(content: bytes) -> bytes:
     """Return the banner's date, without the spacing that a formatter may change."""
-    match = GENERATED_ON.search(content[:BANNER_BYTES])
-    return re.sub(rb"\W", b"", match[0].partition(b"enerated on")[2]) if match else b""
+    return re.sub(rb"\W", b"", _date_text(content))
+
+
+def is_replacement(versions: Sequence[tuple[bytes, bytes]]) -> bool:
+    """Return whether the dates changed only as the code did, as by `sed s/32/64/`."""
+    numbers = (map(_NUMBER.findall, map(_date_text, each)) for each in versions[:1])
+    swaps = {(a, b) for pair in numbers for a, b in zip(*pair, strict=False) if a != b}
+    if len(swaps) != 1:
+        return False
+    old, new = swaps.pop()
+    return not all(same_but_for_date(*each) for each in versions) and any(
+        all(same_text(re.sub(pattern, new, before), after) for before, after in versions)
+        for pattern in (old, rb"\b%b\b" % old)
+    )
+
+
+def _date_text(content: bytes) -> bytes:
+    match = _GENERATED_ON.search(content[:BANNER_BYTES])
+    return match[0].partition(b"enerated on")[2] if match else b""

@@ -17,7 +17,7 @@ def patch_conflicts(edits: HandEdits, paths: Iterable[str]) -> Iterator[Problem]
         if path in edits.superseded and (edits.store.root / path).is_file():
             remedy = f"move the patch to match the new folder, or `cubuild patch --discard {path}`"
             yield Problem(f"conflict: another folder has replaced that of {path}", remedy, where)
-        elif not (edits.store.root / path).is_file():
+        elif path in edits.left_over or not (edits.store.root / path).is_file():
             remedy = f"move the edit to another file, then `cubuild patch --discard {path}`"
             yield Problem(f"conflict: {path} is no longer generated", remedy, where)
         elif path in edits.files and edits.files[path].conflict:
@@ -39,7 +39,8 @@ def patch_left_behind(edits: HandEdits, path: str) -> Iterator[Problem]:
     if not (text := edits.patch_text(path)) or not _was_checked_out(edits, path):
         return
     hunks = edits.hunks(path)
-    is_in_file = len(patching.apply(hunks, edits.store.read(path)).present) == len(hunks)
+    content = edits.store.read(path) if (edits.store.root / path).is_file() else b""
+    is_in_file = len(patching.apply(hunks, content).present) == len(hunks)
     if not (is_in_file or edits.git.is_staged(patch, text)):
         yield Problem(
             f"Git has replaced {path}, and {patch} is not committed, so it may belong to "
@@ -49,19 +50,24 @@ def patch_left_behind(edits: HandEdits, path: str) -> Iterator[Problem]:
         )
 
 
+def refuse_left_behind(edits: HandEdits, paths: Iterable[str]) -> None:
+    if problems := [each for path in paths for each in patch_left_behind(edits, path)]:
+        raise FailedError(*problems)
+
+
 def _was_checked_out(edits: HandEdits, path: str) -> bool:
     """Also see a checkout that MATLAB's run has since covered: Git has the edit, but not here."""
     store, seen = edits.store, edits.files[path].seen
     if edits.is_from_git(path):
         return True
-    if not (store.root / path).is_file() or store.digest(path) == seen:
+    exists = (store.root / path).is_file()
+    if (exists and store.digest(path) == seen) or not edits.has_git_moved(path):
         return False
-    committed = edits.git.committed(path) if edits.has_git_moved(path) else None
-    return (
-        committed is not None
-        and not patching.apply(edits.hunks(path), committed).present
-        and edits.git.is_in_history(path, store.kept(seen))
-    )
+    if (committed := edits.git.committed(path)) is None:
+        lacks_edit = not exists and edits.is_added_by_patch(path)
+    else:
+        lacks_edit = exists and not patching.apply(edits.hunks(path), committed).present
+    return lacks_edit and edits.git.is_in_history(path, store.kept(seen))
 
 
 def refuse_unmerged(edits: HandEdits, paths: Iterable[str]) -> None:

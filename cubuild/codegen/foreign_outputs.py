@@ -8,25 +8,10 @@ from msgspec.structs import replace
 
 from cubuild.codegen.banner import banner_date, same_but_for_date
 from cubuild.codegen.line_diff import Merge, is_text, merge, same_text
-from cubuild.codegen.patches import HandEdits, patch_path
-from cubuild.codegen.patching import apply, compare
+from cubuild.codegen.patches import HandEdits
+from cubuild.codegen.patching import apply
 from cubuild.cpp.directives import split_source
 from cubuild.project.sources import is_header, language_of
-
-
-def may_be_from_git(edits: HandEdits, path: str) -> bool:
-    """Return whether Git may have brought another run's output, edited since or not."""
-    store, git, tracked = edits.store, edits.git, edits.files[path]
-    if not (store.root / path).is_file() or store.digest(path) == tracked.seen:
-        return False
-    if not edits.has_git_moved(path) or (committed := git.committed(path)) is None:
-        return False
-    known = map(store.kept, (tracked.original, tracked.expected, tracked.seen))
-    return (
-        same_text(committed, store.read(path))
-        or git.position(path)[1] != tracked.position[1]
-        or not any(same_text(committed, each) for each in known)
-    )
 
 
 def back_up_removed_edit(edits: HandEdits, path: str) -> None:
@@ -35,7 +20,7 @@ def back_up_removed_edit(edits: HandEdits, path: str) -> None:
     if not edits.had_unsaved_edit(path):
         return
     is_gone = not edits.is_unsaved(path) or edits.lacks_edits(path, tracked.seen)
-    if is_gone or may_be_from_git(edits, path):
+    if is_gone or edits.may_be_from_git(path):
         if not edits.git.has_object(path, edits.store.kept(tracked.seen)):
             edits.back_up_lost_edit(path)
         edits.files[path] = replace(tracked, seen=tracked.expected, is_unclear=False)
@@ -59,8 +44,7 @@ def follow_change(edits: HandEdits, path: str, saving: bool, inputs: Iterable[st
     tracked, content = edits.files[path], edits.store.read(path)
     # While saving, the user may mean to remove the patch.
     if is_as_generated(edits, path, content) and not (saving and edits.hunks(path)):
-        if edits.adopt(path, content):
-            edits.reporter.status(f"applied {patch_path(path)}")
+        edits.reapply(path, content)
         return
     if is_new_change(edits, path) and _is_earlier_output(edits, path, content):
         edits.files[path] = replace(tracked, is_unclear=True)
@@ -130,7 +114,7 @@ class ChangedOutputs:
             )
         ]
         for path in self._from_run:
-            seen = compare(*map(store.kept, (edits.files[path].expected, edits.files[path].seen)))
+            seen = edits.unsaved_hunks(path)
             if len(apply(seen, self._found[path]).present) < len(seen):
                 edits.back_up_lost_edit(path)
 

@@ -57,15 +57,15 @@ class GeneratorCause:
         self._accesses, self._traced = Accesses(), TracedPaths(self._root, {}, [])
         self.untraced: list[str] = []  # of the observed run
         last = self._last = self._store.state.runs.get(name)
-        self._listed = set(self._listed_inputs())
-        self._own = self._listed | self._unlisted_inputs(last, last.reads if last else ())
+        self.listed = set(self._listed_inputs())
+        self._own = self.listed | self._unlisted_inputs(last, last.reads if last else ())
         self._observed = self._as_inputs(last.reads, last) if last else set()
         self.states = {path: self._state(path) for path in sorted(self._own | self._observed)}
         # Someone else's change makes a side output an input: it may be a file of settings.
         self._side_outputs = {
             path
             for path in self.states.keys() & (last.side_outputs if last else ())
-            if path not in self._listed and self._store.state.left.get(path) == self.states[path]
+            if path not in self.listed and self._store.state.left.get(path) == self.states[path]
         }
         self._found_programs = self._programs({self._spec.run[0], *(last.programs if last else ())})
 
@@ -131,9 +131,9 @@ class GeneratorCause:
         states = self.states
         if last and skips_work(self._found_programs):  # it may use what it built from a file
             accesses.read.update(p for p in self._observed if last.read_states.get(p) == states[p])
-        reads = self._as_inputs(accesses.read, run) - self._listed
+        reads = self._as_inputs(accesses.read, run) - self.listed
         named = self._unlisted_inputs(run, reads)
-        changed = self._follow_reads(reads, (named | reads) - self._listed)
+        changed = self._follow_reads(reads, (named | reads) - self.listed)
         computed = not_installed(root, reads - named - accesses.written - self._side_outputs)
         scripts = Scripts(root, self._spec.run, filter(self._exists, [*self._own, *computed]))
         looked_up = traced.looked_up.difference(accesses.written, states, reads)
@@ -149,7 +149,7 @@ class GeneratorCause:
             looked_up=tuple(sorted(filterfalse(self._is_product, looked_up))),
             reads=tuple(sorted(reads)),
             read_states={path: states[path] for path in sorted(reads) if path in states},
-            variables=scripts.variables(traced.tools, traced.variables),
+            variables=scripts.variables(traced.tools | traced.modules, traced.variables),
             git_queries=scripts.git_queries(
                 self._git_trace,
                 lambda: self._git.refs(traced.repositories),

@@ -7,9 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cubuild.codegen.state import CodegenState, OutputBackup
 from cubuild.util.files import remove
+from cubuild.util.fingerprint import fingerprint_of
 
 
 class OutputListing(Struct, frozen=True):
@@ -53,6 +55,23 @@ def back_up_outputs(
         {path: os.readlink(store.root / path) for path in listing.links},
         listing.folders,
     )
+
+
+class SparedScripts:
+    """Scripts among the outputs, which look like inputs until a run is seen to write them."""
+
+    def __init__(self, store: CodegenState, paths: Collection[str]) -> None:
+        self._root = store.root
+        self._states = {path: fingerprint_of(store.root / path) for path in sorted(paths)}
+        self._files = {p: (store.keep_file(p), (store.root / p).stat().st_mode) for p in paths}
+
+    def rewritten(self) -> list[str]:
+        return [p for p, state in self._states.items() if fingerprint_of(self._root / p) != state]
+
+    def as_outputs(self, before: OutputBackup) -> OutputBackup:
+        files = {path: self._files[path] for path in self.rewritten()}
+        spared = tuple(path for path in before.spared if path not in files)
+        return replace(before, files=before.files | files, spared=spared)
 
 
 def remove_empty(root: Path, folders: Collection[str]) -> None:

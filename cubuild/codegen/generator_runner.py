@@ -7,18 +7,18 @@ from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
-from cubuild.codegen.edit_conflicts import patch_conflicts, patch_left_behind, refuse_unmerged
+from cubuild.codegen.edit_conflicts import patch_conflicts, refuse_left_behind, refuse_unmerged
 from cubuild.codegen.foreign_outputs import (
     ChangedOutputs,
     back_up_removed_edit,
     follow_change,
     follow_checkout,
     is_new_change,
-    may_be_from_git,
     reconcile,
 )
 from cubuild.codegen.generator_cause import GeneratorCause
 from cubuild.codegen.generator_outputs import (
+    SparedScripts,
     back_up_outputs,
     is_taken,
     is_under,
@@ -64,7 +64,8 @@ class GeneratorRunner:
         present = list_outputs(self._root, self._spec.outputs).files
         for path in present:
             is_input = any(is_under(path, each) for each in self._spec.inputs)
-            if path not in edits.files and (language_of(path) or is_header(path)) and not is_input:
+            is_code = (language_of(path) or is_header(path)) and not self._is_hidden(path)
+            if path not in edits.files and is_code and not is_input:
                 edits.track_added(path)
         chosen = [path for path in self._tracked() if choice.covers(path)]
         if choice.kind != "discard" and any(is_new_change(edits, path) for path in chosen):
@@ -131,17 +132,14 @@ class GeneratorRunner:
         marker.write_text(str(time.time_ns()))
 
     def bring_up_to_date(self, watch: Watch) -> None:
-        if problems := [
-            each for path in self._tracked() for each in patch_left_behind(self._edits, path)
-        ]:
-            raise FailedError(*problems)
+        refuse_left_behind(self._edits, self._tracked())
         refuse_unmerged(self._edits, self._tracked())
         last = self._run_if_dirty(watch)
         patched = self._patched()
         for path in patched:
             is_known = path in self._edits.files and self._exists(path)
             if not is_known and self._edits.is_added_by_patch(path):
-                self._edits.adopt(path, self._store.read(path) if self._exists(path) else b"")
+                self._edits.reapply(path, self._store.read(path) if self._exists(path) else b"")
         for path in self._tracked():
             self._edits.follow_patch(path)
             if path in self._edits.files and self._edits.is_unsaved(path):
@@ -165,10 +163,16 @@ class GeneratorRunner:
         state, files = self._store.state, self._edits.files
         tops = [*self._spec.outputs, *filter(self._is_abandoned, last.files if last else ())]
         remove_bytecode(self._root, not_installed(self._root, inputs.states))
-        before = state.unfinished = back_up_outputs(self._store, tops, inputs.states)
+        before = back_up_outputs(self._store, tops, inputs.states)
+        before = state.unfinished = replace(before, position=self._edits.git.position(tops[0]))
         self._store.save()
+        scripts = SparedScripts(self._store, set(before.spared) - inputs.listed)
         try:
-            run = self._execute(inputs, before, last)
+            try:
+                run = self._execute(inputs, before, last)
+            finally:
+                before = scripts.as_outputs(before)
+            run = replace(run, files=(*run.files, *filter(self._exists, scripts.rewritten())))
             changed.compare_with_run(run.files, before.files)
             self._refuse_edits(() if holding else changed.overwritten)
         except BaseException:
@@ -278,7 +282,7 @@ class GeneratorRunner:
             raise FailedError(*problems)
 
     def _checked_out(self) -> set[str]:
-        return {path for path in self._tracked() if may_be_from_git(self._edits, path)}
+        return set(filter(self._edits.may_be_from_git, self._tracked()))
 
     def _tracked(self) -> Iterator[str]:
         return (path for path in list(self._edits.files) if self._is_output(path))
@@ -288,6 +292,10 @@ class GeneratorRunner:
 
     def _is_output(self, path: str) -> bool:
         return any(is_under(path, top) for top in self._spec.outputs)
+
+    def _is_hidden(self, path: str) -> bool:
+        """Editors keep their copies under such names."""
+        return any("/." in path[len(top) :] for top in self._spec.outputs if is_under(path, top))
 
     def _is_abandoned(self, path: str) -> bool:
         """Return whether a file of the last run is under no generator's outputs any more."""

@@ -40,7 +40,9 @@ _COMPUTED_LOOKUP = re.compile(
 _COMMENT = re.compile(r"(?:^|\s)#(?!!).*")
 _ASKS_FOR_COMMIT = re.compile(
     r"\bgit\b.*?\b(?:describe|log|show(?!-)|rev-list|cat-file|branch|tag|status|diff|HEAD)\b"
-    r"|\bgit rev-parse\b.* '?@"
+)
+_IGNORES_COMMIT = re.compile(
+    r"git (?:rev-parse( '?--(?!is-shallow)\S+)+$|version|config|remote|ls-|grep|check-|hash-object)"
 )
 _TRACED_COMMAND = re.compile(r"built-in: (git .*)")
 _ASKS_FOR_CHANGES = re.compile(r"\bgit\b.*?\b(?:dirty|status|diff)\b")
@@ -138,6 +140,8 @@ class Scripts:
             "files": _ASKS_FOR_FILES,
         }
         asked = [name for name, query in queries.items() if any(map(query.search, texts))]
+        if "commit" not in asked and not all(map(_IGNORES_COMMIT.match, traced)):
+            asked.append("commit")
         if has_read_head and not traced and any(map(_NAMES_GIT_LIBRARY.search, texts)):
             asked = list(dict.fromkeys([*asked, "commit", "changes"]))
         if any(map(_ASKS_FOR_ALL_REFS.search, traced)):

@@ -29,7 +29,13 @@ _NO_INPUT = re.compile(
 PACKAGE_FOLDERS = ("site-packages", "dist-packages", "node_modules")
 _PACKAGE = re.compile(rf"(^|/)({'|'.join(PACKAGE_FOLDERS)}|lib/python3[\d.]*)(/|$)")
 _OF_THE_SYSTEM = re.compile(r"/(usr(?!/local/)|s?bin|lib|lib64|etc)(/|$)")
-_SEARCH_PATH = re.compile(r"(?!GIT_|GTK_|QT_)\w*(PATH|LIB)")
+# Large applications ask for much that describes only the desktop or the terminal.
+_OF_THE_DESKTOP = re.compile(
+    r"(GIT|GTK\d?|GDK|GIO|G|QT|KDE|WAYLAND|DESKTOP|SESSION|PULSE|LC|LESS|MALLOC|JOURNAL)(_.*)?"
+    r"|XAUTHORITY|XMODIFIERS|LANG(UAGE)?|\w*(PAGER|EDITOR|COLOR\w*)|VISUAL|BROWSER|CI|(?i:\w+_proxy)"
+)
+_OF_MAKES_RULES = "AR AS CC CXX FC ASFLAGS CFLAGS CPPFLAGS CXXFLAGS FFLAGS LDFLAGS LDLIBS".split()
+_PREFERENCES = re.compile(r".*/\.(config/|local/state/)?[^/]+")
 _HOME_FOLDER = r"(\.(cache|config|local/(share|state))/[^/]+|\.(?!local/)[^/]+)"
 
 
@@ -42,7 +48,8 @@ class TracedPaths:
         self.has_read_head = any(k == READ and p.endswith("/.git/HEAD") for k, p in trace)
         self.installed: set[str] = set()  # the files that were read of packages and programs
         self.tools: set[str] = set()  # those files and programs that no package manager put there
-        self.variables: set[str] = set()  # that the user's own programs asked for
+        self.modules: set[str] = set()  # the files that were read of packages
+        self.variables: set[str] = set()  # that its programs asked for
         self.looked_up: set[str] = set()  # only whether these exist counts, and where a link leads
         self.probed: set[str] = set()  # the same, among the system's files
         self.uses: Trace = []  # of all others
@@ -56,13 +63,18 @@ class TracedPaths:
         self.written = {self._spelled(path) for kind, path in trace if kind == WRITTEN}  # for sure
         trace = [(WRITTEN if kind == UPDATED else kind, path) for kind, path in trace]
         trace = [(kind, path) for kind, path in trace if kind not in (STARTED, BLIND)]
-        written = (p for kind, p in trace if kind == WRITTEN and not _NO_INPUT.match(p))
-        states = {found[0] for found in map(hidden.match, written) if found} - self._shared
+        changed = {p for kind, p in trace if kind == WRITTEN and not _NO_INPUT.match(p)}
+        states = {found[0] for found in map(hidden.match, changed) if found} - self._shared
+        data = {folder for folder in states if not _PREFERENCES.fullmatch(folder)}
         for kind, path in trace:
             if kind == VARIABLE:
                 self._add_variable(*os.path.split(path))
             elif states.isdisjoint(_up_from(path)) or _PACKAGE.search(path):
                 self._add(kind, source_of(path) if kind == READ else path)
+            elif kind == READ and path not in changed and not data.isdisjoint(_up_from(path)):
+                self.installed.add(self._spelled(path))
+        if self.programs & {"make", "gmake"}:  # it reads the environment as a whole
+            self.variables.update(_OF_MAKES_RULES)
         self._forget_search_of_products()
 
     def count_lookups_as_reads(self) -> None:
@@ -98,6 +110,7 @@ class TracedPaths:
         elif _PACKAGE.search(path):
             has_modules = kind == LISTED and name.endswith("-packages")  # an optional one may come
             self.installed.update([path] if kind in (READ, PROGRAM) or has_modules else [])
+            self.modules.update([path] if kind == READ and "-packages/" in path else [])
         elif is_outside and _OF_THE_SYSTEM.match(absolute):
             is_busy = absolute in ("/etc", *self._search)  # any update changes the folder's date
             self.installed.update([path] if kind in (READ, PROGRAM, LISTED) and not is_busy else [])
@@ -132,10 +145,9 @@ class TracedPaths:
             self.installed.add(os.path.dirname(path))
 
     def _add_variable(self, program: str, name: str) -> None:
-        """A large application asks for much that describes only the desktop or the terminal."""
         is_own = os.path.dirname(program) in self._search or not self._is_installed(program)
         is_own = is_own and not (_OF_THE_SYSTEM.match(program) or _PACKAGE.search(program))
-        if is_own or _SEARCH_PATH.fullmatch(name):
+        if is_own or not _OF_THE_DESKTOP.fullmatch(name):
             self.variables.add(name)
 
     def _is_installed(self, path: str) -> bool:

@@ -3,10 +3,13 @@
 import os
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from cubuild.codegen.edit_conflicts import patch_conflicts
-from cubuild.codegen.generator_outputs import restore_outputs
+from cubuild.codegen.generator_outputs import list_outputs, restore_outputs
 from cubuild.codegen.patches import HandEdits
 from cubuild.codegen.regeneration import PatchChoice
+from cubuild.codegen.state import OutputBackup
 from cubuild.project.globs import Watch
 from cubuild.project.model import Project
 from cubuild.util.errors import FailedError
@@ -68,8 +71,23 @@ def recover_interrupted_run(edits: HandEdits) -> None:
     """Undo a run that was killed."""
     store = edits.store
     if before := store.state.unfinished:
-        backups = restore_outputs(store, before)
+        backups = restore_outputs(store, _on_this_branch(edits, before))
         store.state.unfinished = None
         store.save()
         aside = f"; what was there since is in {os.path.commonpath(backups)}" if backups else ""
         edits.reporter.warning(f"a generator was cut short: its last good output is back{aside}")
+
+
+def _on_this_branch(edits: HandEdits, before: OutputBackup) -> OutputBackup:
+    """After a checkout, take this branch's version of each file that Git has."""
+    store, git = edits.store, edits.git
+    if before.position in (None, git.position(before.outputs[0])):
+        return before
+    files = dict(before.files)
+    for path in {*files, *list_outputs(store.root, before.outputs, before.spared).files}:
+        digest, mode = files.get(path) or ("", (store.root / path).stat().st_mode)
+        if not digest or git.is_in_history(path, store.kept(digest)):
+            files.pop(path, None)
+            if (committed := git.committed(path)) is not None:
+                files[path] = store.keep(committed), mode
+    return replace(before, files=files)

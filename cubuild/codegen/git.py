@@ -13,7 +13,12 @@ from cubuild.codegen.line_diff import same_text
 from cubuild.project.globs import Watch
 
 _QUESTIONS = {
-    "commit": ("rev-parse HEAD --abbrev-ref HEAD", "describe --tags --long", "tag --merged"),
+    "commit": (
+        "rev-parse HEAD --abbrev-ref HEAD",
+        "describe --tags --long",
+        "tag --merged",
+        "rev-list --count HEAD",
+    ),
     "files": ("ls-files",),
     "tags": ("for-each-ref refs/tags",),
     "settings": ("config --local --list",),
@@ -55,8 +60,9 @@ class Git:
         entry = self._run(path, "ls-files", "--debug", "--", self._name(path))
         return hashlib.sha256(entry).hexdigest() if entry else ""
 
-    def is_ignored(self, path: str) -> bool:
-        return bool(self._run(path, "check-ignore", "--", self._name(path)))
+    def revisions(self, path: str) -> list[str]:
+        """Return the commits of this branch that changed the file, newest first."""
+        return (self._run(path, "rev-list", "HEAD", "--", self._name(path)) or b"").decode().split()
 
     def position(self, path: str) -> tuple[str, str]:
         """Return a digest of the checkouts, resets, merges and pulls so far, and the last stash."""
@@ -82,6 +88,7 @@ class Git:
             "HEAD",
             "logs/HEAD",
             "packed-refs",
+            "shallow",
             "refs/tags",
             *["index"] * ("files" in queries),
             *["config"] * ("settings" in queries),

@@ -18,6 +18,7 @@ _Headings = tuple[bytes, ...]
 _WORD = re.compile(rb"\w")
 # What GPU Coder numbers in order, as in `i0`, `kernel3` and `b_i`.
 _NUMBERING = re.compile(rb"\b[a-z]_(?=\w)|(?<=[A-Za-z_])\d+\b")
+_NUMBERED_CALL = re.compile(rb"[A-Za-z_]\d+\s*(?:\(|<<<)")
 _ELSE = re.compile(rb"\W*el(?:se|if)")  # it belongs with its condition
 _CONTEXT, _LINES_AT_EACH_END = 3, 8
 
@@ -59,7 +60,8 @@ class HunkPlaces:
         for index in map(self._index, _scopes_of(hunk)):
             for offset, line in lines:
                 numbers = index.get(_blurred(line), [])
-                if repeats[_blurred(line)] > 2:  # in a list, the numbers tell the lines apart
+                # In a list the numbers tell the lines apart, but a function's may pass to another.
+                if repeats[_blurred(line)] > 2 and not _NUMBERED_CALL.search(line):
                     numbers = [n for n in numbers if self._lines[n].strip() == line]
                 starts = [number - offset for number in numbers]
                 scores.update(starts)

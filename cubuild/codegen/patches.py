@@ -34,6 +34,7 @@ class HandEdits:
         self.store, self.reporter = store, reporter
         self.files, self.git = store.state.files, Git(store.root)
         self.superseded: set[str] = set()  # files of a folder that another has replaced
+        self.left_over: set[str] = set()  # files that a newer generation does not use
         self.have_run: set[str] = set()  # the generators that this command has run
 
     def hunks(self, path: str) -> tuple[unified_diff.Hunk, ...]:
@@ -99,22 +100,28 @@ class HandEdits:
 
     def adopt(self, path: str, content: bytes, *, is_unedited: bool = False) -> bool:
         """Record `content` as newly generated and apply the patch. Return whether it changed."""
-        result = self._record(path, content, is_unedited)
+        result = self.record(path, content, is_unedited)
         if result.content != content or not (self.store.root / path).exists():
             self.store.write(path, result.content)
         return result.content != content
 
+    def reapply(self, path: str, content: bytes) -> bool:
+        """Like `adopt`, and say so if the patch was applied."""
+        if is_applied := self.adopt(path, content):
+            self.reporter.status(f"applied {patch_path(path)}")
+        return is_applied
+
     def rebase(self, path: str, base: bytes) -> None:
         """Take `base` as generated, and keep what the file has beyond that as an unsaved edit."""
         content, hunks = self.store.read(path), self.hunks(path)
-        present = self._record(path, base).present
+        present = self.record(path, base).present
         patched = patching.apply(hunks, content, skipped=set(present))
         if patched.content != content:
             self.store.write(path, patched.content)
             self.reporter.status(f"applied {patch_path(path)}")
         self.note_seen(path)
 
-    def _record(
+    def record(
         self, path: str, generated: bytes, is_unedited: bool = False
     ) -> patching.ApplyResult:
         result, last = patching.apply(self.hunks(path), generated), self.files.get(path)
@@ -145,6 +152,20 @@ class HandEdits:
             and self.store.digest(path) != self.files[path].seen
             and self.has_git_moved(path)
             and self.git.is_committed(path, self.store.read(path))
+        )
+
+    def may_be_from_git(self, path: str) -> bool:
+        """Return whether Git may have brought another run's output, edited since or not."""
+        store, git, tracked = self.store, self.git, self.files[path]
+        if not (store.root / path).is_file() or store.digest(path) == tracked.seen:
+            return False
+        if not self.has_git_moved(path) or (committed := git.committed(path)) is None:
+            return False
+        known = map(store.kept, (tracked.original, tracked.expected, tracked.seen))
+        return (
+            line_diff.same_text(committed, store.read(path))
+            or git.position(path)[1] != tracked.position[1]
+            or not any(line_diff.same_text(committed, each) for each in known)
         )
 
     def had_unsaved_edit(self, path: str) -> bool:
@@ -245,6 +266,23 @@ class HandEdits:
             position=self.git.position(path),
         )
 
+    def save_seen(self, path: str) -> bool:
+        """Save the edit that was last seen. Return False if it does not fit a changed patch."""
+        tracked, kept = self.files[path], self.store.kept
+        content = kept(tracked.seen)
+        if tracked.patch != self._patch_digest(path):
+            patched = patching.apply(self.hunks(path), kept(tracked.original))
+            edited = patching.apply(self.unsaved_hunks(path), patched.content)
+            if patched.failed or edited.failed:
+                return False
+            content = edited.content
+        self.save(path, content)
+        return True
+
+    def unsaved_hunks(self, path: str) -> tuple[unified_diff.Hunk, ...]:
+        tracked = self.files[path]
+        return patching.compare(self.store.kept(tracked.expected), self.store.kept(tracked.seen))
+
     def would_drop_conflict(self, path: str, content: bytes) -> bool:
         """Return whether saving `content` would lose a conflicting hunk that it does not redo.
 
@@ -318,10 +356,15 @@ class HandEdits:
 
     def _write_patch(self, path: str, text: bytes) -> None:
         self.store.write(patch_path(path), text)
-        # A rule for generated code, such as `codegen/`, also matches its folder of patches.
+        self.show_to_git()
+
+    def show_to_git(self) -> None:
+        """A rule such as `codegen/`, now or later, also matches that folder of patches."""
         rules = self.store.root / _GIT_RULES
         own = rules.read_bytes() if rules.is_file() else b""
-        if _UNIGNORE.strip() not in own and self.git.is_ignored(patch_path(path)):
+        if not self.patched_under(".") and own == _UNIGNORE:
+            rules.unlink()
+        elif self.patched_under(".") and not all(e in own for e in _UNIGNORE.splitlines()):
             self.store.write(_GIT_RULES, _UNIGNORE + own)
 
     def _move_patch(self, old: str, new: str) -> None:
@@ -340,6 +383,7 @@ class HandEdits:
             return []
         backup = self.store.back_up(patch_path(path), text)
         (self.store.root / patch_path(path)).unlink()
+        self.show_to_git()
         remove_empty_parents(self.store.root, patch_path(path))
         return [backup]
 

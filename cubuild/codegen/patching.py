@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cubuild.codegen.banner import GENERATED_ON
+from cubuild.codegen.banner import with_dates_of, without_dates
 from cubuild.codegen.hunk_places import HunkPlaces
 from cubuild.codegen.line_diff import BOM, LINE, Change, changes_between, split_lines
 from cubuild.codegen.line_scopes import FILE_SCOPE, scopes_of
@@ -34,6 +34,7 @@ class _Match(Struct, frozen=True):
 
 def compare(old: bytes, new: bytes) -> tuple[Hunk, ...]:
     """Return the hunks. Generated code repeats itself, so context grows until each is unique."""
+    new = with_dates_of(old, new)
     before, after = split_lines(old), split_lines(new)
     if not (changes := changes_between(before, after)):
         return ()
@@ -241,9 +242,14 @@ class _IndexedLines:
 
     def _fits_lookalike(self, hunk: Hunk) -> bool:
         """Return whether it may belong to another numbered function, if the two have swapped."""
-        swapped = (self.numbered.may_have_swapped_with(n, hunk.marks) for n in hunk.functions)
-        others = (each for found in swapped for each in found)
-        return any(self.positions(replace(hunk, scopes=(each, each)), _OLD) for each in others)
+        cut = hunk.narrowed(1)  # more context may reach the name, or the function before
+        for name in hunk.functions:
+            for other in self.numbered.may_have_swapped_with(name, hunk.marks):
+                names = [each.rpartition("::")[2].encode() for each in (name, other)]
+                lines = tuple(line.replace(names[0], names[1]) for line in cut.lines)
+                if self.positions(replace(cut, lines=lines, scopes=(other, other)), _OLD):
+                    return True
+        return False
 
     def count_deleted(self, hunk: Hunk) -> int:
         """Return how often the lines that a hunk deletes occur in its functions."""
@@ -262,4 +268,4 @@ class _IndexedLines:
 
 
 def _key(line: bytes) -> bytes:
-    return b"\0" if b"enerated on" in line and GENERATED_ON.match(line) else line.rstrip()
+    return (without_dates(line) if line.lstrip()[:1] in b"/*#" else line).rstrip()

@@ -1,19 +1,16 @@
-"""Keeps hand edits to code that is regenerated outside cubuild, as MATLAB's is.
-
-The date in a banner names a generation. A change that keeps the date is a hand edit. A new date
-is MATLAB's work or Git's, and an unsaved edit is carried over only if it is MATLAB's.
-"""
+"""Keeps hand edits to code that is regenerated outside cubuild, as MATLAB's is."""
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
-from cubuild.codegen import banner, line_diff, patching
+from cubuild.codegen import banner, line_diff
 from cubuild.codegen.added_headers import headers_of_edits, lacks_banner
 from cubuild.codegen.banner import banner_date
-from cubuild.codegen.edit_conflicts import patch_left_behind, refuse_unmerged
+from cubuild.codegen.changed_files import ChangedFiles, last_date
+from cubuild.codegen.edit_conflicts import refuse_left_behind, refuse_unmerged
 from cubuild.codegen.patches import HandEdits, patch_path
 from cubuild.codegen.state import TrackedFile
 from cubuild.util.errors import FailedError, Problem
@@ -35,20 +32,19 @@ def reapply_edits(
     """Bring the records of one component up to date, and reapply the edits that MATLAB removed."""
     store, files = edits.store, edits.files
     edits.follow_moves(paths, banner_date)
-    if conflicts := [q for p in paths if p in files for q in patch_left_behind(edits, p)]:
-        raise FailedError(*conflicts)
+    refuse_left_behind(edits, filter(files.__contains__, (*paths, *missing)))
     changed = {p for p in paths if p not in files or store.digest(p) != files[p].seen}
     refuse_unmerged(edits, sorted(changed))
     new = {path: banner_date(store.read(path)) for path in paths} if changed or choice else {}
-    old = {p: _last_stamp(edits, p) for p in changed if p in files}
-    redated = {p: files[p] for p, date in old.items() if date and new[p] and date != new[p]}
-    is_dated = any(new.values())
-    component = _EditTracker(edits, is_dated, bool(redated))
+    redated = _redated(edits, {path: new[path] for path in changed if path in files})
+    # MATLAB leaves a makefile that is up to date as it is, so its date alone proves no edit.
+    is_dated = any(date for path, date in new.items() if not path.endswith(".mk"))
+    component = ChangedFiles(edits, is_dated, bool(redated))
     is_same_generation = not redated and any(new.get(p) for p in paths if p in files)
+    before = {path: files[path] for path in (*paths, *missing) if path in files}
+    is_checkout = any(map(edits.is_from_git, changed & files.keys()))
     problems: list[Problem] = []
     unknown = []
-    before = {path: files[path] for path in (*paths, *missing) if path in files}
-    is_checkout = any(map(edits.is_from_git, old))
     for path in paths:
         action = choice.kind if choice and choice.covers(path) else None
         is_new = path in redated or (bool(redated) and not new[path] and path in changed)
@@ -57,12 +53,11 @@ def reapply_edits(
         if path not in files and is_same_generation and _is_handwritten(edits, path):
             edits.track_added(path)
             edits.note_seen(path)
-        elif path not in files:
+        elif path not in files and not _start_from_commit(edits, path, action, new):
             unknown += [] if _track_new_file(edits, path, action) else [path]
-        elif action == "regenerated" and edits.is_unsaved(path) and path not in changed:
-            store.back_up(path, store.read(path))
-            _adopt(edits, path)
-        elif path in changed and (ambiguous := list(component.follow_change(path, action))):
+        elif path not in changed:
+            component.follow_unchanged(path, action)
+        elif ambiguous := list(component.follow_change(path, action)):
             problems += ambiguous
             continue
         edits.follow_patch(path, discarding=action == "discard")
@@ -75,7 +70,7 @@ def reapply_edits(
         gone = [path for path in missing if redated and path not in dropped]
         _add_committed_headers(edits, [*paths, *gone] if is_dated else (), gone, choice)
         for path in (each for each in missing if each not in dropped):
-            _follow_removal(edits, path, bool(redated))
+            _follow_removal(edits, path, bool(redated), may_have_run=bool(changed) and not is_dated)
     _back_up_replaced(edits, before, is_checkout)
     if problems:
         raise FailedError(*problems)
@@ -86,10 +81,13 @@ def reapply_edits(
         )
 
 
-def _last_stamp(edits: HandEdits, path: str) -> bytes:
-    """Return the date that the file last had. An edit may have removed its banner."""
-    tracked, kept = edits.files[path], edits.store.kept
-    return banner_date(kept(tracked.seen)) or banner_date(kept(tracked.original))
+def _redated(edits: HandEdits, dates: Mapping[str, bytes]) -> dict[str, TrackedFile]:
+    """Return the records of the files whose dates show another generation."""
+    store = edits.store
+    paths = (p for p, date in dates.items() if date and last_date(edits, p) not in (b"", date))
+    redated = {path: edits.files[path] for path in sorted(paths)}
+    versions = [(store.kept(tracked.seen), store.read(path)) for path, tracked in redated.items()]
+    return {} if banner.is_replacement(versions) else redated
 
 
 def _is_handwritten(edits: HandEdits, path: str) -> bool:
@@ -109,7 +107,8 @@ def _back_up_replaced(edits: HandEdits, before: dict[str, TrackedFile], is_check
         if not original or (is_checkout and edits.git.has_object(path, seen)):
             continue
         if not (new and banner.same_but_for_date(original, store.kept(new.original))):
-            backups[path] = store.back_up(path, seen)
+            is_new_code = new and old.seen == new.original  # at first it looked like an edit
+            backups[path] = store.back_up(path, store.kept(old.expected) if is_new_code else seen)
     if backups:
         more = f" and {len(backups) - 1} more" if len(backups) > 1 else ""
         edits.reporter.warning(
@@ -150,11 +149,13 @@ def _add_committed_headers(
             edits.note_seen(path)
 
 
-def _follow_removal(edits: HandEdits, path: str, is_regenerated: bool) -> None:
+def _follow_removal(
+    edits: HandEdits, path: str, is_regenerated: bool, *, may_have_run: bool
+) -> None:
     """Forget a file that is no longer generated, and write again one that the user added."""
     tracked, kept = edits.files.get(path), edits.store.kept
     is_added = bool(tracked and not kept(tracked.original))
-    if tracked and is_regenerated and not is_added and not edits.hunks(path):
+    if tracked and (is_regenerated or may_have_run) and not is_added and not edits.hunks(path):
         edits.back_up_lost_edit(path)
         del edits.files[path]
     elif tracked and is_added and is_regenerated and edits.had_unsaved_edit(path):
@@ -163,8 +164,7 @@ def _follow_removal(edits: HandEdits, path: str, is_regenerated: bool) -> None:
             edits.reporter.warning(f"{path}, which you added, is gone; it is in {backup}")
         else:
             edits.save(path, kept(tracked.seen))
-    if edits.is_added_by_patch(path) and edits.adopt(path, b""):
-        edits.reporter.status(f"applied {patch_path(path)}")
+    if edits.is_added_by_patch(path) and edits.reapply(path, b""):
         _take_later_commit(edits, path)
 
 
@@ -175,6 +175,22 @@ def _take_later_commit(edits: HandEdits, path: str) -> None:
     if committed and is_patch_old and git.is_in_history(path, edits.store.read(path)):
         edits.store.write(path, committed)
         edits.note_seen(path)
+
+
+def _start_from_commit(
+    edits: HandEdits, path: str, action: str | None, dates: Mapping[str, bytes]
+) -> bool:
+    """Record a changed file with no date as last seen in the last commit, unless MATLAB has run."""
+    git = edits.git
+    if dates[path] or action == "regenerated" or edits.is_added_by_patch(path):
+        return False
+    committed = git.committed(path)
+    if not committed or line_diff.same_text(committed, edits.store.read(path)):
+        return False
+    if any(banner_date(git.committed(p) or b"") != date for p, date in dates.items() if date):
+        return False
+    edits.record(path, committed)
+    return True
 
 
 def _track_new_file(edits: HandEdits, path: str, action: str | None) -> bool:
@@ -191,133 +207,5 @@ def _track_new_file(edits: HandEdits, path: str, action: str | None) -> bool:
     if committed is not None and is_comparable and banner_date(content):
         edits.rebase(path, committed)
         return True
-    _adopt(edits, path)
+    edits.reapply(path, edits.store.read(path))
     return is_comparable and edits.git.is_committed(path, content)
-
-
-def _adopt(edits: HandEdits, path: str) -> None:
-    if edits.adopt(path, edits.store.read(path)):
-        edits.reporter.status(f"applied {patch_path(path)}")
-
-
-class _EditTracker:
-    def __init__(self, edits: HandEdits, is_dated: bool, is_redated: bool) -> None:
-        self._edits, self._store, self._git = edits, edits.store, edits.git
-        self._is_dated, self._is_redated = is_dated, is_redated
-
-    def follow_change(self, path: str, action: str | None) -> Iterator[Problem]:
-        """Record a change. If its author is unclear, yield a problem and change nothing."""
-        edits, store = self._edits, self._store
-        tracked, content = edits.files[path], store.read(path)
-        old, new = _last_stamp(edits, path), banner_date(content)
-        if action == "regenerated":
-            self._regenerated(path, carry=True)
-        elif not (new or store.kept(tracked.original)):
-            self._edited(path, action)  # a file that the user added
-        elif (new and old and new != old) or (self._is_redated and not (old and new)):
-            yield from self._new_generation(path, action)
-        elif self._is_dated or line_diff.same_text(content, store.kept(tracked.original)):
-            self._edited(path, action)
-        else:
-            yield from self._undated(path, action)
-
-    def _edited(self, path: str, action: str | None) -> None:
-        edits, store = self._edits, self._store
-        original = store.kept(edits.files[path].original)
-        is_checkout = edits.is_from_git(path)
-        if is_checkout or line_diff.same_text(store.read(path), original):
-            edits.back_up_lost_edit(path)
-            if is_checkout or action != "save":
-                edits.rebase(path, original)
-                return
-        else:
-            seen = store.kept(edits.files[path].seen)
-            known = patching.compare(original, seen)
-            result = patching.apply(known, store.read(path))
-            if len(result.present) + len(result.failed) < len(known):
-                backup = store.back_up(path, seen)
-                edits.reporter.warning(f"a hand edit was taken out of {path}; it is in {backup}")
-        edits.note_seen(path)
-
-    def _new_generation(self, path: str, action: str | None) -> Iterator[Problem]:
-        edits, store = self._edits, self._store
-        content = store.read(path)
-        earlier = (store.kept(digest) for digest in edits.files[path].earlier)
-        date = banner_date(content)
-        known = (
-            each for each in earlier if (banner_date(each) == date if date else each == content)
-        )
-        base = next(known, None)
-        committed = self._git.committed(path)
-        if base is None and committed is not None and date and banner_date(committed) == date:
-            is_old_commit = edits.has_git_moved(path) or not line_diff.same_text(committed, content)
-            base = committed if is_old_commit else None
-        if base is not None:
-            edits.back_up_lost_edit(path)
-            edits.rebase(path, base)
-            return
-        carry = edits.had_unsaved_edit(path) and action != "discard" and self._was_overwritten(path)
-        if carry is None:
-            yield Problem(
-                f"the unsaved hand edit in {path} is gone, and either Git or MATLAB removed it",
-                "put it back with `cubuild patch --regenerated`, or go on without it with "
-                f"`cubuild patch --discard {path}`",
-            )
-            return
-        before = store.kept(edits.files[path].original)
-        self._regenerated(path, carry)
-        after = store.kept(edits.files[path].original)
-        if action == "save" and not banner.same_but_for_date(before, after):
-            edits.reporter.warning(
-                f"{path} was regenerated since cubuild last saw it, so an edit made after that "
-                f"cannot be told from generated code; a copy is in {store.back_up(path, content)}"
-            )
-
-    def _was_overwritten(self, path: str) -> bool | None:
-        """Return True if MATLAB removed the unsaved edit, False if Git did, and None if unknown."""
-        edits, git = self._edits, self._git
-        seen, content = self._store.kept(edits.files[path].seen), self._store.read(path)
-        if edits.is_from_git(path):
-            return False
-        if git.is_staged(path, content) or git.has_object(path, content):
-            return None
-        if not edits.has_git_moved(path):
-            entry = edits.files[path].index_entry
-            is_restored = entry and entry != git.index_entry(path) and not git.is_staged(path, seen)
-            return None if is_restored else True
-        if git.is_committed(path, seen):
-            return True if git.position(path)[1] == edits.files[path].position[1] else None
-        return False if git.has_object(path, seen) else None
-
-    def _undated(self, path: str, action: str | None) -> Iterator[Problem]:
-        edits, store = self._edits, self._store
-        tracked, content = edits.files[path], store.read(path)
-        known = patching.compare(store.kept(tracked.original), store.kept(tracked.seen))
-        result = patching.apply(known, content)
-        is_patch_gone = edits.lacks_edits(path, tracked.seen)
-        if edits.is_from_git(path) or (is_patch_gone and not edits.had_unsaved_edit(path)):
-            self._regenerated(path, carry=False)
-            return
-        doubt = f"{path} has changed, and no date in a banner tells whether MATLAB wrote it"
-        choices = "run `cubuild patch` if you edited it, or `cubuild patch --regenerated` if not"
-        if len(result.present) == len(known):
-            if not action:
-                edits.reporter.warning(f"{doubt}; {choices}")
-        elif action:
-            edits.back_up_lost_edit(path)
-        else:
-            yield Problem(f"{doubt}, and an earlier change to it is gone", choices)
-            return
-        edits.note_seen(path)
-
-    def _regenerated(self, path: str, carry: bool) -> None:
-        edits = self._edits
-        seen = self._store.kept(edits.files[path].seen)
-        if not carry or edits.would_drop_conflict(path, seen):
-            edits.back_up_lost_edit(path)
-        elif edits.had_unsaved_edit(path):
-            edits.save(path, seen)
-            edits.reporter.warning(
-                f"{path} was regenerated over a hand edit, which is now saved in {patch_path(path)}"
-            )
-        _adopt(edits, path)

@@ -67,6 +67,7 @@ class OutputBackup(Struct, frozen=True):
     files: dict[str, tuple[str, int]]  # digest and mode
     links: dict[str, str]
     folders: tuple[str, ...]
+    position: tuple[str, str] | None = None  # Git's
 
 
 class _StateFile(Struct):

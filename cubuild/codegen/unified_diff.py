@@ -12,6 +12,7 @@ from cubuild.codegen.numbered_functions import has_number
 
 _HEADER = re.compile(rb"@@ -(\d{1,9})(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
+_MOST_STRIPPED = 2  # empty lines of context, which editors and hooks cut from a file's end
 _SCOPE = re.compile(
     rb" in (.+?)(?: => (.+?))?(?:, context (\d{1,9}))?(?:, id ([0-9a-f~ ]+))?"
     rb"(?:, leaves (\d{1,9}))?(?:, place (\w+)\.(\w+)\.(\w+))?\s*"
@@ -116,6 +117,9 @@ def _read_hunk(header: re.Match[bytes], lines: list[bytes], at: int) -> tuple[Hu
     start, first = int(header[1]) - bool(old), at
     body: list[bytes] = []
     while old or new or (body and at < len(lines) and lines[at].startswith(b"\\")):
+        if at == len(lines) and body and old == new <= _MOST_STRIPPED:
+            body += [b" \n"] * old
+            break
         if at == len(lines):
             raise MalformedDiffError("the hunk is shorter than its header says", first)
         # Editors strip the space that marks an empty line of context.

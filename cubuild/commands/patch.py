@@ -71,6 +71,7 @@ def patch(
         ]
         for path in edited:
             edits.save(path, store.read(path))
+        edits.show_to_git()
         saved = {path: patch_path(path) for path in edited if edits.hunks(path)}
         if problems := list(patch_conflicts(edits, named or known)):
             for patch_file in saved.values():

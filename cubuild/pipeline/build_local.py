@@ -23,6 +23,25 @@ def build_locally(
     source: Project | Path, target: str | Target, settings: Settings, artifacts: Sequence[str] = ()
 ) -> Built:
     """A stamp of the build holds only if `source` is a folder, whose project file is read here."""
+    built = _build_once(source, target, settings, artifacts)
+    if built.ran and built.project.file.generate and _generators_use_products(built):
+        again = _build_once(source, target, settings, artifacts)
+        return replace(again, ran=(*built.ran, *again.ran))
+    return built
+
+
+def _generators_use_products(built: Built) -> bool:
+    """Generators run first, so one that starts a program of this build has used the old one."""
+    from cubuild.codegen.state import CodegenState
+
+    root, products = built.project.root, built.plan.products
+    reads = {root / path for run in CodegenState(root).state.runs.values() for path in run.reads}
+    return any(built.folder / each.output.path in reads for each in products)
+
+
+def _build_once(
+    source: Project | Path, target: str | Target, settings: Settings, artifacts: Sequence[str]
+) -> Built:
     snapshot = FileSnapshot(source.resolve() if isinstance(source, Path) else source.root)
     snapshot.watch(PROJECT_FILE)
     if sys.platform != "linux":

@@ -413,3 +413,20 @@ def test_scons_sees_old_files_of_one_date_and_a_shadowed_linker_script(tmp_path)
         os.utime(write(tmp_path, change) / "n.h", (1e9, 1e9))
         run(sys.executable, "-m", "SCons", "-Q", cwd=tmp_path)
         run(tmp_path / "app", status=status)
+
+
+def test_a_generator_gets_the_program_that_this_build_makes(tmp_path):
+    tool = '#include <stdio.h>\nint main() {{ puts("#define N {}"); }}'
+    document = """
+        name: p
+        artifacts:
+          tool: {kind: executable, sources: tool.c}
+          app: {kind: executable, sources: m.c}
+    """
+    write(tmp_path, {"cubuild.yaml": document, "m.c": '#include "n.h"' + SHOW})
+    build(write(tmp_path, {"tool.c": tool.format(49)}), "tool")
+    with (tmp_path / "cubuild.yaml").open("a") as file:
+        file.write('\ngenerate: {g: {run: [sh, -c, "build/host/bin/tool >n.h"], outputs: n.h}}')
+    assert result(tmp_path) == "1"
+    assert result(write(tmp_path, {"tool.c": tool.format(50)})) == "2"
+    assert not build(tmp_path)

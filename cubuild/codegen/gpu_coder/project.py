@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 
 from cubuild.codegen.banner import BANNER_BYTES, banner_date
@@ -76,42 +76,62 @@ def reapply_gpu_coder_edits(
     fs = CachedFileSystem(no_watch)
     outputs = [top for each in project.file.generate.values() for top in each.outputs]
     followed: dict[str, None] = {}
+
+    def unclaimed(paths: Iterable[str]) -> list[str]:
+        """Leave out the files of a generator or an earlier component."""
+        new = (path for path in dict.fromkeys(paths) if path not in followed)
+        return [path for path in new if not any(is_under(path, top) for top in outputs)]
+
     components: list[tuple[str, list[str]]] = []
     entry_files: set[str] = set()
+    in_use: set[str] = set()
     for name, component in project_components(project, fs).items():
-        folder = relative_to(project.root, component.folder)
-        if any(is_under(folder, top) for top in outputs):
+        tops = [relative_to(project.root, each) for each in (component.folder, *component.packed)]
+        if any(is_under(tops[0], top) for top in outputs):
             continue  # its generator looks after it
-        patched = [p for p in edits.patched_under(folder) if _is_generated_there(folder, p)]
+        patched = [p for t in tops for p in edits.patched_under(t) if _is_generated_there(t, p)]
         files = (*_files(component, fs), *_examples(project, name, fs))
-        own = (relative_to(project.root, path) for path in files)
-        paths = [path for path in dict.fromkeys([*own, *patched]) if path not in followed]
-        paths = [path for path in paths if not any(is_under(path, top) for top in outputs)]
-        components.append((folder, paths))
+        own = [relative_to(project.root, path) for path in files]
+        excluded = (p for p in patched if _is_excluded(project, name, absolute_path(project, p)))
+        in_use.update(own, excluded)
+        paths = unclaimed([*own, *patched])
+        components.append((tops[0], paths))
         stems = {component.name + ending for ending in ("", "_initialize", "_terminate")}
         entry_files.update(n for n in map(posixpath.basename, paths) if n.split(".")[0] in stems)
         followed.update(dict.fromkeys(paths))
-    unused = [
-        path
-        for path in edits.files
-        if path not in followed and not any(is_under(path, top) for top in outputs)
-    ]
-    edits.superseded = _superseded(unused, entry_files)
+    unused = unclaimed(edits.files)
+    others = {*unused, *unclaimed(edits.patched_under("."))}
+    edits.superseded = _superseded(project, others, entry_files, followed)
     for folder, paths in components:
-        known = dict.fromkeys([*paths, *(path for path in unused if is_under(path, folder))])
-        missing = [path for path in known if not (project.root / path).is_file()]
         existing = [path for path in paths if (project.root / path).is_file()]
+        missing = [path for path in paths if not (project.root / path).is_file()]
+        for path in (each for each in unused if is_under(each, folder) and each in edits.files):
+            if edits.had_unsaved_edit(path) or not (project.root / path).is_file():
+                missing.append(path)
         reapply_edits(edits, existing, missing, choice)
     folders = (folder for folder, _ in components if folder != ".")
-    back_up_deleted(edits, {p for each in folders for p in listed_sources(project, each, followed)})
+    listed = {p for each in folders for p in listed_sources(project, each, in_use)}
+    back_up_deleted(edits, listed.difference(followed))
+    # New code that is copied over the old leaves the files that it no longer has.
+    edits.left_over = {
+        path
+        for path in followed.keys() - in_use - listed
+        if language_of(path) and edits.hunks(path) and not edits.is_added_by_patch(path)
+    }
     return list(dict.fromkeys([*followed, *edits.strays(followed)]))
 
 
-def _superseded(unused: Collection[str], entry_files: Collection[str]) -> set[str]:
+def _superseded(
+    project: Project, unused: Collection[str], entry_files: Collection[str], used: Collection[str]
+) -> set[str]:
     """Return the unused files of a component that the project now takes from another folder."""
-    folders = {
-        posixpath.dirname(path) for path in unused if posixpath.basename(path) in entry_files
-    }
+    places = (
+        posixpath.join(folder, name)
+        for folder in set(map(posixpath.dirname, unused))
+        for name in entry_files
+    )
+    old = (p for p in places if p in unused or (p not in used and (project.root / p).is_file()))
+    folders = set(map(posixpath.dirname, old))
     return {path for path in unused if any(is_under(path, folder) for folder in folders)}
 
 

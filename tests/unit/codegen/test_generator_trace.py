@@ -406,3 +406,48 @@ def test_text_that_only_resembles_a_search_reruns_nothing(tmp_path, monkeypatch)
     generated(project(tmp_path, {"gen.py": script}, PYTHON))
     monkeypatch.setenv("unrelated", "1")
     assert "generating" not in Planned(write(tmp_path, {"result.txt": ""})).said
+
+
+@pytest.mark.parametrize("folder", ["home/.cache/models", "temporary/export"])
+def test_an_input_counts_although_the_run_writes_beside_it(tmp_path, monkeypatch, folder):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "temporary"))
+    write(tmp_path, {f"{folder}/net": "1", "temporary/other": ""})
+    script = f"d={tmp_path}/{folder[:-1]}; d=${{d}}{folder[-1]}; date >$d/lock; cat $d/net"
+    root = project(tmp_path / "p", {"gen.sh": script}, SHELL)
+    assert generated(root) == "1"
+    assert generated(root, {f"../{folder}/net": "22"}) == "22"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "script", "expected"),
+    [
+        ("TZ", "UTC-3", "date -d @0 +%H", "03"),
+        ("CFLAGS", "-DN=2", "echo 'a: ; @echo $(LINK.c)' | make -sf -", "cc -DN=2"),
+        ("KGEN_SM", "87", f"cd ../site-packages; {sys.executable} -m kgen", "87"),
+    ],
+)
+def test_an_installed_programs_variables_count(
+    tmp_path, monkeypatch, name, value, script, expected
+):
+    write(tmp_path, {"site-packages/kgen.py": "import os; print(os.environ.get('KGEN_SM'))"})
+    root = project(tmp_path / "p", {"gen.sh": script}, SHELL)
+    assert generated(root) != expected
+    monkeypatch.setenv("LANGUAGE", "de")
+    assert "generating" not in Planned(root).said
+    monkeypatch.setenv(name, value)
+    assert generated(root) == expected
+
+
+def test_any_question_about_the_commit_counts(tmp_path):
+    script = "git name-rev --name-only @; git rev-list --count @"
+    origin = project(tmp_path / "origin", {"gen.sh": script, ".gitignore": "gen"}, SHELL)
+    for words in (("init", "-b", "a"), ("add", "."), *[("commit", "--allow-empty", "-mx")] * 2):
+        git(origin, *words)
+    git(tmp_path, "clone", "--depth=1", origin.as_uri(), root := tmp_path / "p")
+    assert generated(root) == "a\n1"
+    git(root, "fetch", "--unshallow")
+    assert generated(root) == "a\n2"
+    assert generated(root, {"gen.sh": "git name-rev --name-only @"}) == "a"
+    git(root, "branch", "-m", "b")
+    assert generated(root) == "b"

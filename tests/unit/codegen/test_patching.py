@@ -338,3 +338,28 @@ def test_a_hunk_without_a_place_needs_its_whole_context_only_beside_a_lookalike(
     alone, twins = loops(loop(OTHER)), loops(loop(gain=3), loop(OTHER))
     assert patching.apply(hunks, alone).content == alone.replace(b"t * 2", b"t * 9")
     assert patching.apply(hunks, twins) == patching.ApplyResult(twins, (), hunks)
+
+
+def test_a_hunk_at_the_top_of_a_kernel_does_not_stay_with_its_name_after_a_swap():
+    def kernels(first, second):
+        body = ("a();", "b();", "c();", "d();", "e();")
+        return function("kernel1", *body, first) + function("kernel2", *body, second)
+
+    old = kernels("divide();", "add();")
+    hunks = patching.compare(old, old.replace(b"a();", b"guard(); a();", 1))
+    assert patching.apply(hunks, kernels("add(x);", "divide(x);")).failed == hunks
+
+
+def test_an_edited_launch_does_not_pass_to_the_kernel_that_took_its_number():
+    def launches(count):
+        return function("f", "y = 0;", *(f"f_kernel{n + 1}<<<1, 32>>>(y);" for n in range(count)))
+
+    hunks = patching.compare(launches(4), launches(4).replace(b"2<<<1, 32", b"2<<<1, 64"))
+    assert not patching.apply(hunks, launches(4)).failed
+    assert patching.apply(hunks, launches(5)).failed == hunks
+
+
+def test_a_patch_survives_the_loss_of_its_last_blank_lines():
+    old = numbered("a", "b", "c", "d", "e", "", "", "f")
+    hunks = patching.compare(old, old.replace(b"d", b"D"))
+    assert unified_diff.parse(unified_diff.render(hunks).rstrip() + b"\n") == hunks

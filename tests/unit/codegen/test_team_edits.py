@@ -1,0 +1,301 @@
+"""Hand edits through a team's clones, merges and copies of generated code."""
+
+import re
+import shutil
+
+import pytest
+
+from cubuild.commands.import_ import import_code
+from cubuild.commands.patch import patch
+from cubuild.util.errors import FailedError
+from cubuild.util.settings import Settings
+from tests.helpers import cubuild, write
+from tests.rigs.gpu_coder import banner, component, under
+from tests.rigs.matlab_layouts import simulink_model
+from tests.rigs.planning import Planned
+from tests.unit.codegen.test_generators import (
+    CODE,
+    GENERATOR,
+    PROJECT,
+    Matlab,
+    commit,
+    edit,
+    git,
+    model,
+    save,
+    saved_texts,
+)
+
+PATCH = "patches/code/scale.cu.patch"
+HELPER = "int helper()\n{\n  return 1;\n}\n"
+
+
+@pytest.fixture
+def matlab(tmp_path):
+    return Matlab(tmp_path / "project", "linux", dates=True)
+
+
+@pytest.fixture
+def undated(tmp_path):
+    return Matlab(tmp_path / "project", "linux", dates=False)
+
+
+@pytest.fixture
+def root(tmp_path):
+    root = write(tmp_path / "project", {"cubuild.yaml": PROJECT, "gen.py": GENERATOR})
+    model(root, a=CODE)
+    Planned(root)
+    return root
+
+
+def clone(root):
+    git(root.parent, "clone", root, "clone")
+    return root.parent / "clone"
+
+
+def generate(root, date, folder="code", **options):
+    write(root, under(folder, component(date=date, **options)))
+
+
+def changed_lines(root, name=PATCH):
+    return re.findall(r"(?m)^\+(?!\+\+) *(.*)", (root / name).read_text())
+
+
+def test_a_later_ignore_rule_hides_no_patch(matlab):
+    matlab.add_sync()
+    save(matlab.root)
+    write(matlab.root, {".gitignore": "code/\n"})
+    git(matlab.root, "init")
+    git(matlab.root, "add", ".")
+    assert PATCH in git(matlab.root, "ls-files").stdout.decode()
+    save(matlab.root, "code/scale.cu", discard=True)
+    assert not (matlab.root / "patches").exists()
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_an_edit_in_a_file_that_newer_code_left_behind_is_not_dropped_silently(matlab, is_saved):
+    generate(matlab.root, "1", extra={"old.cu": banner("1") + HELPER})
+    Planned(matlab.root)
+    edit(matlab.root / "code/old.cu", "return 1", "return 2")
+    (save if is_saved else Planned)(matlab.root)
+    generate(matlab.root, "2")
+    if is_saved:
+        with pytest.raises(FailedError, match=r"old\.cu is no longer generated"):
+            Planned(matlab.root)
+        save(matlab.root, "code/old.cu", discard=True)
+    said = Planned(matlab.root).said
+    assert "return 2" in saved_texts(matlab.root)
+    assert is_saved or "an unsaved hand edit has left code/old.cu" in said
+
+
+def test_a_patched_file_may_be_excluded(matlab):
+    edit(matlab.root / "code/scale_initialize.cu", "{}", "{ setup(); }")
+    save(matlab.root)
+    exclude = "gpu_coder: code\n    exclude: code/scale_initialize.cu"
+    edit(matlab.root / "cubuild.yaml", "gpu_coder: code", exclude)
+    assert "scale_initialize.cu" not in Planned(matlab.root).sources("scale")
+
+
+def test_a_patch_of_a_shared_utility_that_is_gone_is_a_conflict(tmp_path):
+    import_code(write(tmp_path, simulink_model()), tmp_path / "plant_ert_rtw", Settings())
+    utility = tmp_path / "slprj/ert/_sharedutils/limit.cpp"
+    edit(utility, "u < upper", "u <= upper")
+    save(tmp_path)
+    utility.unlink()
+    with pytest.raises(FailedError, match=r"limit\.cpp is no longer generated"):
+        Planned(tmp_path)
+
+
+def test_a_clone_that_switches_folders_reports_the_old_folders_patch(matlab):
+    edit(matlab.root / "code/rt_nonfinite.cu", "> DBL_MAX", ">= DBL_MAX")
+    save(matlab.root)
+    commit(matlab.root)
+    generate(other := clone(matlab.root), "7", "newer")
+    edit(other / "cubuild.yaml", "gpu_coder: code", "gpu_coder: newer")
+    with pytest.raises(FailedError, match="another folder has replaced"):
+        Planned(other)
+
+
+def test_an_unsaved_edit_joins_a_patch_that_came_meanwhile(matlab):
+    matlab.add_sync()
+    save(matlab.root)
+    theirs = (matlab.root / PATCH).read_text()
+    save(matlab.root, "code/scale.cu", discard=True)
+    edit(matlab.source, "+ 1.0F", "+ 5.0F")
+    Planned(matlab.root)
+    write(matlab.root, {PATCH: theirs})
+    matlab.generate()
+    Planned(matlab.root)
+    assert all(each in matlab.source.read_text() for each in ("sync()", "+ 5.0F"))
+
+
+@pytest.mark.parametrize("how", ["--rebase", "--no-rebase"])
+def test_a_committed_edit_stays_one_when_a_pull_brings_newer_code(matlab, how):
+    commit(matlab.root)
+    mine = clone(matlab.root)
+    matlab.generate("2.0F", "3.0F")
+    commit(matlab.root)
+    Planned(mine)
+    edit(mine / "code/scale.cu", "? 0.0F", "? 9.0F")
+    Planned(mine)
+    commit(mine, "pull", how, "--no-edit")
+    assert "has left" not in Planned(mine).said
+    save(mine)
+    assert changed_lines(mine) == ["return rtIsInf(output) ? 9.0F : output;"]
+
+
+def test_an_edit_outlasts_a_stash_and_then_matlab(matlab):
+    commit(matlab.root)
+    matlab.add_sync()
+    Planned(matlab.root)
+    git(matlab.root, "stash")
+    git(matlab.root, "stash", "pop")
+    Planned(matlab.root)
+    matlab.generate()
+    Planned(matlab.root)
+    assert "sync()" in matlab.source.read_text()
+
+
+def test_code_that_was_first_seen_with_a_branchs_edit_is_not_taken_as_generated(matlab):
+    commit(matlab.root, "checkout", "-b", "trial")
+    matlab.add_sync()
+    commit(matlab.root)
+    Planned(other := clone(matlab.root))
+    git(other, "checkout", "main")
+    assert not save(other, discard=True).discarded
+    assert "sync()" not in (other / "code/scale.cu").read_text()
+    git(other, "checkout", "trial")
+    assert list(save(other).saved) == ["code/scale.cu"]
+
+
+@pytest.mark.parametrize("size", [0, 380])
+def test_a_file_that_was_seen_half_copied_gets_its_patch_once_it_is_whole(matlab, size):
+    matlab.add_sync()
+    save(matlab.root)
+    saved = (matlab.root / PATCH).read_text()
+    matlab.generate("2.0F", "3.0F")
+    whole = matlab.source.read_bytes()
+    matlab.source.write_bytes(whole[:size])
+    with pytest.raises(FailedError, match="conflict"):
+        Planned(matlab.root)
+    matlab.source.write_bytes(whole)
+    assert not save(matlab.root).saved
+    assert "sync()" in matlab.source.read_text() and (matlab.root / PATCH).read_text() == saved
+
+
+def test_a_replacement_that_also_hits_the_banners_time_is_an_edit(matlab):
+    generate(matlab.root, "01-Feb-2024 10:32:00")
+    Planned(matlab.root)
+    for file in (matlab.root / "code").glob("*.cu"):
+        file.write_text(file.read_text().replace("32", "64"))
+    save(matlab.root)
+    assert not any("generated on" in line for line in changed_lines(matlab.root))
+    generate(matlab.root, "02-Feb-2024 11:00:00")
+    Planned(matlab.root)
+    assert all(each in matlab.source.read_text() for each in ("real64_T *gpu", "11:00:00"))
+
+
+def test_a_makefiles_old_date_makes_no_edit_of_new_code(undated):
+    makefile = undated.root / "code/scale_rtw.mk"
+    dated = b"## Generated on : Mon Mar 02 10:00:00 2026\n" + makefile.read_bytes()
+    makefile.write_bytes(dated)
+    patch(undated.root, [], False, Settings(), regenerated=True)
+    undated.add_sync()
+    save(undated.root)
+    undated.generate("2.0F", "3.0F")
+    makefile.write_bytes(dated)
+    Planned(undated.root)
+    assert all(each in undated.source.read_text() for each in ("sync()", "3.0F"))
+
+
+def test_undated_code_can_be_edited_before_a_clones_first_build(undated):
+    commit(undated.root)
+    edit((other := clone(undated.root)) / "code/scale.cu", "? 0.0F", "? 9.0F")
+    assert list(save(other).saved) == ["code/scale.cu"]
+
+
+def test_undated_code_that_a_pull_brought_gets_into_no_patch(undated):
+    commit(undated.root)
+    Planned(mine := clone(undated.root))
+    undated.generate("2.0F", "3.0F")
+    commit(undated.root)
+    git(mine, "pull")
+    edit(mine / "code/scale.cu", "? 0.0F", "? 9.0F")
+    save(mine)
+    assert changed_lines(mine) == ["return rtIsInf(output) ? 9.0F : output;"]
+
+
+def test_the_backup_of_undated_code_is_the_old_code(undated):
+    shutil.rmtree(undated.root / ".cubuild")
+    undated.add_sync()
+    Planned(undated.root)
+    undated.generate("2.0F", "3.0F")
+    Planned(undated.root)
+    patch(undated.root, [], False, Settings(), regenerated=True)
+    assert "sync()" in saved_texts(undated.root)
+
+
+def test_an_edit_in_an_undated_file_that_is_dropped_is_backed_up(undated):
+    edit(file := undated.root / "code/rt_nonfinite.cu", "> DBL_MAX", ">= DBL_MAX")
+    Planned(undated.root)
+    undated.generate("2.0F", "3.0F")
+    file.unlink()
+    edit(undated.root / "code/scale_rtw.mk", "rt_nonfinite.cu", "scale.cu")
+    Planned(undated.root)
+    assert ">= DBL_MAX" in saved_texts(undated.root)
+
+
+def test_a_file_that_was_added_on_a_branch_does_not_follow_its_uncommitted_patch(root):
+    commit(root, "checkout", "-b", "trial")
+    save(write(root, {"gen/own.cu": HELPER}))
+    git(root, "add", "gen")
+    git(root, "commit", "-m", "own")
+    git(root, "checkout", "main")
+    with pytest.raises(FailedError, match="another branch"):
+        Planned(root)
+    save(root, "gen/own.cu", discard=True)
+    assert Planned(root).sources("p") == {"a.cu"}
+
+
+def test_a_killed_run_restores_no_file_of_another_branch(root):
+    commit(write(root, {"gen/own.h": "main\n"}), "checkout", "-b", "trial")
+    commit(write(root, {"gen/own.h": "trial\n", "gen/trial.cu": ""}))
+    model(root, "kill", a="half")
+    cubuild("bundle", cwd=root, status=-9)
+    git(root, "checkout", "-f", "main")
+    assert Planned(root).sources("p") == {"a.cu"}
+    assert (root / "gen/own.h").read_text() == "main\n"
+
+
+def test_a_generated_script_that_the_command_names_keeps_its_edit_in_a_clone(tmp_path):
+    script = "mkdir -p gen; : >gen/a.cu; echo K = 2 >$1"
+    project = "name: p\ngenerate: {g: {run: [sh, gen.sh, gen/k.py], outputs: gen}}\n"
+    project += "artifacts: {p: {kind: static, sources: gen/a.cu}}"
+    Planned(root := write(tmp_path / "project", {"cubuild.yaml": project, "gen.sh": script}))
+    commit(root)
+    other = write(clone(root), {"gen/k.py": "K = 7\n"})
+    assert list(save(other).saved) == ["gen/k.py"]
+    Planned(other)
+    assert "generating" not in Planned(other).said
+    assert (other / "gen/k.py").read_text() == "K = 7\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_edit"),
+    [
+        ("// Generated at 2026-03-01T10:00:00", "// Generated at 2026-03-09T11:30:00", False),
+        ("/* Date: Mon Mar  2 9:00:00 2026 */", "/* Date: Tue Apr 14 10:01:02 2026 */", False),
+        ("# Created 2026-03-01 by gen", "# Created 2026-03-01 by hand", True),
+        ("/* built 10:00 */ int n = 1;", "/* built 10:00 */ int n = 2;", True),
+        ('#define BUILD_DATE "2026-03-01"', '#define BUILD_DATE "2026-03-09"', True),
+    ],
+)
+def test_the_time_of_a_run_by_hand_is_no_edit(root, before, after, is_edit):
+    model(root, a=f"{before}\n{CODE}")
+    Planned(root)
+    edit(root / "gen/a.cu", before, after)
+    assert bool(save(root).saved) == is_edit
+
+
+def test_an_editors_hidden_copy_gets_no_patch(root):
+    assert not save(write(root, {"gen/.ipynb_checkpoints/a-checkpoint.cu": CODE})).saved
