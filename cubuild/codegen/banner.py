@@ -11,13 +11,15 @@ _GENERATED_ON = re.compile(
     rb"(?=[^\r\n]{0,80}?\b(?:\d|%b))[^\r\n]*" % _DAY
 )
 # Other generators word it in their own ways, so only the time itself is ignored there.
-_TEXT = rb"(?:(?!\*/)[^\r\n])"
+_TEXT, _CLOCK = rb"(?:(?!\*/)[^\r\n])", rb"\d\d:\d\d|\d{4}-\d\d-\d\d|\d{10}"
 _DATED_COMMENT = re.compile(
-    rb"(?mi)^[ \t]*(?://|/\*|\* |#(?![ \t]*define))%b{0,80}?(?:generated|created|built|date)\b"
-    rb"(?=%b{0,80}?(?:\d\d:\d\d|\d{4}-\d\d-\d\d)| at \d{10})%b*" % (_TEXT, _TEXT, _TEXT)
+    rb"(?mi)^[ \t]*(?://+|/\*+|\* |# (?! *(?:define|if|elif|pragma)))"
+    rb"(?:%b{0,80}?generated|[ \t]*(?:created|built|date))\b(?=%b{0,80}?(?:%b))%b*"
+    % (_TEXT, _TEXT, _CLOCK, _TEXT)
 )
 _TIME = re.compile(
-    rb"\s*(?:\d+|\b(?:%b|Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec|[AP]M)[a-z]*)" % _DAY
+    rb"(?:\b(?:%b|Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec|[AP]M)[a-z]*|[\d\s:.,/+TZ-])+"
+    % _DAY
 )
 _NUMBER = re.compile(rb"\d\d+")
 BANNER_BYTES = 4096
@@ -25,7 +27,11 @@ BANNER_BYTES = 4096
 
 def without_dates(content: bytes) -> bytes:
     content = _GENERATED_ON.sub(b"#", content)
-    return _DATED_COMMENT.sub(lambda line: _TIME.sub(b"0", line[0]), content)
+    return _DATED_COMMENT.sub(lambda line: _TIME.sub(_unless_time, line[0]), content)
+
+
+def _unless_time(found: re.Match[bytes]) -> bytes:
+    return b"0" if re.search(_CLOCK, found[0]) else found[0]
 
 
 def same_but_for_date(first: bytes, second: bytes) -> bool:

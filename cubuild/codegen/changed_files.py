@@ -4,7 +4,7 @@ The date in a banner names a generation. A change that keeps the date is a hand 
 is MATLAB's work or Git's, and an unsaved edit is carried over only if it is MATLAB's.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from cubuild.codegen import banner, line_diff, patching, unified_diff
@@ -23,9 +23,10 @@ def last_date(edits: HandEdits, path: str) -> bytes:
 
 
 class ChangedFiles:
-    def __init__(self, edits: HandEdits, is_dated: bool, is_redated: bool) -> None:
+    def __init__(self, edits: HandEdits, dates: Mapping[str, bytes], is_redated: bool) -> None:
         self._edits, self._store, self._git = edits, edits.store, edits.git
-        self._is_dated, self._is_redated = is_dated, is_redated
+        self._is_redated, self._has_any_date = is_redated, any(dates.values())
+        self.is_dated = any(date for path, date in dates.items() if not path.endswith(".mk"))
 
     def follow_unchanged(self, path: str, action: str | None) -> None:
         edits = self._edits
@@ -48,18 +49,24 @@ class ChangedFiles:
             yield from self._new_generation(path, action)
         elif _is_completed(store, tracked, content):
             edits.reapply(path, edits.store.read(path))
-        elif self._is_dated or line_diff.same_text(content, store.kept(tracked.original)):
+        elif self._is_edit(path) or line_diff.same_text(content, store.kept(tracked.original)):
             self._edited(path, action)
         else:
             yield from self._undated(path, action)
 
+    def _is_edit(self, path: str) -> bool:
+        """MATLAB keeps a makefile that is up to date, so that file's date alone is no proof."""
+        edits, tracked = self._edits, self._edits.files[path]
+        if self.is_dated or not self._has_any_date:
+            return self.is_dated
+        keeps_edit = tracked.seen != tracked.original and not edits.lacks_edits(path, tracked.seen)
+        return keeps_edit or edits.is_from_git(path)
+
     def _edited(self, path: str, action: str | None) -> None:
         edits, store = self._edits, self._store
         original = store.kept(edits.files[path].original)
-        is_checkout, date = edits.is_from_git(path), banner_date(original)
-        if is_checkout and date and edits.is_unsaved(path) and self._git.has_object(path, original):
-            # What was taken for generated code may have held another branch's edit.
-            original = _first_committed(edits, path, date) or original
+        if is_checkout := edits.is_from_git(path):
+            original = _original_after_checkout(edits, path)
         if is_checkout or line_diff.same_text(store.read(path), original):
             edits.back_up_lost_edit(path)
             if is_checkout or action != "save":
@@ -109,9 +116,12 @@ class ChangedFiles:
 
     def _rebase_on_commit(self, path: str, base: bytes) -> None:
         """A merge may have brought a committed edit into the other generation. It stays an edit."""
-        edits, seen = self._edits, self._store.kept(self._edits.files[path].seen)
-        hunks = edits.unsaved_hunks(path)
-        merged = patching.apply(hunks, base).present if self._git.has_object(path, seen) else ()
+        edits, hunks = self._edits, self._edits.unsaved_hunks(path)
+        merged = list(patching.apply(hunks, base).present)
+        if merged:  # unless MATLAB now writes those lines itself
+            first = _first_committed(edits, path, banner_date(base), "HEAD") or base
+            generated = patching.apply(hunks, first).present
+            merged = [hunk for hunk in merged if hunk not in generated]
         if len(merged) < len(hunks):
             edits.back_up_lost_edit(path)
         edits.rebase(path, patching.revert(merged, base))
@@ -171,26 +181,35 @@ class ChangedFiles:
         edits.reapply(path, edits.store.read(path))
 
 
-def _first_committed(edits: HandEdits, path: str, date: bytes) -> bytes | None:
-    """Return this branch's oldest version with that date, without the patch that it had then."""
-    first = None
-    for revision in edits.git.revisions(path):
-        content = edits.git.committed(path, revision)
-        if not content or banner_date(content) != date:
-            break
-        first = revision, content
-    if not first:
-        return None
-    with suppress(unified_diff.MalformedDiffError):  # as it is if there was no patch
-        hunks = unified_diff.parse(edits.git.committed(patch_path(path), first[0]) or b"")
-        return patching.revert(hunks, first[1])
-    return first[1]
+def _first_committed(edits: HandEdits, path: str, date: bytes, start: str) -> bytes | None:
+    """Return the oldest version with that date up to a commit, without the patch of its time."""
+    for revision in edits.git.revisions(path, start):
+        if (content := edits.git.committed(path, revision)) and banner_date(content) == date:
+            with suppress(unified_diff.MalformedDiffError):  # also if there was no patch
+                hunks = unified_diff.parse(edits.git.committed(patch_path(path), revision) or b"")
+                return patching.revert(hunks, content)
+            return content
+    return None
+
+
+def _original_after_checkout(edits: HandEdits, path: str) -> bytes:
+    """What was taken as generated may have held a committed edit, which this branch lacks."""
+    git, original = edits.git, edits.store.kept(edits.files[path].original)
+    date = banner_date(original)
+    commit = git.first_commit_of(path, original) if date and edits.is_unsaved(path) else ""
+    if not (first := commit and _first_committed(edits, path, date, commit)):
+        return original
+    is_reverted = line_diff.same_text(first, edits.store.read(path))
+    return (
+        first if is_reverted or not git.first_commit_of(path, original, on_head=True) else original
+    )
 
 
 def _is_completed(store: CodegenState, tracked: TrackedFile, content: bytes) -> bool:
     """Return whether the file was last seen while it was still being written or copied."""
     part = store.kept(tracked.original)
+    if tracked.seen != tracked.expected or not content.startswith(part):
+        return False
+    depths = [each.count(b"{") - each.count(b"}") for each in (part, content)]
     has_trailer_now = any(each in content and each not in part for each in _TRAILERS)
-    is_cut_off = not part or part.count(b"{") > part.count(b"}") or has_trailer_now
-    is_longer = content.startswith(part) and len(content) > len(part)
-    return is_cut_off and is_longer and tracked.seen == tracked.expected
+    return not store.kept(tracked.seen) or depths[0] > depths[1] == 0 or has_trailer_now

@@ -114,6 +114,10 @@ class GeneratorCause:
             self._traced.add_to(self._accesses)
         self.untraced = untraced_programs(self.command()[0], trace, environ, self._is_helper)
 
+    def overwritten(self, paths: Iterable[str]) -> list[str]:
+        """Return those that the observed run wrote without reading them first."""
+        return sorted(self._traced.written.intersection(paths) - self._accesses.written_later)
+
     def _is_helper(self, program: str) -> bool:
         """Return whether it is installed, and nothing of the user's names it."""
         if not self._traced.is_part_of_application(program):

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from cubuild.codegen.state import CodegenState, OutputBackup
 from cubuild.util.files import remove
-from cubuild.util.fingerprint import fingerprint_of
 
 
 class OutputListing(Struct, frozen=True):
@@ -51,27 +50,20 @@ def back_up_outputs(
     return OutputBackup(
         tuple(outputs),
         spared,
-        {p: (store.keep_file(p), (store.root / p).stat().st_mode) for p in listing.files},
+        kept_with_modes(store, listing.files),
         {path: os.readlink(store.root / path) for path in listing.links},
         listing.folders,
     )
 
 
-class SparedScripts:
-    """Scripts among the outputs, which look like inputs until a run is seen to write them."""
+def as_outputs(before: OutputBackup, scripts: Mapping[str, tuple[str, int]]) -> OutputBackup:
+    """Count as outputs some scripts that looked like inputs, until a run wrote them."""
+    spared = tuple(path for path in before.spared if path not in scripts)
+    return replace(before, files={**before.files, **scripts}, spared=spared)
 
-    def __init__(self, store: CodegenState, paths: Collection[str]) -> None:
-        self._root = store.root
-        self._states = {path: fingerprint_of(store.root / path) for path in sorted(paths)}
-        self._files = {p: (store.keep_file(p), (store.root / p).stat().st_mode) for p in paths}
 
-    def rewritten(self) -> list[str]:
-        return [p for p, state in self._states.items() if fingerprint_of(self._root / p) != state]
-
-    def as_outputs(self, before: OutputBackup) -> OutputBackup:
-        files = {path: self._files[path] for path in self.rewritten()}
-        spared = tuple(path for path in before.spared if path not in files)
-        return replace(before, files=before.files | files, spared=spared)
+def kept_with_modes(store: CodegenState, paths: Iterable[str]) -> dict[str, tuple[str, int]]:
+    return {path: (store.keep_file(path), (store.root / path).stat().st_mode) for path in paths}
 
 
 def remove_empty(root: Path, folders: Collection[str]) -> None:

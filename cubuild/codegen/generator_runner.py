@@ -18,10 +18,11 @@ from cubuild.codegen.foreign_outputs import (
 )
 from cubuild.codegen.generator_cause import GeneratorCause
 from cubuild.codegen.generator_outputs import (
-    SparedScripts,
+    as_outputs,
     back_up_outputs,
     is_taken,
     is_under,
+    kept_with_modes,
     list_outputs,
     remove_empty,
     restore_file,
@@ -166,13 +167,14 @@ class GeneratorRunner:
         before = back_up_outputs(self._store, tops, inputs.states)
         before = state.unfinished = replace(before, position=self._edits.git.position(tops[0]))
         self._store.save()
-        scripts = SparedScripts(self._store, set(before.spared) - inputs.listed)
+        scripts = kept_with_modes(self._store, set(before.spared) - inputs.listed)
         try:
             try:
                 run = self._execute(inputs, before, last)
             finally:
-                before = scripts.as_outputs(before)
-            run = replace(run, files=(*run.files, *filter(self._exists, scripts.rewritten())))
+                scripts = {path: scripts[path] for path in inputs.overwritten(scripts)}
+                before = as_outputs(before, scripts)
+            run = replace(run, files=(*run.files, *filter(self._exists, scripts)))
             changed.compare_with_run(run.files, before.files)
             self._refuse_edits(() if holding else changed.overwritten)
         except BaseException:

@@ -11,7 +11,7 @@ from itertools import chain, filterfalse
 from pathlib import Path, PurePosixPath
 
 from cubuild.codegen.generator_inputs import is_script
-from cubuild.codegen.generator_trace import PACKAGE_FOLDERS
+from cubuild.codegen.generator_trace import OF_THE_DESKTOP, PACKAGE_FOLDERS
 from cubuild.project.globs import Watch
 from cubuild.project.sources import language_of
 from cubuild.util.environment import ANY_VARIABLE, is_of_session
@@ -42,7 +42,7 @@ _ASKS_FOR_COMMIT = re.compile(
     r"\bgit\b.*?\b(?:describe|log|show(?!-)|rev-list|cat-file|branch|tag|status|diff|HEAD)\b"
 )
 _IGNORES_COMMIT = re.compile(
-    r"git (?:rev-parse( '?--(?!is-shallow)\S+)+$|version|config|remote|ls-|grep|check-|hash-object)"
+    r"git (?:rev-parse( '?--(?!is-shallow)\S+)+$|version|config|remote|ls-|grep|check-|hash-|apply)"
 )
 _TRACED_COMMAND = re.compile(r"built-in: (git .*)")
 _ASKS_FOR_CHANGES = re.compile(r"\bgit\b.*?\b(?:dirty|status|diff)\b")
@@ -102,7 +102,8 @@ class Scripts:
         names = {*asked, *(name for text in code for name in _CAPITALS.findall(text))}
         for path in tools:
             if (self._root / path).is_file() and is_script(self._root, path):
-                names.update(_VARIABLE.findall(os.fsdecode((self._root / path).read_bytes())))
+                found = _VARIABLE.findall(os.fsdecode((self._root / path).read_bytes()))
+                names.update(filterfalse(OF_THE_DESKTOP.fullmatch, found))
         names.update(name for text in code for name in _VARIABLE.findall(text))
         for file in (self._root / each for each in self._files if each not in self._texts):
             if file.stat().st_size <= _TEMPLATE_BYTES:

@@ -29,10 +29,12 @@ _NO_INPUT = re.compile(
 PACKAGE_FOLDERS = ("site-packages", "dist-packages", "node_modules")
 _PACKAGE = re.compile(rf"(^|/)({'|'.join(PACKAGE_FOLDERS)}|lib/python3[\d.]*)(/|$)")
 _OF_THE_SYSTEM = re.compile(r"/(usr(?!/local/)|s?bin|lib|lib64|etc)(/|$)")
-# Large applications ask for much that describes only the desktop or the terminal.
-_OF_THE_DESKTOP = re.compile(
+# Installed programs ask for much that describes only the desktop, the terminal or the debugger.
+OF_THE_DESKTOP = re.compile(
     r"(GIT|GTK\d?|GDK|GIO|G|QT|KDE|WAYLAND|DESKTOP|SESSION|PULSE|LC|LESS|MALLOC|JOURNAL)(_.*)?"
     r"|XAUTHORITY|XMODIFIERS|LANG(UAGE)?|\w*(PAGER|EDITOR|COLOR\w*)|VISUAL|BROWSER|CI|(?i:\w+_proxy)"
+    r"|PYTHON(?!PATH|HOME|HASHSEED|OPTIMIZE)\w*|(PYCHARM|PYDEVD|JUPYTER|JPY|MPL|PYTEST)\w*"
+    r"|\w+_NUM_THREADS|CUDA_VISIBLE_DEVICES"
 )
 _OF_MAKES_RULES = "AR AS CC CXX FC ASFLAGS CFLAGS CPPFLAGS CXXFLAGS FFLAGS LDFLAGS LDLIBS".split()
 _PREFERENCES = re.compile(r".*/\.(config/|local/state/)?[^/]+")
@@ -56,8 +58,11 @@ class TracedPaths:
         self._root, home, temporary = str(root), os.path.expanduser("~"), tempfile.gettempdir()
         self._shared = {*map(str, (root, *root.parents)), home, temporary}
         self._search = set(map(os.path.normpath, environ.get("PATH", "").split(os.pathsep)))
+        managers = (each.removesuffix("/shims") for each in self._search)  # such as pyenv
         # What lies beside the project is not installed, even if a program was found there.
-        self._prefixes = {*self._search, *_installations(trace)} - self._shared | {"/usr"}
+        self._prefixes = {*self._search, *managers, *_installations(trace)} - self._shared | {
+            "/usr"
+        }
         # A program keeps preferences and caches in a hidden or temporary folder that it writes to.
         hidden = re.compile(f"{re.escape(home)}/{_HOME_FOLDER}|{re.escape(temporary)}/[^/]+")
         self.written = {self._spelled(path) for kind, path in trace if kind == WRITTEN}  # for sure
@@ -147,7 +152,7 @@ class TracedPaths:
     def _add_variable(self, program: str, name: str) -> None:
         is_own = os.path.dirname(program) in self._search or not self._is_installed(program)
         is_own = is_own and not (_OF_THE_SYSTEM.match(program) or _PACKAGE.search(program))
-        if is_own or not _OF_THE_DESKTOP.fullmatch(name):
+        if is_own or not OF_THE_DESKTOP.fullmatch(name):
             self.variables.add(name)
 
     def _is_installed(self, path: str) -> bool:

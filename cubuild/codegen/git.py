@@ -12,6 +12,7 @@ from pathlib import Path
 from cubuild.codegen.line_diff import same_text
 from cubuild.project.globs import Watch
 
+_MOST_REVISIONS = 16
 _QUESTIONS = {
     "commit": (
         "rev-parse HEAD --abbrev-ref HEAD",
@@ -51,18 +52,27 @@ class Git:
 
     def is_in_history(self, path: str, content: bytes) -> bool:
         """Return whether the file has had this content on any branch. A stash is none."""
-        search = ("log", "-1", "--format=%H", "--branches", "--tags", "--remotes", "HEAD")
+        return bool(self.first_commit_of(path, content))
+
+    def first_commit_of(self, path: str, content: bytes, *, on_head: bool = False) -> str:
+        branches = () if on_head else ("--branches", "--tags", "--remotes")
         wanted = (f"--find-object={self._object_name(path, content)}", "--", self._name(path))
-        return self.has_object(path, content) and bool(self._run(path, *search, *wanted))
+        search = ("log", "--format=%H", "--no-patch", *branches, "HEAD", *wanted)
+        found = self._run(path, *search) if self.has_object(path, content) else None
+        return found.split()[-1].decode() if found else ""
 
     def index_entry(self, path: str) -> str:
         """Return a digest that changes whenever Git writes the file, as in `git restore`."""
         entry = self._run(path, "ls-files", "--debug", "--", self._name(path))
         return hashlib.sha256(entry).hexdigest() if entry else ""
 
-    def revisions(self, path: str) -> list[str]:
-        """Return the commits of this branch that changed the file, newest first."""
-        return (self._run(path, "rev-list", "HEAD", "--", self._name(path)) or b"").decode().split()
+    def revisions(self, path: str, start: str) -> list[str]:
+        """Return the latest commits up to `start` that changed the file, oldest first."""
+        found = self._run(path, "rev-list", f"-{_MOST_REVISIONS}", start, "--", self._name(path))
+        return (found or b"").decode().split()[::-1]
+
+    def is_ignored(self, path: str) -> bool:
+        return bool(self._run(path, "check-ignore", "--", self._name(path)))
 
     def position(self, path: str) -> tuple[str, str]:
         """Return a digest of the checkouts, resets, merges and pulls so far, and the last stash."""

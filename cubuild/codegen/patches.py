@@ -356,15 +356,15 @@ class HandEdits:
 
     def _write_patch(self, path: str, text: bytes) -> None:
         self.store.write(patch_path(path), text)
-        self.show_to_git()
+        self.show_to_git(path)
 
-    def show_to_git(self) -> None:
-        """A rule such as `codegen/`, now or later, also matches that folder of patches."""
+    def show_to_git(self, path: str) -> None:
+        """A rule such as `codegen/` also matches that folder of patches, and may be yet to come."""
         rules = self.store.root / _GIT_RULES
         own = rules.read_bytes() if rules.is_file() else b""
-        if not self.patched_under(".") and own == _UNIGNORE:
-            rules.unlink()
-        elif self.patched_under(".") and not all(e in own for e in _UNIGNORE.splitlines()):
+        if not all(line in own for line in _UNIGNORE.splitlines()) and (
+            self.git.committed(path) is None or self.git.is_ignored(patch_path(path))
+        ):
             self.store.write(_GIT_RULES, _UNIGNORE + own)
 
     def _move_patch(self, old: str, new: str) -> None:
@@ -383,7 +383,9 @@ class HandEdits:
             return []
         backup = self.store.back_up(patch_path(path), text)
         (self.store.root / patch_path(path)).unlink()
-        self.show_to_git()
+        rules = self.store.root / _GIT_RULES
+        if rules.is_file() and rules.read_bytes() == _UNIGNORE and not self.patched_under("."):
+            rules.unlink()
         remove_empty_parents(self.store.root, patch_path(path))
         return [backup]
 

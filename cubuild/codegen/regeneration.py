@@ -37,9 +37,8 @@ def reapply_edits(
     refuse_unmerged(edits, sorted(changed))
     new = {path: banner_date(store.read(path)) for path in paths} if changed or choice else {}
     redated = _redated(edits, {path: new[path] for path in changed if path in files})
-    # MATLAB leaves a makefile that is up to date as it is, so its date alone proves no edit.
-    is_dated = any(date for path, date in new.items() if not path.endswith(".mk"))
-    component = ChangedFiles(edits, is_dated, bool(redated))
+    component = ChangedFiles(edits, new, bool(redated))
+    is_dated = component.is_dated
     is_same_generation = not redated and any(new.get(p) for p in paths if p in files)
     before = {path: files[path] for path in (*paths, *missing) if path in files}
     is_checkout = any(map(edits.is_from_git, changed & files.keys()))

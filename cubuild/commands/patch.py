@@ -71,7 +71,8 @@ def patch(
         ]
         for path in edited:
             edits.save(path, store.read(path))
-        edits.show_to_git()
+        for path in filter(edits.patch_text, tracked):
+            edits.show_to_git(path)
         saved = {path: patch_path(path) for path in edited if edits.hunks(path)}
         if problems := list(patch_conflicts(edits, named or known)):
             for patch_file in saved.values():

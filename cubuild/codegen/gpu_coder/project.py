@@ -106,18 +106,19 @@ def reapply_gpu_coder_edits(
         existing = [path for path in paths if (project.root / path).is_file()]
         missing = [path for path in paths if not (project.root / path).is_file()]
         for path in (each for each in unused if is_under(each, folder) and each in edits.files):
-            if edits.had_unsaved_edit(path) or not (project.root / path).is_file():
+            if not (project.root / path).is_file():
                 missing.append(path)
+            elif edits.is_unsaved(path) and path not in followed:  # the edit may have taken it out
+                is_seen = edits.store.digest(path) == edits.files[path].seen
+                (missing if is_seen else existing).append(path)
+                followed[path] = None
         reapply_edits(edits, existing, missing, choice)
     folders = (folder for folder, _ in components if folder != ".")
-    listed = {p for each in folders for p in listed_sources(project, each, in_use)}
-    back_up_deleted(edits, listed.difference(followed))
+    back_up_deleted(edits, {p for each in folders for p in listed_sources(project, each, followed)})
     # New code that is copied over the old leaves the files that it no longer has.
-    edits.left_over = {
-        path
-        for path in followed.keys() - in_use - listed
-        if language_of(path) and edits.hunks(path) and not edits.is_added_by_patch(path)
-    }
+    patched = [p for p in followed.keys() - in_use if language_of(p) and edits.hunks(p)]
+    if left := {path for path in patched if not edits.is_added_by_patch(path)}:
+        edits.left_over = left.difference(listed_sources(project, ".", ()))
     return list(dict.fromkeys([*followed, *edits.strays(followed)]))
 
 

@@ -434,6 +434,7 @@ def test_an_installed_programs_variables_count(
     root = project(tmp_path / "p", {"gen.sh": script}, SHELL)
     assert generated(root) != expected
     monkeypatch.setenv("LANGUAGE", "de")
+    monkeypatch.setenv("PYTHONIOENCODING", "utf-8")
     assert "generating" not in Planned(root).said
     monkeypatch.setenv(name, value)
     assert generated(root) == expected
@@ -451,3 +452,13 @@ def test_any_question_about_the_commit_counts(tmp_path):
     assert generated(root, {"gen.sh": "git name-rev --name-only @"}) == "a"
     git(root, "branch", "-m", "b")
     assert generated(root) == "b"
+
+
+def test_a_version_managers_scripts_are_not_the_users(tmp_path, monkeypatch):
+    shim = '#!/bin/sh\n. "${0%/*}/../libexec/run"'
+    write(tmp_path, {"m/shims/tool": shim, "m/libexec/run": "env | grep -c ^PATH="})
+    (tmp_path / "m/shims/tool").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/m/shims:{os.environ['PATH']}")
+    assert generated(root := project(tmp_path / "p", {"gen.sh": "tool"}, SHELL)) == "1"
+    monkeypatch.setenv("KITTY_WINDOW_ID", "2")
+    assert "generating" not in Planned(root).said

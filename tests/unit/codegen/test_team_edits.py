@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from contextlib import suppress
 
 import pytest
 
@@ -287,6 +288,9 @@ def test_a_generated_script_that_the_command_names_keeps_its_edit_in_a_clone(tmp
         ("/* Date: Mon Mar  2 9:00:00 2026 */", "/* Date: Tue Apr 14 10:01:02 2026 */", False),
         ("# Created 2026-03-01 by gen", "# Created 2026-03-01 by hand", True),
         ("/* built 10:00 */ int n = 1;", "/* built 10:00 */ int n = 2;", True),
+        ("// Generated 2026-03-01, sensor 4711", "// Generated 2026-03-01, sensor 4712", True),
+        ("// Calibration date: 2026-03-01", "// Calibration date: 2026-03-09", True),
+        ("# if 0 // generated 2026-03-01", "# if 1 // generated 2026-03-01", True),
         ('#define BUILD_DATE "2026-03-01"', '#define BUILD_DATE "2026-03-09"', True),
     ],
 )
@@ -299,3 +303,60 @@ def test_the_time_of_a_run_by_hand_is_no_edit(root, before, after, is_edit):
 
 def test_an_editors_hidden_copy_gets_no_patch(root):
     assert not save(write(root, {"gen/.ipynb_checkpoints/a-checkpoint.cu": CODE})).saved
+
+
+def test_an_edit_that_was_amended_into_the_codes_first_commit_stays_one(matlab):
+    commit(matlab.root)
+    matlab.add_sync()
+    git(matlab.root, "commit", "-am", "amended", "--amend")
+    edit((other := clone(matlab.root)) / "code/scale.cu", "? 0.0F", "? 9.0F")
+    commit(other)
+    git(matlab.root, "pull", other)
+    save(matlab.root)
+    assert {line[-7:] for line in changed_lines(matlab.root)} == {"sync();", "output;"}
+
+
+def test_a_fix_that_matlab_now_writes_itself_is_no_edit(matlab):
+    commit(matlab.root)
+    Planned(mine := clone(matlab.root))
+    edit(mine / "code/scale.cu", "2.0F", "3.0F")
+    Planned(mine)
+    commit(mine)
+    matlab.generate("2.0F", "3.0F")
+    commit(matlab.root)
+    git(mine, "pull", "--no-rebase", "--no-edit")
+    assert not save(mine).saved
+
+
+def test_a_first_patch_of_committed_code_adds_no_file_that_would_block_a_pull(matlab):
+    commit(matlab.root)
+    matlab.add_sync()
+    assert save(matlab.root).saved and not (matlab.root / "patches/.gitignore").exists()
+
+
+def test_an_added_header_may_get_a_date(matlab):
+    write(matlab.root, {"code/tuning.h": "#define GAIN 3\n"})
+    edit(matlab.source, '#include "scale.h"', '#include "scale.h"\n#include "tuning.h"')
+    save(matlab.root)
+    write(matlab.root, {"code/tuning.h": "#define GAIN 3\n// table generated on 2 May\n"})
+    assert list(save(matlab.root).saved) == ["code/tuning.h"]
+
+
+def test_a_source_that_an_edit_takes_out_of_the_build_is_still_followed(tmp_path):
+    generate(tmp_path, "1", dialect=None, extra={"more.cpp": banner("1") + HELPER})
+    import_code(tmp_path, tmp_path / "code", Settings())
+    Planned(write(tmp_path, {"code/more.cpp": HELPER.replace("1", "2")}))
+    generate(tmp_path, "2", dialect=None, extra={"more.cpp": banner("2") + HELPER})
+    with suppress(FailedError):
+        Planned(tmp_path)
+    assert "return 2;" in (tmp_path / "patches/code/more.cpp.patch").read_text()
+
+
+@pytest.mark.parametrize("step", ["chmod -R a+r gen", "sed -i s/unused/other/ gen/*.sh"])
+def test_a_script_among_the_outputs_stays_an_input_when_the_run_touches_it(tmp_path, step):
+    project = "name: p\ngenerate: {g: {run: [sh, gen/gen.sh], outputs: gen}}\n"
+    project += "artifacts: {p: {kind: static, sources: gen/a.cu}}"
+    write(tmp_path, {"cubuild.yaml": project, "gen/gen.sh": f"cp model gen/a.cu; {step}"})
+    for text in ("1", "2", "3"):
+        Planned(write(tmp_path, {"model": text}))
+        assert (tmp_path / "gen/a.cu").read_text() == text
