@@ -1,7 +1,9 @@
 """Compares an output file with its reference."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,9 +18,11 @@ from cubuild.testing.arrays import (
     read_array,
     read_raw,
 )
-from cubuild.testing.compare_text import check_is_matrix, check_padding, compare_text
+from cubuild.testing.compare_text import check_is_matrix, check_padding, compare_text, explain
+from cubuild.testing.csv_cells import DOUBLE_DIGITS
 from cubuild.testing.csv_table import LOW_RANGE, CsvTable, read_csv_table
 from cubuild.util.errors import InputError, Problem
+from cubuild.util.hashing import sha256_of
 
 _Order = Literal["C", "F"]
 
@@ -33,7 +37,7 @@ class _Difference:
 
 @dataclass(frozen=True)
 class _Numbers:
-    """Each number is `values + low`, which keeps a 64-bit integer from a text file exact."""
+    """Each number is `values + low`, which keeps the digits that a double would lose."""
 
     values: Array
     low: Array | None = None
@@ -42,7 +46,7 @@ class _Numbers:
     def of(content: Array | CsvTable) -> "_Numbers":
         if not isinstance(content, CsvTable):
             return _Numbers(content)
-        return _Numbers(content.values, content.low if content.low.any() else None)
+        return _Numbers(content.values, content.low)
 
     def ravel(self, order: _Order) -> "_Numbers":
         low = None if self.low is None else self.low.ravel(order)
@@ -60,7 +64,8 @@ class _Numbers:
     def item(self, index: int) -> Any:
         value = self.values[index]
         if self.low is not None and self.low[index]:
-            return np.array(int(value.real) + int(self.low[index]), object)
+            exact = Decimal(value.real) + Decimal(self.low[index])
+            return np.array(int(exact) if exact == int(exact) else exact.normalize(), object)
         return value
 
 
@@ -129,6 +134,8 @@ class Comparer:
             position += f" (in MATLAB: {', '.join(str(each + 1) for each in index)})"
         ours, theirs = (each.ravel(self._order).item(at) for each in (actual, expected))
         got, wanted = (_exact(each.item()) for each in (ours, theirs))
+        if Decimal in (type(got), type(wanted)):
+            got, wanted = Decimal(got.real), Decimal(wanted.real)
         with np.errstate(all="ignore"):
             gap, size = np.abs(complex(got - wanted)), np.abs(complex(wanted))
         allowed = spec.atol + spec.rtol * size if np.isfinite(size) else 0
@@ -146,16 +153,19 @@ class Comparer:
 
 
 class Reference(Comparer):
-    """A reference file. It is read and validated on construction, before any test runs."""
+    """A reference file. It is validated on construction, before any test runs."""
 
     def __init__(self, root: Path, output: str, spec: Comparison) -> None:
         super().__init__(output, spec, is_file=True)
         self._path = root / spec.reference
         self._check_spec()
         self._content: Array | CsvTable | None = None
+        self._are_text = self._formats == ("text", "text")
+        if self._are_text:  # any text is a valid reference for another
+            return
         if self._formats[1] == "text":
             self._content = read_csv_table(self._path, spec.reference)
-            if self._formats[0] != "text" and (problem := check_is_matrix(self._content)):
+            if problem := check_is_matrix(self._content):
                 raise InputError(problem)
         elif self._formats[1] != "raw":
             self._content = read_array(self._path, spec.reference, spec.variable)
@@ -164,6 +174,8 @@ class Reference(Comparer):
 
     def compare(self, path: Path) -> Problem | None:
         """Return what is wrong with the output that lies at `path`."""
+        if self._are_text and _are_equal(path, self._path):
+            return None
         try:
             contents = self._read(path)
         except InputError as error:
@@ -172,7 +184,7 @@ class Reference(Comparer):
         actual, expected = map(_Numbers.of, contents)
         problem = compare_text(ours, theirs) or self._check_shapes(actual.values, expected.values)
         if problem:
-            return problem
+            return explain(problem, ours, theirs) if ours and theirs else problem
         # Text has no type: its 0.1 means the other side's nearest value.
         if ours and not theirs:
             actual = _rounded_like(actual, expected.values)
@@ -203,6 +215,12 @@ class Reference(Comparer):
 
     def _read(self, path: Path) -> tuple[Array | CsvTable, Array | CsvTable]:
         spec, expected = self._spec, self._content
+        if self._are_text:
+            # Digits beyond a double's count only where the tolerance is as fine.
+            scale = 10.0**DOUBLE_DIGITS
+            exact_from = math.inf if spec.rtol * scale >= 1 else spec.atol * scale
+            reference = read_csv_table(self._path, spec.reference, exact_from)
+            return read_csv_table(path, self._output, exact_from), reference
         actual: Array | CsvTable
         if self._formats[0] == "text":
             actual = read_csv_table(path, self._output)
@@ -221,6 +239,10 @@ def shapes_agree(actual: Array, expected: Array, *, is_file: bool) -> bool:
     ours, theirs = actual.squeeze(), expected.squeeze()
     rank = min(ours.ndim, theirs.ndim) if is_file else min(actual.ndim, expected.ndim)
     return actual.size == expected.size and (ours.shape == theirs.shape or rank <= 1)
+
+
+def _are_equal(one: Path, other: Path) -> bool:
+    return one.stat().st_size == other.stat().st_size and sha256_of(one) == sha256_of(other)
 
 
 def _exact(number: Any) -> Any:

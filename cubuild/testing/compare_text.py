@@ -1,24 +1,25 @@
 """Compares everything in a text file but its numbers: heading, comments, words and rows."""
 
 import re
-from collections import Counter
-from itertools import zip_longest
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import chain, islice, takewhile, zip_longest
 
 import numpy as np
 
-from cubuild.testing.csv_table import (
-    EMPTY,
-    JOINED,
-    PLAIN_NUMBERS_HELP,
-    ROW_START,
-    WORD,
-    CsvTable,
-    TextLine,
-)
+from cubuild.testing.csv_table import EMPTY, JOINED, PLAIN_NUMBERS_HELP, ROW_START, WORD, CsvTable
+from cubuild.testing.text_lines import TextLine, TextLines
 from cubuild.util.errors import Problem
 
-# A line with one of these words is a result, and never counts as a title or a remark.
-_SUCCESS = re.compile(r"\b(PASS|OK|(?i:passed|succe(ss|ssful|eded)|converged))\b|^(?i:pass|ok)$")
+# A line that holds a value is a result, and never counts as a caption or a remark.
+_VALUE = re.compile(
+    # A number, but no date, time or version.
+    r"(^|[\s,;|]|\D:)(?!\d+([-/.]\w+){2}|\d+:\d|[123]-?D\b)[-+]?\.?\d"
+    r"|\b(?=\w*\d)(?![a-f]{2,4}\d{2,3}\b)(?i:[\da-f]{6,})\b"  # a checksum
+    r"|\w ?= ?\S|[^\W\d]\d*: ?[^\s,/]+$"
+    r"|\b(PASS|FAIL(ED)?|OK|(?i:passed|succe(ss|ssful|eded)|converged))\b|^(?i:pass|ok)$"
+    r"|(^| )(?i:true|false|yes|no|none)$"
+)
 _FAILURE = re.compile(
     r"\b(ERRORS?\b|Error\b|error:|(?i:fail|abort|mismatch|wrong|invalid|incorrect|diverge|fatal"
     r"|warning|exception|timeout|timed out|cannot|unable|(not|bad|nok)\b))|^errors?$"
@@ -31,10 +32,7 @@ _NUMBER = re.compile(r"(?:^|[\s=]|\D:)[-+]?\d+(\.\d+)?([eE][-+]?\d+)?(?![-/:.]?\
 _SENTENCE = re.compile(r"\w [^,]*, [a-z]+ [A-Za-z]")
 _PROSE = re.compile(r", |\b(?i:no|not|to|the|is|was|has|cannot|\w+ \w+ \w+)\b")
 _ONE_TITLE = re.compile(r"\S+( [(\[].*[)\]])?")  # with its unit, if any
-_NAMED_VALUE = re.compile(r": \S|[^\W\d]:\S")
-_ANSWER = re.compile(r"(?i)\b(true|false|yes|no|none)\b")
-# What stands in for a value, as Fortran's `*****` and pandas's `<NA>` do.
-_NO_NAME = re.compile(r"(?i)\W*(true|nat?)?\W*")
+_SYMBOL = re.compile(r"[a-z]\d*|Var\d+|.+[(\[].+[)\]]")  # a title that is no word of a sentence
 _VALUE_TITLE = re.compile(
     r"(?i)(?<![a-z])(val(ue)?s?|score|count|results?|prob(ability)?|conf(idence)?|mean|total|time|size"
     r"|index|id|code|distance|ms|seconds)(?![a-z])"
@@ -51,6 +49,8 @@ _UNITS = re.compile(rf"|[(\[].*[)\]]|{_UNIT}(?:[/*·]{_UNIT}){{0,3}}")
 
 def compare_text(output: CsvTable | None, reference: CsvTable | None) -> Problem | None:
     """Return the first difference outside the numbers. Pass None for a file that is not text."""
+    if output and reference:
+        output, reference = _uncommented(output, reference), _uncommented(reference, output)
     if output and (problem := _check_comments(output, reference)):
         return problem
     if output and (problem := _check_heading(output, reference)):
@@ -65,9 +65,20 @@ def compare_text(output: CsvTable | None, reference: CsvTable | None) -> Problem
     return check_is_matrix(table) if table else None
 
 
+def explain(problem: Problem, output: CsvTable, reference: CsvTable) -> Problem:
+    """Name the cause of a difference, if it may lie in how a file was saved."""
+    if not (output.doubt and reference.doubt) and (doubt := output.doubt or reference.doubt):
+        return doubt
+    has_gaps = reference.has_empty_ends or reference.empty_columns or reference.empty_rows.size
+    if (has_gaps or (reference.kinds & EMPTY).any()) and np.isnan(output.values).any():
+        remedy = 'an empty cell is not NaN; pandas writes NaN with `to_csv(na_rep="nan")`'
+        return replace(problem, help=remedy)
+    return problem
+
+
 def check_is_matrix(table: CsvTable) -> Problem | None:
-    if table.is_matrix or table.is_empty:
-        return None
+    if table.doubt or table.is_matrix or table.is_empty:
+        return table.doubt
     if not table.kinds.size:
         return Problem(f"{table.name} holds no numbers", PLAIN_NUMBERS_HELP)
     if (odd := table.kinds.ravel() & (WORD | EMPTY) != 0).any():
@@ -103,7 +114,7 @@ def _check_drawing(output: CsvTable, reference: CsvTable) -> Problem | None:
         return None
     for one, other in zip_longest(output.drawing, reference.drawing):
         if one != other:
-            ours, theirs = (_described(each) if each else "nothing" for each in (one, other))
+            ours, theirs = (str(each) if each else "nothing" for each in (one, other))
             return Problem(f"{output.name} draws {ours} where {reference.name} has {theirs}")
     return None
 
@@ -122,38 +133,61 @@ def _check_pairs(output: CsvTable, reference: CsvTable) -> Problem | None:
     )
 
 
+def _uncommented(table: CsvTable, other: CsvTable) -> CsvTable:
+    """Take comments for the heading if they spell the other file's, as NumPy writes titles."""
+    if table.heading or not (other.heading and other.is_matrix):
+        return table
+    above = list(takewhile(lambda each: not each.rows_above, table.comments))
+    titles = above[-len(other.heading) :]
+    if _words(each.text for each in titles) != _words(_heading(other)):
+        return table
+    comments = TextLines()
+    for each in chain(above[: -len(titles)], islice(table.comments, len(above), None)):
+        comments.append(*each)
+    return replace(table, heading=other.heading, comments=comments)
+
+
+def _words(lines: Iterable[str]) -> list[list[str]]:
+    return [re.findall(r'[^\s,;|"]+', line) for line in lines]
+
+
 def _check_comments(output: CsvTable, reference: CsvTable | None) -> Problem | None:
     """Comments must be the same and in the same places, except for remarks that hold no value."""
-    expected = reference.comments if reference else []
-    remaining = iter(expected)
+    expected = reference.comments if reference else TextLines()
+    if output.comments == expected:
+        return None
+    remaining, lacking = iter(expected), None
     are_all = output.is_empty  # then they are no remarks on something else
-    written = [
-        each
-        for each in output.comments
-        if are_all or expected or each.rows_above or _may_be_result(each.text)
-    ]
-    for comment in written:
-        if comment not in remaining:
+
+    def is_needed(comment: TextLine) -> bool:
+        return are_all or not _is_remark(comment) or bool(output.comments and comment.rows_above)
+
+    for comment in output.comments:
+        if not (expected or is_needed(comment) or _may_be_result(comment.text)):
+            continue
+        for other in remaining:
+            if other == comment:
+                break
+            lacking = lacking or (other if is_needed(other) else None)
+        else:
             return Problem(
-                f"{output.name} has the comment {_described(comment)}, "
-                "which its reference lacks there",
+                f"{output.name} has the comment {comment}, which its reference lacks there",
                 "add it to the reference, or print it to stdout",
             )
-    for comment in Counter(expected) - Counter(written):
-        words = re.sub("[,;|]", " ", comment.text)  # it may be a row, as in `%lost,5`
-        is_result = _SUCCESS.search(words) or _NUMBER.search(words)
-        if is_result or are_all or (written and comment.rows_above):
-            message = f"{output.name} lacks the comment {_described(comment)}"
-            return Problem(message, "if it is only a remark, remove it from the reference")
+    if lacking := lacking or next(filter(is_needed, remaining), None):
+        message = f"{output.name} lacks the comment {lacking}"
+        return Problem(message, "if it is only a remark, remove it from the reference")
     return None
+
+
+def _is_remark(comment: TextLine) -> bool:
+    """Only above the rows may a remark have a date, a version or a colon."""
+    text = comment.text
+    return not (_VALUE.search(text) or (comment.rows_above and re.search(r"\d|:.", text)))
 
 
 def _may_be_result(comment: str) -> bool:
     return bool(re.search(r"\d", comment) or _FAILURE.search(comment))
-
-
-def _described(line: TextLine) -> str:
-    return repr(line.text[:80]) + (f" after row {line.rows_above}" if line.rows_above else "")
 
 
 def _check_heading(output: CsvTable, reference: CsvTable | None) -> Problem | None:
@@ -187,13 +221,13 @@ def _names_columns(table: CsvTable, row: list[str]) -> bool:
     """Return whether a row of the heading has a title for each column."""
     if re.search(r"\w: \S", _line(row)) or _holds_number(table, row):  # as in `label: cat`
         return False
-    if all(map(_NO_NAME.fullmatch, row)):
+    titles = list(filter(None, row))
+    if not re.search(r"\w", _line(row)) or len(set(titles)) < len(titles):  # as in `ovf,ovf`
         return False
     if table.columns == 1:  # `Time (s)` was split at the blank, so the count says nothing
         return not table.name.lower().endswith(".txt")
-    titles = list(filter(None, row))
     has_names = bool(table.columns and (table.kinds[:, 0] & WORD).all())
-    if len(titles) != table.columns or (has_names and len(set(titles)) < len(titles)):
+    if len(titles) != table.columns:
         return False
     if len(titles) != 2 or _VALUE_TITLE.search(titles[1]):
         return True
@@ -214,18 +248,21 @@ def _optional_titles(table: CsvTable) -> str:
         rows.pop()
     if not rows or not _names_columns(table, rows[-1]):
         return ""
-    titles = _line(rows.pop())
-    is_verdict = _SUCCESS.search(titles) and not _is_split(table)
-    return "" if is_verdict or not all(_is_caption(table, r) for r in rows) else titles.casefold()
+    titles = _line(row := rows.pop())
+    if table.columns == 1:
+        is_result = bool(_VALUE.search(titles))
+    else:  # words between blanks may be a sentence or a list of labels
+        is_result = not (_is_split(table) or all(map(_SYMBOL.fullmatch, row)))
+    return "" if is_result or not all(_is_caption(table, r) for r in rows) else titles.casefold()
 
 
 def _is_caption(table: CsvTable, row: list[str]) -> bool:
     """Tell `Filter results` from a result such as `Cat`, `Label,cat` or `Found 3 cars`."""
     line, cells = _line(row), _count_words(row)
     is_row = cells > 1 and (table.separator != " " or cells == table.columns)
-    values = (_NAMED_VALUE, _NUMBER, _ANSWER, _SUCCESS, _FAILURE)
     is_word = " " not in line and not _VALUE_TITLE.search(line)
-    return not (is_row or is_word or line[0].islower() or any(each.search(line) for each in values))
+    has_value = _VALUE.search(line) or _FAILURE.search(line) or ": " in line
+    return not (is_row or is_word or line[0].islower() or has_value)
 
 
 def _count_words(row: list[str]) -> int:
@@ -304,7 +341,10 @@ def _check_empty_rows(output: CsvTable, reference: CsvTable) -> Problem | None:
 
 def _check_blank_lines(output: CsvTable, reference: CsvTable) -> Problem | None:
     """Blank lines are layout if only one file has any. Otherwise they may tell frames apart."""
-    remarks = [each.rows_above for each in (*output.comments, *reference.comments)]
+    if not (output.blank_lines.size and reference.blank_lines.size):
+        return None
+    comments = chain(output.comments, reference.comments)
+    remarks = np.fromiter((each.rows_above for each in comments), np.int64)
     ours, theirs = (t.blank_lines[~np.isin(t.blank_lines, remarks)] for t in (output, reference))
     if ours.size and theirs.size and not np.array_equal(ours, theirs):
         message = f"{output.name} has its blank lines in other places than {reference.name}"

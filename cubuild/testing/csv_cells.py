@@ -18,6 +18,10 @@ _LETTER = re.compile(r"[^\W\d_eEij]")
 _MAY_BE_NUMBER = re.compile(r"[(+-]*(?:[.,]?\d|nan|inf)[^_\s]*(?<!,)", re.IGNORECASE)
 _WHOLE = re.compile(r"[+-]?\d{1,400}")
 _MAX_DIGITS = 40  # more than any floating-point type has
+DOUBLE_DIGITS = 15  # a double tells all numbers apart that have no more
+BRACKET = re.compile(r"[][(){}]")
+# In a list a comma ends an item, unless no item would start so, as in `(1,05)`.
+_LIST_SIGN = re.compile(r"\s+|([][(){}]|,(?!0\d))")
 _DIGITS_TO_ZEROS = bytes.maketrans(b"123456789.", b"0" * 10)
 
 
@@ -81,7 +85,14 @@ def split_cells(line: str, separator: str) -> list[str]:
 
 
 def split_words(cell: str) -> list[str]:
-    """Split `score 0.5`, so that its number gets the tolerance. `1 000` stays one cell."""
+    """Split `score 0.5` and `[0.5`, so that the number gets the tolerance. `1 000` stays whole."""
+    may_be_item = BRACKET.search(cell) or cell.endswith(",")
+    if (
+        may_be_item
+        and (re.search(r"\d", cell) or not _has_word(cell))
+        and parse_number(cell) is None
+    ):
+        return list(filter(None, _LIST_SIGN.split(cell)))
     parts = cell.split()
     return parts if len(parts) > 1 and _has_word(cell) else [cell]
 
@@ -98,22 +109,29 @@ def parse_number(text: str) -> Number | None:
         if text.endswith(("i", "j", "j)")):  # MATLAB writes 1+2i, and numpy (1+2j)
             return complex(re.sub(r"i$", "j", text))
         value = float(text)
-        if len(text) > _MAX_DIGITS and _loses_digits(text, value):
+        if len(text) > _MAX_DIGITS and _digits(text) > _MAX_DIGITS and lost_digits(text, value):
             return None
     except (ValueError, ArithmeticError):
         return None
     return None if abs(value) == float("inf") and not _NOT_FINITE.search(text) else value
 
 
-def has_long_number(text: str) -> bool:
-    return b"0" * _MAX_DIGITS in text.encode(errors="replace").translate(_DIGITS_TO_ZEROS)
+def has_long_number(text: str, digits: int = _MAX_DIGITS) -> bool:
+    return b"0" * digits in text.encode(errors="replace").translate(_DIGITS_TO_ZEROS)
 
 
-def _loses_digits(text: str, value: float) -> bool:
-    """Tell a result of arbitrary precision from a double that was printed with many digits."""
-    exact = Decimal(text)
-    digits = len("".join(map(str, exact.as_tuple().digits)).rstrip("0"))
-    return digits > _MAX_DIGITS and Decimal(f"{value:.{digits - 1}e}") != exact
+def lost_digits(text: str, value: float) -> float:
+    """Return what `value` lacks of `text`: 0 for a double that was printed with many digits."""
+    if len(text) <= DOUBLE_DIGITS or text == (f"{value:.18e}" if "e" in text else repr(value)):
+        return 0
+    exact = Decimal(text := text.replace(",", "."))
+    if not value or Decimal(f"{value:.{_digits(text) - 1}e}") == exact:
+        return 0
+    return float(exact - Decimal(value))
+
+
+def _digits(number: str) -> int:
+    return len(number.lower().partition("e")[0].replace(".", "").strip("+-0"))
 
 
 def _has_word(text: str) -> bool:

@@ -166,7 +166,7 @@ def test_a_table_reads_alike_however_it_was_saved(tmp_path, text):
         ("1,x\n3,4", "'x' in row 1, column 2"),
         ("#N/A,2\n3,4", "'#N/A' in row 1, column 1"),
         ("NA\n3", "'NA' in row 1"),
-        ("(2.5),2", r"'\(2.5\)' in row 1"),
+        ("(2.5),2", r"'\(' in row 1"),
         ("about 1,2\n3,4", "'about' in row 1"),
         ("x,y\n1,2\nTotal,2", "'Total' in row 2 below the heading"),
         ("1 234;2", "'1 234' in row 1"),
@@ -249,6 +249,27 @@ def test_numbers_round_trip_through_a_table(tmp_path, rows, delimiter, quoting):
         (f"{2**64 - 1},-1", f"{2**64 - 2},-1", "off by 1;"),
         (f"{10**30 + 1}", f"{10**30 + 2}", "0001' in row 1"),
         ("12e999", "34e999", "'12e999'"),
+        ("3f80 0e47", "3f80 0e12", "'0e47' in row 1, column 2"),
+        ("1 1e02", "1 0100", "'1e02'"),
+        ("10e9", "1e10", "'10e9'"),
+        ("1700000000.123456701,1", "1700000000.123456789,1", r"6701, not .*6789 .off by 8.8e-08"),
+        ("a 1700000000.123456701", "a 1700000000.1234567", "6701, not"),
+        ("1.00000000000000000011e+00", "1", "off by 1.1e-19"),
+        ("1 2\n3 4", "1 2\n3 4\n# crc32: 0x1A2B3C4D", "lacks the comment 'crc32"),
+        ("1 2", "1 2\n# took 12ms", "lacks the comment"),
+        ("1 2", "1 2\n# seen: red car", "lacks the comment"),
+        ("1 2", "# valid: true\n1 2", "lacks the comment"),
+        ("1 2", "# sum deadbeef12\n1 2", "lacks the comment"),
+        ("0.1 0.2", "Turn left\n0.1 0.2", "has 'Turn left'"),
+        ("9 8 7", "cat dog bird\n9 8 7", "has 'cat dog bird'"),
+        ("y x\n1 2", "# x y\n1 2", "has 'y x'"),
+        ("ovf,ovf\n1,2", "1,2", "has 'ovf ovf'"),
+        ("[0.5, 1)", "[0.5, 1]", r"'\)' in row 1"),
+        ("[1, 2], [3]", "[1], [2, 3]", "row 1, column 3"),
+        ("(1,5);2", "(1,05);2", "row 1"),
+        ("a\t120,450\t0.5", "a\t120,45\t0.5", "'120,450' in row 1"),
+        ("1,5\n2,5", "1,05\n2,5", "could be one number or two"),
+        ("x,y\n1.5,nan\n2,3", "x,y\n1.5,\n2,3", "na_rep"),
         ("1_0", "10", "'1_0'"),
         ("nan\n1", "1", "has 2 x 1 values"),
         ("caf\udce9 1", "caf\udce8 1", "xe9"),
@@ -257,7 +278,7 @@ def test_numbers_round_trip_through_a_table(tmp_path, rows, delimiter, quoting):
 def test_text_that_differs_never_passes(compare, ending, actual, expected, words):
     actual, expected = (each.encode(errors="surrogateescape") for each in (actual, expected))
     assert re.search(words, compare(ending, actual, ending, expected))
-    assert compare(ending, expected, ending, expected) == ""
+    assert compare(ending, expected + b"\n", ending, expected) == ""
 
 
 @pytest.mark.parametrize(
@@ -281,7 +302,21 @@ def test_text_that_differs_never_passes(compare, ending, actual, expected, words
         ("1 2\n3 4", "1\n2\n3\n4"),
         ("0001,0.5\n0002,0.7", "1,0.5\n2,0.7"),
         ("frame 01\nframe 02", "frame 1\nframe 2"),
-        ("1 2", "range speed\n1 2"),
+        ("1 2", "x y\n1 2"),
+        ("1 2", "Var1 Var2\n1 2"),
+        ("1 2", "# range speed\n1 2"),
+        ("x y\n1.5 2", "# x y\n1.500000000000000000e+00 2.000000000000000000e+00"),
+        ("Run A\nrange speed\n1 2", "# by NumPy\n# Run A\n# range,speed\n1,2"),
+        ("# range speed\n1 2", "range speed\n1 2"),
+        ("1,2", "% 31-Jan-2024 12:30:05\n% f (1/s), a (m/s^2)\n1,2\n% the end"),
+        ("[0.501, 0.25, 0.126]", "[0.5, 0.25, 0.125]"),
+        ("[[0.501 -1]\n [2 3.001]]", "[[ 0.5 -1. ]\n [ 2.   3. ]]"),
+        ("(1.501,2)\n(3,4.001)", "(1.5,2)\n(3,4)"),
+        ("(1.501,2.5) (3,4.001)", "(1.5,2.5) (3,4)"),
+        ("tensor([0.501, 1])", "tensor([0.5, 1.])"),
+        ("car\t120,45\t0.981", "car\t120,45\t0.98"),
+        ("10,0A\r\n11,05\r\n", "10,0A\n11,05"),
+        ("1000,10000,0", "1e3,10e3,0e0"),
         ("car,1,2", "name,range,speed\ncar,1,2"),
         ("1,2", "Kalman filter\nx,y\n1,2"),
         ("007,0.501\n100,0001.5", "frame,range\n007,0.5\n100,1.5"),
@@ -299,6 +334,37 @@ def test_text_that_differs_never_passes(compare, ending, actual, expected, words
 )
 def test_text_that_agrees_passes(compare, actual, expected):
     assert compare("csv", actual.encode(), "csv", expected.encode(), atol=0.01) == ""
+
+
+@pytest.mark.parametrize("text", [b"car\t120,45\t0.98", b"11,05", "1 2".encode("utf-16")])
+def test_equal_files_agree(compare, text):
+    assert compare("txt", text, "txt", text) == ""
+
+
+def test_digits_beyond_a_doubles_count_only_if_they_are_meant(compare):
+    values = np.random.default_rng(1).normal(size=50) * np.logspace(-30, 15, 50)
+    forms = ("{!r}", "{:.17g}", "{:.18e}", "{:.30g}")
+    first, *others = (" ".join(map(form.format, values.tolist())).encode() for form in forms)
+    assert [compare("txt", each, "txt", first) for each in others] == [""] * 3
+    stamps = b"1700000000.123456835", "txt", b"1700000000.123456837"  # nearest to different doubles
+    assert compare("txt", *stamps, atol=3e-9) == ""
+    assert "off by 2e-09" in compare("txt", *stamps, atol=1e-9)
+
+
+def test_comments_take_little_memory(compare, monkeypatch):
+    monkeypatch.setattr(csv_cells, "BLOCK_SIZE", 1 << 14)
+    count = 20_000
+    text = b"".join(b"# the values of frame %d\n0.5\n" % row for row in range(count))
+    tracemalloc.start()
+    try:
+        said = compare("txt", text + b"\n", "txt", text)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert said == ""
+    assert peak < 150 * count
+    wrong = text.replace(b"frame 15000", b"frame 7")
+    assert "frame 7' after row 15000" in compare("txt", wrong, "txt", text)
 
 
 def test_beside_an_array_an_output_may_have_only_column_titles(compare):
@@ -348,7 +414,8 @@ def test_the_block_size_changes_nothing(tmp_path, rows, separator, form, size):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(csv_cells, "BLOCK_SIZE", size)
         read = read_csv_table(path, "t.csv")
-    numbers = zip(read.values.flat, read.low.flat, strict=True)
+    lows = np.zeros_like(read.values) if read.low is None else read.low
+    numbers = zip(read.values.flat, lows.flat, strict=True)
     assert [int(value) + int(low) for value, low in numbers] == [n for row in rows for n in row]
     assert list(read.kinds.ravel() > 0) == [not at for row in rows for at in range(len(row))]
 
@@ -396,7 +463,7 @@ def test_memory_is_in_proportion_to_the_numbers(compare, monkeypatch, columns):
 )
 def test_a_result_is_never_taken_for_a_title_or_a_remark(compare, ending, actual, expected):
     assert compare(ending, actual.encode(), ending, expected.encode())
-    assert compare(ending, expected.encode(), ending, expected.encode()) == ""
+    assert compare(ending, f"{expected}\n".encode(), ending, expected.encode()) == ""
 
 
 @pytest.mark.parametrize("title", ["Var1", "signal", "Voltage"])
@@ -453,7 +520,7 @@ PI = "3.14159265358979323846264338327950288419716939937510"
 )
 def test_places_and_digits_that_differ_never_pass(compare, actual, expected, words):
     assert words in compare("txt", actual.encode(), "txt", expected.encode())
-    assert compare("txt", expected.encode(), "txt", expected.encode()) == ""
+    assert compare("txt", f"{expected}\n".encode(), "txt", expected.encode()) == ""
 
 
 @pytest.mark.parametrize(
@@ -496,7 +563,7 @@ def test_words_above_the_first_number_keep_their_columns(compare, actual, expect
 def test_a_heading_that_holds_a_value_is_not_optional(compare, titles, heading):
     expected = f"{heading}\n1,2".encode()
     assert "the heading of" in compare("csv", f"{titles}1,2".encode(), "csv", expected)
-    assert compare("csv", expected, "csv", expected) == ""
+    assert compare("csv", expected + b"\n", "csv", expected) == ""
 
 
 @pytest.mark.parametrize(
@@ -586,7 +653,7 @@ def test_a_first_row_of_answers_or_placeholders_is_no_title(compare, row):
     longer = row + b"\n1,2\n"
     assert compare("csv", longer, "csv", b"1,2\n")
     assert compare("csv", b"1,2\n", "csv", longer)
-    assert compare("csv", longer, "csv", longer) == ""
+    assert compare("csv", longer + b"\n", "csv", longer) == ""
     assert compare("csv", b"1,2\n", "csv", b"true,predicted\n1,2\n") == ""
 
 
