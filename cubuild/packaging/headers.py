@@ -16,21 +16,23 @@ from cubuild.plan.macro_definitions import macro_definitions
 from cubuild.plan.model import Plan, Product, Step
 from cubuild.project.globs import FileTree
 from cubuild.project.model import Project
-from cubuild.project.sources import is_header
+from cubuild.project.sources import is_header, is_source
 from cubuild.unity.system_headers import C_LIBRARY
 from cubuild.util.errors import InputError, Problem
 
 HeaderPlacement = Callable[[str], str]  # maps a local file or folder to its path in the package
 
 # Virtual environments and build folders, by their names or by a file that they hold.
-_TOOL_FOLDER = re.compile(r"venv|site-packages|node_modules|build|cmake-build-.*")
+_TOOL_FOLDER = re.compile(r"venv|site-packages|node_modules|cmake-build-.*")
 _TOOL_FILES = (
     *("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CMakeFiles", "meson-private"),
-    *("CACHEDIR.TAG", ".cubuild"),
+    *("CACHEDIR.TAG", ".cubuild", "build.ninja"),
 )
+# A folder of headers may be called `build` too, so that name counts only with these inside.
+_BUILT = re.compile(r"\.(o|obj|a|so|d|ninja)$|/(config\.status|compile_commands\.json)$")
 _STARTS_HEADER = re.compile(
     rb"(?:\s|//[^\n]*\n|/\*(?:[^*]|\*(?!/))*\*/)*"
-    rb'# ?(?:include ?[<"]|pragma once|ifndef \w+\s+# ?define)'
+    rb'# ?(?:(?P<include>include) ?[<"]|(?P<once>pragma once)|ifndef \w+\s+# ?define)'
 )
 _HEAD_BYTES = 4096
 # The standard headers include these, so one on a user's -I path would stop every compile.
@@ -199,7 +201,7 @@ class _HeaderSelector:
         found = self._scanner.closure(sources, search, self.macros(library)).found
         paths = (folder.join(name).path for folder, name in found)
         # What cubuild writes itself is shipped only if a header of the user's includes it.
-        return [path for path in paths if is_header(path) and not self._tree.is_output(path)]
+        return [path for path in paths if self._is_header(path) and not self._tree.is_output(path)]
 
     def _implied(
         self, sources: Sequence[LinkedPath], included: Sequence[str], further: Sequence[str]
@@ -234,11 +236,19 @@ class _HeaderSelector:
         ]
 
     def _is_header(self, path: str) -> bool:
-        """Like the C++ library's and Eigen's, a header may have no ending."""
-        if "." in posixpath.basename(path) or not self._tree.is_file(path):
-            return is_header(path)
+        """A header may have any ending, or like Eigen's none, if it starts as one."""
+        stem, ending = posixpath.splitext(posixpath.basename(path))
+        if is_header(path) or ending == ".def":  # elsewhere, a .def file may be for a linker
+            return True
+        # As in a.h.in and a.h~, which are a template and a backup.
+        if "." in stem or not re.fullmatch(r"(\.\w+)?", ending) or not self._tree.is_file(path):
+            return False
         with open(self._tree.absolute(path), "rb") as stream:
-            return bool(_STARTS_HEADER.match(stream.read(_HEAD_BYTES)))
+            start = _STARTS_HEADER.match(stream.read(_HEAD_BYTES))
+        # Sources start with an #include too, or with a guarded #define.
+        return bool(
+            start and (start["once"] or not (is_source(path) or (ending and start["include"])))
+        )
 
     def _name_in(self, folders: Sequence[str], path: str) -> str | None:
         for resolve in (self._tree.absolute, self._tree.real):  # a folder may be a link
@@ -254,6 +264,10 @@ class _HeaderSelector:
     def _is_skipped(self, folder: str) -> bool:
         if _TOOL_FOLDER.fullmatch(posixpath.basename(folder)) or self._holds_project(folder):
             return True
+        if posixpath.basename(folder) == "build":
+            below = self._tree.files_under(folder)
+            if any(_BUILT.search(path) or path.endswith(_TOOL_FILES) for path in below):
+                return True
         return any(os.path.exists(self._project.root / folder / name) for name in _TOOL_FILES)
 
     def _listed(self) -> Iterator[str]:

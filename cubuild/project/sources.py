@@ -26,7 +26,10 @@ _FOREIGN_SOURCES = (
     *(".asm", ".nasm", ".cppm", ".ixx", ".mm", ".hip", ".ispc", ".rs"),
     *(".f", ".for", ".f77", ".f90", ".f95", ".f03", ".f08", ".cuf"),
 )
-_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".cuh", ".inl", ".inc", ".ipp", ".tpp")
+_HEADERS = (
+    *(".h", ".hh", ".hpp", ".hxx", ".h++", ".cuh"),
+    *(".inl", ".inc", ".ipp", ".tpp", ".tcc", ".txx"),
+)
 _KNOWN = f"sources end in {', '.join(_LANGUAGES)}, .S"
 
 
@@ -39,7 +42,7 @@ def is_assembly(language: Language) -> bool:
     return language in ("assembler", "assembler-with-cpp")
 
 
-def _is_source(path: str) -> bool:
+def is_source(path: str) -> bool:
     return bool(language_of(path)) or path.lower().endswith(_FOREIGN_SOURCES)
 
 
@@ -101,7 +104,7 @@ class _SourceCollector:
         return tuple(by_file.values())
 
     def _reject_extension(self, index: int, path: str) -> None:
-        if _is_source(path):
+        if is_source(path):
             remedy = f"list it under exclude, or under as_cuda if it is CUDA; {_KNOWN}"
             self._report("sources", index, f"cubuild has no compiler for '{path}'", remedy)
         elif not is_header(path):
@@ -119,9 +122,9 @@ class _SourceCollector:
                 remedy = f"write '{posixpath.normpath(pattern + '/**')}' for every source in it"
                 self._report("sources", index, f"'{pattern}' is a folder", remedy)
             return files
-        if found and not any(_is_source(path) or is_header(path) for path in files):
+        if found and not any(is_source(path) or is_header(path) for path in files):
             self._report("sources", index, f"'{pattern}' matches no source file", _KNOWN)
-        return [path for path in files if _is_source(path)]
+        return [path for path in files if is_source(path)]
 
     def _select(self, field: str, paths: list[str]) -> set[str]:
         """Return the sources that match the patterns under `field`."""

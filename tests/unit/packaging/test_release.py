@@ -161,6 +161,7 @@ def test_nothing_but_included_headers_comes_from_the_projects_root(tmp_path, inc
 
 def test_virtualenvs_build_folders_and_keys_are_not_packaged_as_headers(tmp_path):
     strays = ("py/pyvenv.cfg", "py/include/x.h", "out/CMakeCache.txt", "out/y.h", "build/z.h")
+    strays += ("build/objects/z.o", "a/build/arm/CMakeCache.txt", "a/build/version.h")
     files = {f"api/{path}": "" for path in (*strays, "deep/a.h", "build/used.h")}
     files |= {"src/a.cu": '#include "build/used.h"', ".env": "A=1"}
     files["api/key.h"] = f'auto k = "-----BEGIN PRIVATE KEY-----\\n"\n  "{"A" * 64}\\n";'
@@ -180,6 +181,16 @@ def test_an_include_folder_gives_headers_with_no_ending_and_in_a_folder_named_di
     }
     found = headers_of(tmp_path, include="api", files=files)
     assert sorted(found.files) == ["include/Core", "include/dist/gamma.h"]
+
+
+def test_an_include_folder_gives_headers_of_any_ending_and_in_a_folder_named_build(tmp_path):
+    headers = dict.fromkeys(("a.tcc", "a.txx", "a.def", "build/bvh.h"), "")
+    headers |= {"b.cu": "#pragma once", "b.cuinc": "// B\n#ifndef B\n#define B"}
+    others = dict.fromkeys(("c.h.in", "c.h~", "c.h.orig"), "#pragma once")
+    others |= {"d.c": "#ifndef _GNU_SOURCE\n#define _GNU_SOURCE", "d.cl": "#include <a>"}
+    files = {f"api/{name}": text for name, text in (headers | others).items()}
+    found = headers_of(tmp_path, include="api", files=files)
+    assert set(found.files) == {f"include/{name}" for name in headers}
 
 
 def test_no_header_beside_the_sources_hides_one_of_the_c_library(tmp_path):
