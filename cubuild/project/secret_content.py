@@ -55,13 +55,19 @@ _PEM_BODY = b"|".join(
 _HEADER_AS_ARRAY = rb"0x50,\s*(?i:%b)" % rb",\s*".join(b"0x%02x" % c for c in b"RIVATE KEY-----")
 # Elsewhere a header counts only with a body, since manuals, code and libraries hold headers.
 _PEM_IN_URL = rb"PRIVATE(?:%20|\+)KEY-{5}(?:%0[ADad]){1,2}[\w%/]{40}"
+_WIREGUARD_VALUE = rb"[\s\"':=>|\\-]{1,40}%b{43}=" % _BASE64
 # Each pattern runs only if its marker is there, which takes far less time to find out.
 _MARKED = {
     b"PRIVATE KEY": rb"%b(?:%b)" % (_ARMOR, _PEM_BODY),
     **dict.fromkeys((b"PRIVATE%20KEY", b"PRIVATE+KEY"), _PEM_IN_URL),
     b"Private-Lines: ": rb"Private-Lines: \d+\s+%b{20}" % _BASE64,
-    b"PrivateKey": rb"PrivateKey ?= ?%b{43}=" % _BASE64,  # WireGuard
-    b"private-key=": rb"private-key=%b{43}=" % _BASE64,  # the same in NetworkManager
+    # WireGuard's keys. Its public ones look the same, so only a name tells them apart.
+    **{
+        start: rb"%b(?i:(?:ate)?[_-]?(?:key)?)%b" % (start, _WIREGUARD_VALUE)
+        for start in (b"priv", b"Priv", b"PRIV")
+    },
+    b"reshared": rb"reshared[_-]?[Kk]ey%b" % _WIREGUARD_VALUE,
+    b"tunnels": rb"(?<![\w-])(?:key|shared)%b" % _WIREGUARD_VALUE,  # netplan
     b"OpenVPN Static key": rb"BEGIN OpenVPN Static key V1-+\s+[0-9a-f]{32}",
     b"secret key": rb"untrusted comment: [^\n]{0,40}secret key\s+%b{80}" % _BASE64,  # minisign
     b"Private-Key:": rb"Private-Key:\s.{0,4000}?(?:privateExponent|priv):\s+(?:\w\w:){15}",

@@ -28,9 +28,15 @@ _INLINE_MEMBER = re.compile(
 # An item of a list, a row of a matrix, a bracket, or a member with an unusual name.
 _DATA = re.compile(rb"[-\[\]{}\"'\d]|%YAML|[\w/<][\w./<-]*:(?:\s|$)")
 _LISTED_LOGIN = re.compile(rb"\w://[^\s/:@]*:(?![$<{%*\[]|(?i:pass(?:word|wd)?|x+)@)[^\s/@\"',]+@")
+# What a translation gives for the word.
+_LABEL = (
+    "(?:Passwor[dt]|Kennwort|Wachtwoord|Contraseña|Senha|Hasło|Heslo|Lösenord|Passord|Adgangskode"
+    "|Salasana|Jelszó|Parol[aă]|Şifre|Пароль|Κωδικός|密码|密碼|パスワード|비밀번호)"
+).encode()
 # A label, a description or a type, rather than a password of several words.
 _PROSE = re.compile(
-    rb"[A-Z][^A-Z\d]*$|.*(?:[.,:;?]$|[|=(\[]|(?i:passw|\b(?:the|an?|your|to|for|of|if|or)\s))"
+    rb"[A-Z][^A-Z\d]*$|.*(?:[.,:;?]$|[|=(\[]|(?i:passw|\b(?:the|an?|your|to|for|of|if|or)\s)|%b)"
+    % _LABEL
 )
 _ENUM = re.compile(rb"\benum\s[^{};]{0,200}\{[^{}]*\}")
 _NAME_AND_VALUE = re.compile(rb"\bname: *[\"']?(\w+)[\"']?\s+value:")  # a variable in Kubernetes
@@ -53,7 +59,7 @@ _EXAMPLE = re.compile(
     rb"|[.{\[%(]|\W+$|(?:passwor[dt]|str|string|int|bytes)\b\W*$))"
 )
 # A switch, or a command's output.
-_SWITCH = rb"(?:[01]|(?i:true|false|yes|no|on|off|none|null)|`[^`]*`)[\"']?;?(?:\s+[#%;].*)?$"
+_SWITCH = rb"(?:[01ynm]|(?i:true|false|yes|no|on|off|none|null)|`[^`]*`)[\"']?;?(?:\s+[#%;].*)?$"
 # A filter's frequency, a tokenizer's marker, or a test's verdict and its colour.
 _PLAIN_VALUE = (
     rb"(?:\d{1,6}(?:\.\d+)?(?i:e[-+]?\d\d?|[kmg]?hz|[mun]?s|db|%)?|\[[A-Z]+\]|(?i:ok|passed)|PASS)"
@@ -75,6 +81,13 @@ _PASSWORD_NAME = (
 _SHELL_PASSWORD = re.compile(rb"%b=\S" % _PASSWORD_NAME)
 # As in DB_PASSWORD_PROD. Other endings, such as _FILE or _LENGTH, name settings.
 _STAGE = rb"(?:_(?i:prod(?:uction)?|dev|test|staging|local|live|old|new|\d+))?"
+_END = rb"[\"']?(?:\s+#.*)?$"
+# Where a secret is kept, or what a form calls it.
+_MENTION = re.compile(
+    rb"[\w.]+\s*=\s*[\"']?(?:~|\.\.?|/(?:etc|run|var|opt|home|root|usr|srv|mnt|data))/[\w./-]+%b"
+    rb"|[\w.]*(?i:key|credentials?)\s*=\s*[\"']?[\w./-]+\.(?:pem|key|der|p8|json)%b"
+    rb"|[a-z][\w.]*\s*=\s*[\"']?[\x80-\xff]*%b[\x80-\xff:]*%b" % (_END, _END, _LABEL, _END)
+)
 _SECRET_ASSIGNMENT = re.compile(
     rb"%b%b\s*=\s*(?:'\$\w+'|[\"']?(?!%b)[^\s\"'$<])"
     # Programs issue these, so a short value is a setting, and one with brackets is code.
@@ -141,7 +154,7 @@ def _lines_set_one(text: bytes) -> bool:
     commands = [line for line, _ in _lines(text)] if is_shell or is_list else []
     # Data sets name their records by a `token` or `key`, so a member needs a plainer name.
     return (
-        any(map(_SECRET_ASSIGNMENT.match, variables + members))
+        any(map(_is_secret, variables + members))
         or any(map(_is_random_secret, variables))
         or any(map(_LISTED_LOGIN.search, commands + data))
     )
@@ -185,6 +198,10 @@ def _lines(text: bytes) -> Iterator[tuple[bytes, bool]]:
         yield line, is_continued
 
 
+def _is_secret(assignment: bytes) -> bool:
+    return bool(_SECRET_ASSIGNMENT.match(assignment)) and not _MENTION.match(assignment)
+
+
 def _is_random_secret(assignment: bytes) -> bool:
     match = _LONG_VALUE.match(assignment)
     if not match or not _VAGUE_NAME.search(match[1]):
@@ -197,6 +214,6 @@ def _xml_sets_one(text: bytes) -> bool:
         name, value = (each.strip() for each in match.groups() if each is not None)
         setting = b'%b="%b"' % (re.sub(rb"[-/:~]", b"_", name), value)
         is_label = len(value.split()) > 1 and b";" not in value
-        if not is_label and not _EXAMPLE.search(setting) and _SECRET_ASSIGNMENT.match(setting):
+        if not is_label and not _EXAMPLE.search(setting) and _is_secret(setting):
             return True
     return False

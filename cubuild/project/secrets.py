@@ -30,8 +30,14 @@ _NAME = re.compile(
 _KEY_NAME = re.compile(
     rf"(?is)(id_(rsa|dsa|ecdsa|ed25519)[\w-]*|.*\.(key|priv)|.*private[_-]?key){_BACKUP_ENDING}"
 )
+# Nothing but its name tells a key of bare digits from a public one or a checksum.
+_BARE_KEY_NAME = re.compile(r"(?is)(?!.*pub(?!.*priv)).*(priv|secret|psk|key(?![a-z]))")
+_BARE_KEY = re.compile(rb"\s*([A-Za-z0-9+/]{43}=|[A-Za-z0-9+/]{86}==|[0-9A-Fa-f]{64})\s*")
 # Code and data may have these names too, so the content must be variables.
-_ENV_NAME = re.compile(r"(?is)(.*[._-])?env([._-].*)?")
+_ENV = r"(dot)?env(iron(ment)?)?(s|file|var(iable)?s?)?"
+_ENV_NAME = re.compile(rf"(?is)(.*[._-])?{_ENV}([._-].*)?")
+# Under a vaguer name, such as env_map.meta, they must also be spelt as variables are.
+_PLAIN_ENV_NAME = re.compile(rf"(?is)(?!.*\.txt$)((.*\.)?{_ENV}(\..*)?|[^.]*{_BACKUP_ENDING})")
 _VARIABLE = re.compile(rb"(export\s+|declare -x |(?i:set |\$env:))?[A-Za-z_][\w.]*\s*=|setenv \w")
 # Scripts, code and settings assign too, so each of their lines must set the environment.
 _OTHER_FORMAT = re.compile(
@@ -118,6 +124,8 @@ class SecretDetector:
 
 def _looks_secret(name: str, head: bytes) -> bool:
     """For the names that other files have too. `head` is longer than a key if the file is."""
+    if _BARE_KEY_NAME.match(name) and _BARE_KEY.fullmatch(as_ascii(head)):
+        return True
     may_be_key = len(head) <= _KEY_BYTES and _KEY_NAME.fullmatch(name)
     return bool(may_be_key and not _PUBLIC_KEY.match(as_ascii(head))) or _is_env_file(name, head)
 
@@ -131,7 +139,7 @@ def _is_env_file(name: str, head: bytes) -> bool:
     statements = [line for line in map(bytes.strip, lines) if not _NO_STATEMENT.match(line)]
     if _OTHER_FORMAT.fullmatch(name):
         return all(map(_EXPORT.match, statements)) and not all(map(_PARAMETER.match, statements))
-    variable = _EXPORT if name.lower().endswith(".txt") else _VARIABLE
+    variable = _VARIABLE if _PLAIN_ENV_NAME.fullmatch(name) else _EXPORT
     return 2 * sum(bool(variable.match(line)) for line in statements) > len(statements)
 
 

@@ -418,6 +418,18 @@ def test_only_a_real_library_under_lib_goes_unsearched(tmp_path):
         ('declare -x API_TOKEN="sesame"', True),
         ("set DB_PASSWORD=sesame", True),
         ('$env:DB_PASSWORD = "sesame"', True),
+        ("CONFIG_WIFI_CREDENTIALS=y", False),
+        ("CONFIG_ASK_PASSWORD=n", False),
+        ('CONFIG_WIFI_PASSWORD="yes-no"', True),
+        ("TLS_PRIVATE_KEY=/etc/ssl/private/dev.pem", False),
+        ("GOOGLE_APPLICATION_CREDENTIALS=keys/robot.json # mounted", False),
+        ('secret_key: "/run/secrets/app"', False),
+        ("SECRET_KEY=/q7Zk2Lm9/x4Tb1Lm9x4Tb1", True),
+        ("password=Master1.key", True),
+        ('{"username": "Benutzername", "password": "Kennwort"}', False),
+        ('{"password": "密码", "new_password": "新密码", "old_password": "Altes Kennwort"}', False),
+        ("login.password=Contraseña", False),
+        ('{"username": "admin", "password": "Kennwort7"}', True),
     ],
 )
 def test_a_secret_is_told_from_a_setting(tmp_path, line, is_secret):
@@ -578,11 +590,35 @@ def test_a_secret_is_found_in_a_file_of_nothing_but_its_digits(tmp_path, encode)
     assert not reason(tmp_path, encode(random.Random(1).randbytes(100_000)))
 
 
+ENV_NAMES = ("envfile", "app.envfile", "app.environment", "envvars", "environment", "env_a.list")
+
+
 def test_variables_under_a_name_like_an_env_files_are_one(tmp_path):
-    for name in ("app.env.jetson", "env.jetson", "env-prod", "deploy_env"):
+    for name in ("app.env.jetson", "env.jetson", "env-prod", "deploy_env", *ENV_NAMES):
         assert reason(tmp_path, "# the broker\nHOST=a\nLOGIN=sesame\n", name), name
     assert not reason(tmp_path, "HOST=a\n", "envelope.txt")
     assert not reason(tmp_path, "#define A 1\nint b;\n", "env.h")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_secret"),
+    [
+        *((name, "{}\n", True) for name in ("wg_priv", "wg0.private", "privkey", "peer.psk")),
+        *((name, "{}\n", False) for name in ("wg0.pub", "publickey", "keypoints.sha256")),
+        ("privacy.txt", "We keep nothing.\n", False),
+        ("wg.yaml", "tunnels:\n  wg0:\n    key: {}\n", True),
+        ("wg.yaml", "tunnels:\n  wg0:\n    keys:\n      private: '{}'\n", True),
+        ("wg.yaml", "tunnels:\n  wg0:\n    peers:\n    - keys: {{shared: {}}}\n", True),
+        ("wg.yaml", "tunnels:\n  wg0:\n    key: /a\n    peers:\n    - keys: {{public: {}}}", False),
+        ("network", "config interface wg0\n\toption private_key '{}'\n", True),
+        ("wg.json", '{{"privateKey": "{}"}}', True),
+        ("index.json", '{{"key": "{}"}}', False),
+    ],
+)
+def test_a_wireguard_key_is_told_from_a_public_one(tmp_path, name, text, is_secret):
+    content = text.format(base64.b64encode(random.Random(1).randbytes(32)).decode())
+    assert bool(reason(tmp_path, content, name)) == is_secret
+    assert bool(reason(tmp_path, zipped(content, name))) == is_secret
 
 
 def test_a_bare_key_and_a_copy_of_a_repository_are_left_out(tmp_path):
@@ -611,6 +647,9 @@ def test_a_bare_key_and_a_copy_of_a_repository_are_left_out(tmp_path):
         ("env.txt", "HOME=/home/me\nAUTH=sesame\nnpm_config_prefix=/a\n", True),
         ("env_params.txt", "gravity = 9.81\nwind = 3\n", False),
         ("sky_env.hdr", "#?RADIANCE\nGAMMA=1\nFORMAT=rgbe\n\n-Y 64 +X 64\n", False),
+        ("env_map.meta", "width=2048\nformat=rgbe\n", False),
+        ("deploy_env.bak", "broker=a\nauth=sesame\n", True),
+        ("environment.yml", "name: a\ndependencies:\n- numpy=2\n- scipy=1\n- h5py=3\n", False),
         ("env.txt.md", "Set these:\n\nA=1\n\nThen build.\n", False),
     ],
     ids=lambda value: str(value)[:14],
