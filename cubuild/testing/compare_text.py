@@ -32,6 +32,8 @@ _NUMBER = re.compile(r"(?:^|[\s=]|\D:)[-+]?\d+(\.\d+)?([eE][-+]?\d+)?(?![-/:.]?\
 _SENTENCE = re.compile(r"\w [^,]*, [a-z]+ [A-Za-z]")
 _PROSE = re.compile(r", |\b(?i:no|not|to|the|is|was|has|cannot|\w+ \w+ \w+)\b")
 _ONE_TITLE = re.compile(r"\S+( [(\[].*[)\]])?")  # with its unit, if any
+# What stands in for a value, as Fortran's `*****` and pandas's `<NA>` do.
+_NO_NAME = re.compile(r"(?i)\W*(true|nat?)?\W*")
 _SYMBOL = re.compile(r"[a-z]\d*|Var\d+|.+[(\[].+[)\]]")  # a title that is no word of a sentence
 _VALUE_TITLE = re.compile(
     r"(?i)(?<![a-z])(val(ue)?s?|score|count|results?|prob(ability)?|conf(idence)?|mean|total|time|size"
@@ -222,7 +224,7 @@ def _names_columns(table: CsvTable, row: list[str]) -> bool:
     if re.search(r"\w: \S", _line(row)) or _holds_number(table, row):  # as in `label: cat`
         return False
     titles = list(filter(None, row))
-    if not re.search(r"\w", _line(row)) or len(set(titles)) < len(titles):  # as in `ovf,ovf`
+    if all(map(_NO_NAME.fullmatch, row)) or len(set(titles)) < len(titles):  # as in `ovf,ovf`
         return False
     if table.columns == 1:  # `Time (s)` was split at the blank, so the count says nothing
         return not table.name.lower().endswith(".txt")

@@ -263,6 +263,7 @@ def test_numbers_round_trip_through_a_table(tmp_path, rows, delimiter, quoting):
         ("0.1 0.2", "Turn left\n0.1 0.2", "has 'Turn left'"),
         ("9 8 7", "cat dog bird\n9 8 7", "has 'cat dog bird'"),
         ("y x\n1 2", "# x y\n1 2", "has 'y x'"),
+        ("1\n2", "<NA>\n1\n2", "has '<NA>'"),
         ("ovf,ovf\n1,2", "1,2", "has 'ovf ovf'"),
         ("[0.5, 1)", "[0.5, 1]", r"'\)' in row 1"),
         ("[1, 2], [3]", "[1], [2, 3]", "row 1, column 3"),
