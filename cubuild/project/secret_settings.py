@@ -28,15 +28,9 @@ _INLINE_MEMBER = re.compile(
 # An item of a list, a row of a matrix, a bracket, or a member with an unusual name.
 _DATA = re.compile(rb"[-\[\]{}\"'\d]|%YAML|[\w/<][\w./<-]*:(?:\s|$)")
 _LISTED_LOGIN = re.compile(rb"\w://[^\s/:@]*:(?![$<{%*\[]|(?i:pass(?:word|wd)?|x+)@)[^\s/@\"',]+@")
-# What a translation gives for the word.
-_LABEL = (
-    "(?:Passwor[dt]|Kennwort|Wachtwoord|Contraseña|Senha|Hasło|Heslo|Lösenord|Passord|Adgangskode"
-    "|Salasana|Jelszó|Parol[aă]|Şifre|Пароль|Κωδικός|密码|密碼|パスワード|비밀번호)"
-).encode()
 # A label, a description or a type, rather than a password of several words.
 _PROSE = re.compile(
-    rb"[A-Z][^A-Z\d]*$|.*(?:[.,:;?]$|[|=(\[]|(?i:passw|\b(?:the|an?|your|to|for|of|if|or)\s)|%b)"
-    % _LABEL
+    rb"[A-Z][^A-Z\d]*$|.*(?:[.,:;?]$|[|=(\[]|(?i:passw|\b(?:the|an?|your|to|for|of|if|or)\s))"
 )
 _ENUM = re.compile(rb"\benum\s[^{};]{0,200}\{[^{}]*\}")
 _NAME_AND_VALUE = re.compile(rb"\bname: *[\"']?(\w+)[\"']?\s+value:")  # a variable in Kubernetes
@@ -82,11 +76,10 @@ _SHELL_PASSWORD = re.compile(rb"%b=\S" % _PASSWORD_NAME)
 # As in DB_PASSWORD_PROD. Other endings, such as _FILE or _LENGTH, name settings.
 _STAGE = rb"(?:_(?i:prod(?:uction)?|dev|test|staging|local|live|old|new|\d+))?"
 _END = rb"[\"']?(?:\s+#.*)?$"
-# Where a secret is kept, or what a form calls it.
+# Where a secret is kept.
 _MENTION = re.compile(
     rb"[\w.]+\s*=\s*[\"']?(?:~|\.\.?|/(?:etc|run|var|opt|home|root|usr|srv|mnt|data))/[\w./-]+%b"
-    rb"|[\w.]*(?i:key|credentials?)\s*=\s*[\"']?[\w./-]+\.(?:pem|key|der|p8|json)%b"
-    rb"|[a-z][\w.]*\s*=\s*[\"']?[\x80-\xff]*%b[\x80-\xff:]*%b" % (_END, _END, _LABEL, _END)
+    rb"|[\w.]*(?i:key|credentials?)\s*=\s*[\"']?[\w./-]+\.(?:pem|key|der|p8|json)%b" % (_END, _END)
 )
 _SECRET_ASSIGNMENT = re.compile(
     rb"%b%b\s*=\s*(?:'\$\w+'|[\"']?(?!%b)[^\s\"'$<])"

@@ -14,11 +14,10 @@ from cubuild.util.errors import Problem
 # A line that holds a value is a result, and never counts as a caption or a remark.
 _VALUE = re.compile(
     # A number, but no date, time or version.
-    r"(^|[\s,;|]|\D:)(?!\d+([-/.]\w+){2}|\d+:\d|[123]-?D\b)[-+]?\.?\d"
+    r"(^|[\s,;|=]|\D:)(?!\d+([-/.]\w+){2}|\d+:\d|[123]-?D\b)[-+]?\.?\d"
     r"|\b(?=\w*\d)(?![a-f]{2,4}\d{2,3}\b)(?i:[\da-f]{6,})\b"  # a checksum
-    r"|\w ?= ?\S|[^\W\d]\d*: ?[^\s,/]+$"
     r"|\b(PASS|FAIL(ED)?|OK|(?i:passed|succe(ss|ssful|eded)|converged))\b|^(?i:pass|ok)$"
-    r"|(^| )(?i:true|false|yes|no|none)$"
+    r"|(^|[ :=])(?i:true|false|yes|no|none)$"
 )
 _FAILURE = re.compile(
     r"\b(ERRORS?\b|Error\b|error:|(?i:fail|abort|mismatch|wrong|invalid|incorrect|diverge|fatal"
@@ -34,7 +33,7 @@ _PROSE = re.compile(r", |\b(?i:no|not|to|the|is|was|has|cannot|\w+ \w+ \w+)\b")
 _ONE_TITLE = re.compile(r"\S+( [(\[].*[)\]])?")  # with its unit, if any
 # What stands in for a value, as Fortran's `*****` and pandas's `<NA>` do.
 _NO_NAME = re.compile(r"(?i)\W*(true|nat?)?\W*")
-_SYMBOL = re.compile(r"[a-z]\d*|Var\d+|.+[(\[].+[)\]]")  # a title that is no word of a sentence
+_NAMED_VALUE = re.compile(r": \S|[^\W\d][:=]\S")
 _VALUE_TITLE = re.compile(
     r"(?i)(?<![a-z])(val(ue)?s?|score|count|results?|prob(ability)?|conf(idence)?|mean|total|time|size"
     r"|index|id|code|distance|ms|seconds)(?![a-z])"
@@ -224,12 +223,12 @@ def _names_columns(table: CsvTable, row: list[str]) -> bool:
     if re.search(r"\w: \S", _line(row)) or _holds_number(table, row):  # as in `label: cat`
         return False
     titles = list(filter(None, row))
-    if all(map(_NO_NAME.fullmatch, row)) or len(set(titles)) < len(titles):  # as in `ovf,ovf`
+    if all(map(_NO_NAME.fullmatch, row)) or len(set(titles)) == 1 < len(titles):  # as in `ovf,ovf`
         return False
     if table.columns == 1:  # `Time (s)` was split at the blank, so the count says nothing
         return not table.name.lower().endswith(".txt")
     has_names = bool(table.columns and (table.kinds[:, 0] & WORD).all())
-    if len(titles) != table.columns:
+    if len(titles) != table.columns or (has_names and len(set(titles)) < len(titles)):
         return False
     if len(titles) != 2 or _VALUE_TITLE.search(titles[1]):
         return True
@@ -250,11 +249,8 @@ def _optional_titles(table: CsvTable) -> str:
         rows.pop()
     if not rows or not _names_columns(table, rows[-1]):
         return ""
-    titles = _line(row := rows.pop())
-    if table.columns == 1:
-        is_result = bool(_VALUE.search(titles))
-    else:  # words between blanks may be a sentence or a list of labels
-        is_result = not (_is_split(table) or all(map(_SYMBOL.fullmatch, row)))
+    titles = _line(rows.pop())
+    is_result = _VALUE.search(titles) and not _is_split(table)
     return "" if is_result or not all(_is_caption(table, r) for r in rows) else titles.casefold()
 
 
@@ -263,7 +259,7 @@ def _is_caption(table: CsvTable, row: list[str]) -> bool:
     line, cells = _line(row), _count_words(row)
     is_row = cells > 1 and (table.separator != " " or cells == table.columns)
     is_word = " " not in line and not _VALUE_TITLE.search(line)
-    has_value = _VALUE.search(line) or _FAILURE.search(line) or ": " in line
+    has_value = _VALUE.search(line) or _FAILURE.search(line) or _NAMED_VALUE.search(line)
     return not (is_row or is_word or line[0].islower() or has_value)
 
 
