@@ -76,3 +76,21 @@ def test_a_failed_batch_gives_way_to_single_files(folder):
     write(folder, {"cxx": '#!/bin/sh\ncase "$*" in *.batches*) exit 137;; esac\nexec g++ "$@"'})
     (folder / "cxx").chmod(0o755)
     assert not make(folder, f"CXX={folder}/cxx")
+
+
+@pytest.mark.parametrize(
+    ("setting", "script", "is_batched"),
+    [
+        ("CXX=g++ -funsigned-char", "", False),
+        ("CXX=env g++", "", True),
+        ("CXX={tool}", 'exec g++ -DX "$@"', False),
+        ("NVCC={tool}", 'exec {nvcc} --default-stream per-thread "$@"', False),
+        ("NVCC={tool}", 'true\nexec {nvcc} "$@"', True),
+    ],
+)
+def test_options_that_the_tools_add_end_batching(
+    folder, host_toolchain, setting, script, is_batched
+):
+    write(folder, {"tool": f"#!/bin/sh\n{script.format(nvcc=host_toolchain.nvcc[0])}"})
+    (folder / "tool").chmod(0o755)
+    assert make(folder, setting.format(tool=folder / "tool")) == is_batched

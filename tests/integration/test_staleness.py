@@ -413,3 +413,24 @@ def test_scons_sees_old_files_of_one_date_and_a_shadowed_linker_script(tmp_path)
         os.utime(write(tmp_path, change) / "n.h", (1e9, 1e9))
         run(sys.executable, "-m", "SCons", "-Q", cwd=tmp_path)
         run(tmp_path / "app", status=status)
+
+
+@pytest.mark.parametrize(
+    ("tool", "line", "value", "is_batched"),
+    [
+        ("nvcc", 'exec {nvcc} -Xcompiler -funsigned-char "$@"', "2", False),
+        ("nvcc", 'NVCC_APPEND_FLAGS=-Xcompiler=-funsigned-char exec {nvcc} "$@"', "2", False),
+        ("nvcc", 'true\nexec {nvcc} "$@"', "1", True),
+        ("g++", 'exec /usr/bin/g++ -funsigned-char "$@"', "2", False),
+        ("g++", 'true\nexec /usr/bin/g++ "$@"', "1", True),
+    ],
+)
+def test_only_a_wrapper_that_adds_options_ends_the_host_route(
+    tmp_path, host_toolchain, tool, line, value, is_batched
+):
+    nvcc = script(tmp_path / "bin/nvcc", f'exec {host_toolchain.nvcc[0]} "$@"')
+    wrapper = script(nvcc.with_name(tool), line.format(nvcc=host_toolchain.nvcc[0]))
+    env = {"CUDA_PATH": str(tmp_path)} | ({"CXX": str(wrapper)} if tool == "g++" else {})
+    root = project(tmp_path / "p", "#define N ((char)-1 < 0 ? 49 : 50)", "m.cu")
+    assert result(root, env=env) == value
+    assert any(root.glob("build/host/obj/.batches/*.o")) == is_batched

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from cubuild.backends.local.deps_log import ReportedDeps, parse_depfile
 from cubuild.backends.local.flag_inputs import FlagInputs, records_folder
-from cubuild.backends.local.tool_wrapper import wrapper_inputs
+from cubuild.backends.local.tool_wrapper import adds_options, wrapper_inputs
 from cubuild.toolchain.host_compiler import query_include_search
 from cubuild.util import process
 from cubuild.util.settings import Settings
@@ -40,6 +40,7 @@ class CompilerDriver(Struct, frozen=True, array_like=True):
     records_folder: bool  # because a wrapper adds an option such as -g
     is_tuned: bool = False  # because a wrapper adds -march=native
     wrapper_inputs: tuple[str, ...] = ()  # of this compiler and of nvcc, if either is a script
+    adds_options: bool = False  # one of those scripts does
 
 
 def query_compiler_driver(
@@ -47,6 +48,10 @@ def query_compiler_driver(
 ) -> CompilerDriver:
     search, output = query_include_search(compiler, language, settings.environ, Path(root))
     tools = (compiler, nvcc[:1]) if language == "c++" else (compiler,)
+    listings = (
+        [*compiler, "-x", "c++", "-E", "-v", os.devnull],
+        [*nvcc, "--dryrun", "-c", "-x", "cu", os.devnull],
+    )
     return CompilerDriver(
         search,
         tuple(map("".join, _PROGRAM.findall(output))),
@@ -54,6 +59,7 @@ def query_compiler_driver(
         records_folder=any(map(records_folder, _GCC_OPTIONS.findall(output))),
         is_tuned=any("=native" in line for line in _GCC_OPTIONS.findall(output)),
         wrapper_inputs=tuple(p for tool in tools for p in wrapper_inputs(tool, root, settings)),
+        adds_options=language == "c++" and any(adds_options(e, root, settings) for e in listings),
     )
 
 

@@ -11,7 +11,7 @@ from cubuild.backends.local.deps_log import Deps, Digests
 from cubuild.util.files import write_if_changed
 from cubuild.util.snapshot import FileContent
 
-_VERSION = f"{__version__}/5"  # the number goes up when a record's meaning changes
+_VERSION = f"{__version__}/6"  # the number goes up when a record's meaning changes
 
 
 class StepRecord(Struct, frozen=True, array_like=True):

@@ -37,7 +37,11 @@ from cubuild.unity.rewrite import UnityPaths, with_unity_batches
 from cubuild.util.hashing import digest_of
 
 # Options and include folders from these variables are invisible to the unity planner.
-_HIDDEN_INPUTS = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "CPATH", "CPLUS_INCLUDE_PATH")
+_HIDDEN_INPUTS = (
+    *("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "CPATH", "CPLUS_INCLUDE_PATH"),
+    *("INCLUDES", "SYSTEM_INCLUDES", "CUDAFE_FLAGS"),
+)
+_PROFILE_OPTION = re.compile(rb'(?m)^(\w*INCLUDES|CUDAFE_FLAGS)\b.*[\s"=]-(?!I|isystem)')
 _PLAIN_PATH = re.compile(r"[\w./+-]+")
 
 _T = TypeVar("_T")
@@ -111,6 +115,11 @@ class UnityBuild:
         for library in workspace.toolchain.libraries.values():
             if flags := sorted({*library.code_flags} - {*RUNTIME_FLAGS}):
                 reason = f"{library.name} asks for {flags[0]}"
+        profile = workspace.toolchain.cuda_root / "bin/nvcc.profile"
+        if profile.is_file() and _PROFILE_OPTION.search(profile.read_bytes()):
+            reason = f"{profile} adds options"
+        if workspace.drivers["c++"].adds_options:
+            reason = "a script in front of nvcc or the host compiler adds options"
         if not _PLAIN_PATH.fullmatch(self.unity_paths.include_prefix):
             reason = "the way from the build folder back to the project is not a plain path"
         if not workspace.settings.batch:
