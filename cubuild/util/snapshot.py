@@ -37,7 +37,7 @@ _EMBEDS = [
 _INCLUDE = re.compile(rb'#\s*include\s*[<"]([^>"\n]+)[>"]')
 _SOURCES = (".c", ".cc", ".cpp", ".cxx")
 _BINARY = (b"\x7fELF", b"!<arch>")
-_CLOCK_MACRO = re.compile(rb"__(?:DATE|TIME|TIMESTAMP)__")
+CLOCK_MACRO = re.compile(rb"__(?:DATE|TIME|TIMESTAMP)__")
 
 
 class FileContent(Struct, frozen=True, array_like=True):
@@ -201,7 +201,7 @@ class FileSnapshot:
             state,
             digest,
             tuple(map(os.fsdecode, probes)),
-            reads_clock=bool(_CLOCK_MACRO.search(text)),
+            reads_clock=bool(CLOCK_MACRO.search(text)),
             may_embed=may_embed(text),
             has_computed_probe=has_computed_probe(text),
             code_digest=code_digest(text) if is_own_source else None,

@@ -318,3 +318,24 @@ def test_the_receivers_lto_links_without_a_warning(tmp_path):
     folder = unpacked(tmp_path, files, {"app": {**PLAIN, "sources": ["*.c"]}})
     assert not make(folder, "CFLAGS=-flto", "LDFLAGS=-flto").stderr
     assert result(folder, "CFLAGS=-flto", "LDFLAGS=-flto") == "1"
+
+
+@pytest.mark.parametrize(("linker", "flag"), [("ld", ""), ("ld.gold", "-fuse-ld=gold")])
+def test_a_replaced_linker_links_again(tmp_path, monkeypatch, linker, flag):
+    files = {"main.c": MAIN, "v.h": "extern char n[];\n#define V (int)(long)n"}
+    folder = unpacked(tmp_path, files, {"app": PLAIN})
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    for value in ("1", "22"):
+        script(tmp_path / "bin" / linker, f'exec /usr/bin/{linker} --defsym n={value} "$@"')
+        assert result(folder, f"LDFLAGS=-no-pie {flag}") == value
+
+
+def test_a_replaced_part_of_the_toolkit_makes_the_build_stale(tmp_path, host_toolchain):
+    folder = unpacked(tmp_path, {"main.c": MAIN, "v.h": "#define V 1"}, {"app": PLAIN})
+    run("cp", "-as", f"{host_toolchain.cuda_root}/", tmp_path / "cuda")
+    nvcc, ptxas = tmp_path / "cuda/bin/nvcc", tmp_path / "cuda/bin/ptxas"
+    run("cp", "--remove-destination", nvcc.resolve(), nvcc)
+    assert result(folder, f"NVCC={nvcc}") == "1"
+    ptxas.unlink()
+    script(ptxas, "")
+    make(folder, "-q", f"NVCC={nvcc}", status=1)

@@ -434,3 +434,32 @@ def test_only_a_wrapper_that_adds_options_ends_the_host_route(
     root = project(tmp_path / "p", "#define N ((char)-1 < 0 ? 49 : 50)", "m.cu")
     assert result(root, env=env) == value
     assert any(root.glob("build/host/obj/.batches/*.o")) == is_batched
+
+
+def test_a_search_folder_that_appears_is_noticed(tmp_path):
+    root = project(write(tmp_path, {"late/n.h": ONE}) / "p", "#include <n.h>")
+    env = {"CPATH": f"{tmp_path}/early/include:{tmp_path}/late"}
+    assert result(root, env=env) == "1"
+    assert build(root, "-j1", env=env) == []
+    write(tmp_path, {"early/include/n.h": TWO})
+    assert result(root, env=env) == "2"
+
+
+@pytest.mark.parametrize("flag", ["-include{}/n.h", "@{}/options"])
+def test_a_date_from_outside_the_project_is_not_cached(tmp_path, flag):
+    write(tmp_path, {"n.h": "#define N __TIME__[7]", "options": "-DN=__TIME__[7]"})
+    root = project(tmp_path / "p", "", cxx=[flag.format(tmp_path)])
+    build(root)
+    cubuild("clean", cwd=root)
+    assert "compile m.cpp" in build(root)
+
+
+@pytest.mark.parametrize("cxx", ["g++", "g++ -fuse-ld=gold"])
+def test_the_chosen_linker_is_tracked(tmp_path, cxx):
+    flags = ["-no-pie", *["-fuse-ld=gold"] * (cxx == "g++")]
+    root = project(tmp_path / "p", FROM_LINK, link=flags)
+    env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "CXX": cxx}
+    for value in "12":
+        script(tmp_path / "bin/ld.gold", f'exec /usr/bin/ld.gold --defsym n={ord(value)} "$@"')
+        assert result(root, env=env) == value
+        assert build(root, "-j1", env=env) == []

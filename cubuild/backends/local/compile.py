@@ -24,8 +24,6 @@ from cubuild.unity.rewrite import UnityPaths
 from cubuild.unity.static_renaming import RENAME_SUFFIX
 from cubuild.util.hashing import digest_of
 
-_CLOCK = re.compile(r"__(DATE|TIME|TIMESTAMP)__")
-
 Execute = Callable[[BoundStep, list[str]], str]
 
 
@@ -78,13 +76,14 @@ class ObjectCompiler:
 
     def keep(self, command: BoundStep, deps: Deps | None, messages: str) -> None:
         workspace = self._workspace
-        reads_clock = deps and any(workspace.snapshot.content(p).reads_clock for p in deps.own)
+        system = workspace.state.system_sets[deps.system] if deps else {}
+        read = map(workspace.snapshot.contents.get, (*(deps.own if deps else ()), *system))
+        reads_clock = any(each.reads_clock for each in read if each)  # libraries are not read
         # In a reproducible build the date is an argument.
         timeless = workspace.settings.reproducible or not reads_clock
         if deps and timeless and (key := self._key(command)):
             if messages:  # they quote the source with its comments
                 deps = replace(deps, own={p: workspace.snapshot.input_digest(p) for p in deps.own})
-            system = workspace.state.system_sets[deps.system]
             self.cache.add(
                 key, deps, system, (workspace.root / command.output).read_bytes(), messages
             )
@@ -206,7 +205,7 @@ class ObjectCompiler:
 
     def _key(self, command: BoundStep) -> str | None:
         workspace = self._workspace
-        if not command.flag_inputs.is_cacheable or any(map(_CLOCK.search, command.argv)):
+        if not command.flag_inputs.is_cacheable or command.flag_inputs.reads_clock:
             return None
         contents = [workspace.snapshot.code_digest(path) for path in command.inputs]
         return digest_of(command.signature, contents, workspace.tools_of(command.step))

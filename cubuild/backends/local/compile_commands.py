@@ -56,7 +56,7 @@ def _system_options(workspace: Workspace, stubs: str) -> Iterator[str]:
     """Yield the real compiler's include folders, except the built-in one that clangd replaces."""
     yield "-nostdlibinc"
     for folder in workspace.drivers["c++"].search:
-        if "stdarg.h" not in workspace.snapshot.listing(folder):
+        if (names := workspace.snapshot.listing(folder)) and "stdarg.h" not in names:
             yield from ("-idirafter", folder)
     yield from ("-idirafter", stubs)
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -22,6 +22,7 @@ LINK_LAUNCHER = ("/usr/bin/env", "LANGUAGE=C")
 
 _PROGRAM = re.compile(r'^COLLECT_GCC=(.+)|^ "(/.+?)" -cc1 |^ (/.+/cc1(?:plus)?) ', re.MULTILINE)
 _GCC_OPTIONS = re.compile(r"^COLLECT_GCC_OPTIONS=.*", re.MULTILINE)
+_ABSENT_FOLDER = re.compile(r'^ignoring nonexistent directory "(.+)"', re.MULTILINE)
 # A search for a library's own dependency also opens those of other CPUs, and ends with "found".
 _OPENED = re.compile(
     r"attempt to open (.+\.(?:a|so)) succeeded|opened script file (.+)|found \S+ at (.+)"
@@ -34,8 +35,8 @@ _CHOOSES_LINKER = ("-fuse-ld=", "--ld-path=")
 class CompilerDriver(Struct, frozen=True, array_like=True):
     """What `-E -v` reports about a host compiler, through any wrapper."""
 
-    search: tuple[str, ...]  # the header folders that it searches by default, CPATH's among them
-    programs: tuple[str, ...]  # the real driver, as it was called, and the compiler proper
+    search: tuple[str, ...]  # its default header folders, also CPATH's and absent ones
+    programs: tuple[str, ...]  # the real driver, the compiler proper, and a wrapper's linker
     is_gcc: bool
     records_folder: bool  # because a wrapper adds an option such as -g
     is_tuned: bool = False  # because a wrapper adds -march=native
@@ -48,13 +49,15 @@ def query_compiler_driver(
 ) -> CompilerDriver:
     search, output = query_include_search(compiler, language, settings.environ, Path(root))
     tools = (compiler, nvcc[:1]) if language == "c++" else (compiler,)
+    added = re.findall(r"'(.*?)'", "".join(_GCC_OPTIONS.findall(output)))
+    linkers = chosen_linkers(compiler, added, settings.environ, {})
     listings = (
         [*compiler, "-x", "c++", "-E", "-v", os.devnull],
         [*nvcc, "--dryrun", "-c", "-x", "cu", os.devnull],
     )
     return CompilerDriver(
-        search,
-        tuple(map("".join, _PROGRAM.findall(output))),
+        (*search, *_ABSENT_FOLDER.findall(output)),
+        (*map("".join, _PROGRAM.findall(output)), *linkers),
         is_gcc="\ngcc version " in output,
         records_folder=any(map(records_folder, _GCC_OPTIONS.findall(output))),
         is_tuned=any("=native" in line for line in _GCC_OPTIONS.findall(output)),
@@ -133,6 +136,22 @@ def linker_options(
             known[name] = "--dependency-file" * ("--dependency-file" in query("--help"))
     option = f"{known[name]}={depfile}" if known[name] == "--dependency-file" else known[name]
     return [word for each in ("--trace", option) if each for word in ("-Xlinker", each)]
+
+
+def chosen_linkers(
+    compiler: Sequence[str],
+    words: Iterable[str],
+    environ: Mapping[str, str],
+    known: MutableMapping[str, str],
+) -> Iterator[str]:
+    """Yield the path of each linker that the options choose, or its name if PATH decides."""
+    for word in (each for each in words if each.startswith(_CHOOSES_LINKER)):
+        if word not in known:
+            option, _, name = word.partition("=")
+            name = f"ld.{name}" if option == "-fuse-ld" and "/" not in name else name
+            found = process.run([*compiler, f"-print-prog-name={name}"], env=environ)
+            known[word] = found.stdout.strip() or name
+        yield known[word]
 
 
 def link_deps(snapshot: FileSnapshot, stdout: str, depfile: str) -> ReportedDeps:

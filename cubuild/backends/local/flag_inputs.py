@@ -10,7 +10,7 @@ from msgspec import Struct
 from cubuild.plan.flag_parser import HEADER_ROLES, FlagPath, find_flag_paths
 from cubuild.plan.model import CXX, NVCC
 from cubuild.util.fingerprint import cpu_identity
-from cubuild.util.snapshot import FileSnapshot
+from cubuild.util.snapshot import CLOCK_MACRO, FileSnapshot
 
 _NVCC_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 _RECORDS_FOLDER = re.compile(
@@ -45,6 +45,7 @@ class FlagInputs(Struct, frozen=True):
     uses_profile: bool
     names_clang: bool
     reads_comments: bool
+    reads_clock: bool
     hides_inputs: bool  # from the lists that the tools write
 
 
@@ -83,6 +84,7 @@ def read_flag_inputs(
         uses_profile=any(map(_PROFILE.search, options)),
         names_clang=any("clang" in word for word in every),
         reads_comments=any(map(_READS_COMMENTS.search, options)),
+        reads_clock=bool(CLOCK_MACRO.search(ascii((generated, pending)).encode())),
         hides_inputs=any(map(_HIDES_INPUTS.search, options)),
     )
 

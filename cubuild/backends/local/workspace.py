@@ -96,6 +96,11 @@ class Workspace:
 
     def tools_of(self, step: Step) -> str:
         """Return the digest of the programs that a step runs."""
+        if step.action == "link":
+            environ, known = self.settings.environ, self.state.linkers[self.tools]
+            words = self.flag_inputs(step).words
+            if linkers := [*depfiles.chosen_linkers(self.toolchain.cxx, words, environ, known)]:
+                return digest_of(self.tools, self._program_digests(locate(linkers, environ)))
         return self.state.drivers["c"][0] if step.tool == CC else self.tools
 
     def _read_options(self, args: tuple[Arg, ...], nvcc: bool) -> FlagInputs:

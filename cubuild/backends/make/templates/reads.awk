@@ -8,6 +8,7 @@
 END {
     record = "obj/.reads/" ENVIRON["OUTPUT"]
     if (index(command, record ".ld") && !read_trace(record ".ld") && !read_link_depfile(record ".ldd")) exit 2
+    if (linker != "" && index(command, record ".ld")) list_linker()
     if (!index(command, ENVIRON["OUTPUT"] ".d")) exit
     if (hides_inputs || !read_depfile(ENVIRON["OUTPUT"] ".d")) exit 2
     has_assembled = read_depfile(record ".as")
@@ -49,6 +50,8 @@ function read_word(word,    pieces, count, at) {
 function read_piece(piece,    option, line) {
     option = previous
     previous = piece
+    if (piece ~ /^-fuse-ld=[^\/]*$/) linker = "ld." substr(piece, 10)
+    if (piece ~ /^--ld-path=[^\/]*$/) linker = substr(piece, 11)
     if (piece ~ /^-flto/) has_lto = 1
     if (piece ~ /^-(MMD|wrapper|load)$|^-f(pass-)?plugin=/) hides_inputs = 1
     if (piece ~ /^(-L.|--library-path=)/ || option ~ /^(-L|--library-path)$/)
@@ -126,6 +129,11 @@ function read_link_depfile(file,    line, lines, paths, at, name, names, folder)
     for (at = split("/usr/local/lib:" ENVIRON["LIBRARY_PATH"], paths, ":"); at; at--) library_folders[paths[at]] = 1
     for (folder in library_folders) for (name in names) if (folder != "") list(folder name)
     return lines
+}
+
+function list_linker(    paths, at) {
+    for (at = split(ENVIRON["COMPILER_PATH"] ":" ENVIRON["PATH"], paths, ":"); at; at--)
+        if (paths[at] != "") list(paths[at] "/" linker)
 }
 
 # A header that is added to one of these folders may be found ahead of one that was read.
