@@ -10,7 +10,9 @@ def used_exports(name: str, artifacts: Mapping[str, Artifact]) -> tuple[str, ...
     """A shared library's users must not link the whole archives that it already holds."""
 
     def used_by(user: str) -> list[str]:
-        return [used for used in artifacts[user].uses if used in artifacts]
+        return [
+            u for u in artifacts[user].uses if u in artifacts and artifacts[u].traits.is_library
+        ]
 
     def archives_of(user: str) -> list[str]:
         return used_by(user) if artifacts[user].traits.is_archive else []

@@ -1,5 +1,7 @@
 """What the planner knows about one artifact, and the names of its files."""
 
+import posixpath
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -26,6 +28,7 @@ class ArtifactPlan(Struct, frozen=True):
     interface: ComponentInterface | None = None  # of a GPU Coder library
     is_sealed: bool = False  # a component whose device code is in no other device link
     compiles: tuple[Step, ...] = ()
+    kernels: tuple[File, ...] = ()  # the `embeddable` of each that `usage.kernels` names
 
     @property
     def traits(self) -> KindTraits:
@@ -127,6 +130,14 @@ class ArtifactPlan(Struct, frozen=True):
         """The file that users link. They run their own device link, so it must not hold one."""
         has_own_archive = self.is_prelinked and not self.is_sealed
         return self.scratch(f"lib{self.name}.a") if has_own_archive else self.product
+
+    @property
+    def embeddable(self) -> File:
+        """A copy of device code in a folder of its own, so that users find no other product."""
+        return self.scratch(f"embed/{posixpath.basename(self.product.path)}")
+
+    def kernel_folders(self, option: str) -> list[File]:
+        return [File("build", posixpath.dirname(file.path), option) for file in self.kernels]
 
     def scratch(self, name: str) -> File:
         """Return an intermediate file, under a name that no object of a source can take."""

@@ -38,6 +38,7 @@ def compile_steps(part: ArtifactPlan) -> tuple[tuple[Step, ...], list[GeneratedF
         flags, headers = by_language[source.language]
         file, stem = File("project", source.path), _object_stem(part.name, source.path)
         output = File("build", f"{stem}.{extension}")
+        inputs = (file, *(header.output for header in headers))
         step = Step(
             "compile",
             part.name,
@@ -45,7 +46,9 @@ def compile_steps(part: ArtifactPlan) -> tuple[tuple[Step, ...], list[GeneratedF
             flags=flags,
             operands=(f"-{mode}", file, "-o", output),
             output=output,
-            inputs=(file, *(header.output for header in headers)),
+            inputs=inputs,
+            # The assembler tells which sources embed a kernel, so an edit repeats only those.
+            order_only=(*inputs, *part.kernels) if part.kernels else (),
             source=source if artifact.batch is None else replace(source, batch=artifact.batch),
             depfile=File("build", f"{stem}.d"),
         )
@@ -67,6 +70,7 @@ def _compile_flags(
     flags: tuple[Arg, ...] = (
         *_default_flags(language, part, given),
         *(("-include", header) if text else ()),
+        *part.kernel_folders("-I"),  # which the assembler gets too
         *(File("project", folder, "-I") for folder in part.usage.include),
         *(File("project", f, "-I") for each in part.usage.prebuilt for f in each.include),
         *(mex.compile_options(part.mex_host, language) if part.mex_host else ()),

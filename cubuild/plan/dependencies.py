@@ -12,8 +12,9 @@ from cubuild.util.errors import InputError, Problem, did_you_mean, reject
 
 
 class UsageRequirements(Struct, frozen=True):
-    used: tuple[str, ...]  # artifacts at any depth, each before those that it uses
+    used: tuple[str, ...]  # libraries at any depth, each before those that it uses
     absorbed: tuple[str, ...]  # the static ones among them that no shared library already holds
+    kernels: tuple[str, ...]  # files of device code, which its sources may embed
     libraries: tuple[str, ...]  # outside libraries, in link order
     include: tuple[str, ...]
     rdc: bool
@@ -27,11 +28,12 @@ def usage_requirements(
     """Return every artifact's requirements, each after the artifacts that it uses."""
     _check_uses(project, catalogue)
     artifacts = project.file.artifacts
+    kernels = [name for name, each in artifacts.items() if each.traits.is_device_code]
 
     def users_first(name: str, through: Callable[[str], bool]) -> list[str]:
         def edges(user: str) -> list[str]:
-            followed = user == name or through(user)
-            return [used for used in artifacts[user].uses if used in artifacts] if followed else []
+            uses = artifacts[user].uses if user == name or through(user) else ()
+            return [used for used in uses if used in artifacts and used not in kernels]
 
         return _link_order([name], edges)
 
@@ -54,6 +56,7 @@ def usage_requirements(
         result[name] = UsageRequirements(
             used=tuple(chain[1:]),
             absorbed=absorbed,
+            kernels=tuple(k for k in kernels if any(k in artifacts[user].uses for user in chain)),
             libraries=(
                 *(library for library in libraries if library != CUDA_RUNTIME),
                 CUDA_RUNTIME,
@@ -104,7 +107,8 @@ def _check_uses(project: Project, catalogue: Mapping[str, Library]) -> None:
     for name, artifact in artifacts.items():
         for index, used in enumerate(artifact.uses):
             where = project.locate("artifacts", name, "uses", index)
-            if used in artifacts and not artifacts[used].traits.is_library:
+            traits = artifacts[used].traits if used in artifacts else None
+            if traits and not (traits.is_library or traits.is_device_code):
                 message = f"'{name}' uses '{used}', which is not a library"
                 problems.append(Problem(message, "make it static or shared", where))
             elif used not in artifacts and used not in catalogue:

@@ -36,7 +36,11 @@ def link_steps(part: ArtifactPlan, parts: Sequence[ArtifactPlan]) -> list[Step]:
     if part.interface:
         steps += _isolate(part, parts, device_link if part.is_sealed else ())
     objects = (*part.members, *(() if part.is_sealed else device_link))
-    return [*steps, *_FINAL_STEPS[part.traits.linker](part, objects)]
+    steps += _FINAL_STEPS[part.traits.linker](part, objects)
+    if part.traits.is_device_code and part.is_used:
+        files = part.product, part.embeddable
+        steps.append(Step("copy", part.name, "cp", files, part.embeddable, (part.product,)))
+    return steps
 
 
 def trial_link(part: ArtifactPlan) -> tuple[Step, ...]:
@@ -85,6 +89,8 @@ def _host_link(part: ArtifactPlan, objects: tuple[File, ...]) -> Iterator[Step]:
     if any(used.traits.is_shared_library for used in part.dependencies):
         files = (NO_AS_NEEDED_BEGIN, *files, NO_AS_NEEDED_END)
     given = [flag for owner in (part, *absorbed) for flag in owner.artifact.flags.link]
+    if lto.link_flags(part) or any(flag.startswith("-flto") for flag in given):
+        options += part.kernel_folders("-Wa,-I")  # the assembler then runs in the link
     flags: tuple[Arg, ...] = (
         *options,
         Var("LINK_FLAGS"),

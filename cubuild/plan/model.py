@@ -88,7 +88,7 @@ class Step(Struct, frozen=True):
     source: Source | None = None  # of a compile
     depfile: File | None = None  # of a compile; argv leaves out the options that write it
     unity_sources: tuple[Source, ...] = ()  # of a batch, in place of `source`
-    order_only: tuple[File, ...] = ()  # read too, but only `inputs` can change the result
+    order_only: tuple[File, ...] = ()  # if any: all that it waits for, more than `inputs`
     post_argv: tuple[Arg, ...] = ()  # a second command, which alters the output
     invocation: tuple[Arg, ...] = ()  # replaces `tool` in the command: `env NAME=VALUE TOOL`
 
@@ -105,6 +105,11 @@ class Step(Struct, frozen=True):
     def translation_unit(self) -> File:
         """The file that a compile is given: its source, or a unity batch's generated file."""
         return next(arg for arg in self.operands if isinstance(arg, File) and arg != self.output)
+
+    @property
+    def kernel_names(self) -> list[str]:
+        """The names by which a compile can embed the device code that its artifact uses."""
+        return [Path(file.path).name for file in self.order_only if ".aux/embed/" in file.path]
 
     @property
     def makes_object(self) -> bool:

@@ -50,7 +50,7 @@ def make_plan(
     check_kinds(project, files)
     project = with_rdc_for_lto(project, files)
     usages = usage_requirements(project, catalogue, prebuilt or {})
-    used = {name for usage in usages.values() for name in usage.used}
+    used = {name for usage in usages.values() for name in (*usage.used, *usage.kernels)}
     parts: dict[str, ArtifactPlan] = {}
     generated: list[GeneratedFile] = []
     products: list[Product] = []
@@ -64,6 +64,7 @@ def make_plan(
             continue
         dependencies = tuple(parts[dependency] for dependency in usage.used)
         part = ArtifactPlan(name, artifact, sources, usage, dependencies, name in used, debug)
+        part = replace(part, kernels=tuple(parts[each].embeddable for each in usage.kernels))
         part = plan_artifact(part, mex_host, (interfaces or {}).get(name))
         compiles, headers = compile_steps(part)
         parts[name] = replace(part, compiles=compiles)

@@ -108,16 +108,18 @@ def _compile(batch: UnityBatch, paths: UnityPaths) -> tuple[Step, GeneratedFile]
         allowed = "any" if batch.runs_at_start else registration
         check = ("sh", CHECK_FILE, Var("NM"), Var("OBJCOPY"), output, allowed)
         generated = (*generated, CHECK_FILE)
+    inputs = (*(step.translation_unit for step in batch.steps), unity_file, *generated)
     step = Step(
         "compile",
         first.artifact,
         tool,
         options,
         output,
-        (*(step.translation_unit for step in batch.steps), unity_file, *generated),
+        inputs,
         operands=("-c", unity_file, "-o", output),
         depfile=File("build", f"{UNITY_FOLDER}/{batch.name}.d"),
         unity_sources=sources,
+        order_only=first.order_only and tuple(dict.fromkeys((*inputs, *first.order_only))),
         post_argv=check,
     )
     lines = [_STREAMS_FIRST] if batch.is_checked else []

@@ -51,6 +51,7 @@ class ObjectCompiler:
         for entry in self.cache.entries(key, workspace.state.system_sets) if key else ():
             is_current = not workspace.tracker.dirty_reason(entry.deps, command.search)
             if is_current and (content := self.cache.store.get(entry.output)):
+                workspace.product_reads.check(command.step, entry.deps.own)
                 (workspace.root / command.output).write_bytes(content)
                 workspace.reporter.output(entry.messages)
                 return entry.deps
@@ -183,9 +184,25 @@ class ObjectCompiler:
         assembled = self._assembler_depfile(command)
         reported = depfiles.compile_deps(workspace.snapshot, read, assembled, command.flag_inputs)
         self.has_untracked |= not reported.is_complete
+        guessed = () if reported.is_complete else self._probably_embedded(command, read)
+        workspace.product_reads.check(command.step, (*reported.read, *guessed))
         if len(reported.read) == len(read) and self._ignores_comments(command, read):
             reported = replace(reported, ignores_comments=True)
         return workspace.tracker.record(reported, command.search, started)
+
+    def _probably_embedded(self, command: BoundStep, read: Sequence[str]) -> list[str]:
+        """Return the files that the sources name for an assembler which lists none."""
+        from cubuild.backends.make.assembler_inputs import find_assembler_inputs
+        from cubuild.cpp.include_graph import LinkedPath
+
+        root, snapshot = LinkedPath.at(self._workspace.root), self._workspace.snapshot
+        code = [root.join(p) for p in read if not os.path.isabs(p) and snapshot.is_file(p)]
+        folders = [root, *map(root.join, command.flag_inputs.header_folders)]
+        inputs = find_assembler_inputs(code, folders, ())
+        found = (
+            os.path.relpath(folder.join(name).path, root.path) for folder, name in inputs.found
+        )
+        return [*found, *(name for _, name in inputs.absolute)]
 
     def _ignores_comments(self, command: BoundStep, read: Sequence[str]) -> bool:
         """clang's debug information and a package's manifest hold the digests of whole files."""

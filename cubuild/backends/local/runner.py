@@ -211,9 +211,10 @@ class StepRunner:
         done = self._execute(command, argv)
         workspace.reporter.output(_messages(command, done))
         workspace.audit(step, workspace.root / draft)
-        os.replace(workspace.root / draft, workspace.root / command.output)
         trace_output = done.stdout if step.action == "link" else ""
         linked = depfiles.link_deps(workspace.snapshot, trace_output, depfile)
+        workspace.product_reads.check(step, linked.read)
+        os.replace(workspace.root / draft, workspace.root / command.output)
         read = [*command.inputs, *linked.read, *workspace.added_libraries(step)]
         interfaces = workspace.own_shared_libraries(step) if step.action == "link" else []
         reported = ReportedDeps(read, linked.missing, interfaces=interfaces)

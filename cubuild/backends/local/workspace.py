@@ -10,6 +10,7 @@ from cubuild.backends.local.deps_log import DepsTracker
 from cubuild.backends.local.flag_inputs import FlagInputs, read_flag_inputs, wrapper_flags
 from cubuild.backends.local.state import load_state, save_state
 from cubuild.backends.local.tool_identity import locate, toolchain_identity, toolchain_programs
+from cubuild.backends.own_products import ProductReadCheck
 from cubuild.plan.model import CC, NVCC, TOOLS, Arg, File, Plan, Step, Var
 from cubuild.plan.render import Renderer
 from cubuild.toolchain.model import Toolchain, bind_variables
@@ -38,6 +39,7 @@ class Workspace:
         self.state = load_state(self._state_file)
         snapshot.load_digests(self.state.contents)
         self.tracker = DepsTracker(snapshot, self.state.system_sets, build_dir)
+        self.product_reads = ProductReadCheck(self.root, plan, build_dir)
         self._options = cache(self._read_options)
         programs = toolchain_programs(toolchain, settings.environ)
         programs += (str(p) for p in toolchain.watched if snapshot.watch(str(p)) and p.is_file())

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,16 +29,22 @@ class AssemblerInputs:
 
 
 def find_assembler_inputs(
-    code: Iterable[LinkedPath], folders: Sequence[LinkedPath], defines: Iterable[str]
+    code: Iterable[LinkedPath],
+    folders: Sequence[LinkedPath],
+    defines: Iterable[str],
+    built: Container[str] = (),
 ) -> AssemblerInputs:
-    """Find the inputs. `folders` are in search order; `defines` are written as after #define."""
+    """Find the inputs. `folders` are in search order; `defines` are written as after #define.
+
+    `built` names the files that the build makes for the assembler.
+    """
     files = list(code)
     found: dict[tuple[LinkedPath, str], None] = {}
     absolute, computed = [], []
 
     def resolve(name: str) -> LinkedPath | None:
         folder = next((each for each in folders if os.path.isfile(each.join(name).real)), None)
-        if not folder or os.path.isabs(name) or (folder, name) in found:
+        if not folder or os.path.isabs(name) or (folder, name) in found or name in built:
             return None
         found[folder, name] = None
         return folder.join(name)
@@ -52,7 +58,7 @@ def find_assembler_inputs(
             elif (resolved := resolve(name)) and ".include" in directive[0].lower():
                 files.append(resolved)
     texts = [*map(_code_text, files), *(f"#define {each}" for each in defines)] if computed else []
-    named = [resolve(name) for name in _macro_arguments(texts)]
+    named = [resolve(name) or name in built for name in _macro_arguments(texts)]
     unknown = () if any(named) or found else tuple(dict.fromkeys(computed))
     return AssemblerInputs(tuple(found), tuple(absolute), unknown)
 

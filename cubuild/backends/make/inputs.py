@@ -11,6 +11,7 @@ from cubuild.audit.engines import warn_about_engines
 from cubuild.backends.cmake.sources import source_files
 from cubuild.backends.make.assembler_inputs import find_assembler_inputs
 from cubuild.backends.make.secret_filter import SecretFilter
+from cubuild.backends.own_products import ProductReadCheck
 from cubuild.cpp.include_graph import IncludeClosure, IncludeScanner, LinkedPath, SearchPath
 from cubuild.plan.flag_parser import HEADER_ROLES, FlagPath, PathRole, find_flag_paths
 from cubuild.plan.macro_definitions import macro_definitions
@@ -78,6 +79,7 @@ class _InputFinder:
         self._products = {product.output for product in plan.products}
         prebuilt = (each for product in plan.products for each in product.prebuilt)
         self._prebuilt_include = {folder for each in prebuilt for folder in each.include}
+        self._product_reads = ProductReadCheck(project.root, plan)
         self._scanner = IncludeScanner()
         self._listed_headers: dict[str, list[LinkedPath]] = {}
 
@@ -122,7 +124,8 @@ class _InputFinder:
         headers.update(dict.fromkeys(file.path for file in listed))
         self._check_includes(closure, artifact)
         code = [*sources, *forced, *(folder.join(name) for folder, name in closure.found)]
-        code += self._embedded(code, macros, search, artifact)
+        code += self._embedded(code, macros, search, steps[0])
+        self._product_reads.check(steps[0], (file.real for file in code))
         problems = (self._secrets.code_problem(file.real) for file in code)
         self.problems.update(dict.fromkeys(filter(None, problems)))
 
@@ -142,6 +145,7 @@ class _InputFinder:
                 if wanted and os.path.isfile(folder.join(name).real):
                     self.needs.routes[folder.path, name] = None
                     files.append(self._bundle(folder.join(name)))
+        self._product_reads.check(step, (file.real for file in files))
         self.needs.link_inputs[step.output] = [file.path for file in files]
         for file in files:
             if _SHARED_LIBRARY.search(file.path):  # programs look for it in lib/ when they start
@@ -167,11 +171,11 @@ class _InputFinder:
         return [script for script in scripts if script not in files]
 
     def _embedded(
-        self, code: Sequence[LinkedPath], macros: Sequence[str], search: SearchPath, artifact: str
+        self, code: Sequence[LinkedPath], macros: Sequence[str], search: SearchPath, step: Step
     ) -> list[LinkedPath]:
         """Bundle the files that only the assembler reads. It searches the project first."""
-        folders = (self._root, *search.folders)
-        inputs = find_assembler_inputs(code, folders, macros)
+        folders, artifact = (self._root, *search.folders), step.artifact
+        inputs = find_assembler_inputs(code, folders, macros, step.kernel_names)
         for file, name in inputs.absolute:
             if not self._is_system(name):
                 message = f"{self._relative(file)} embeds {name}, which the receiver will not have"

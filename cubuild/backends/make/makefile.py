@@ -25,6 +25,7 @@ class MakeRule:
     output: str
     command: str
     needs: str
+    waits: bool  # for other steps
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ class _MakeRenderer:
     def _rule(self, step: Step, command: str) -> MakeRule:
         output = self._moved.path(step.output)
         needs = self._grouped([tracking_name(path) for path in self._moved.inputs(step)])
-        return MakeRule(output, command, " ".join(needs))
+        return MakeRule(output, command, " ".join(needs), not step.depfile or bool(step.order_only))
 
     def _words(self, argv: Sequence[Arg], output: File | None) -> Iterator[str]:
         for arg in argv:

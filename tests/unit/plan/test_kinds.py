@@ -28,7 +28,7 @@ def planned(folder, artifacts, **environ):
         ("k: {kind: cubin, sources: a.cu, flags: {link: -lm}}", "host linker never sees"),
         ("my-f: {kind: mex, sources: a.cu}", "'my-f' is no function name"),
         ("k: {kind: shared, sources: a.cu, mex_for: octave}", "only for `kind: mex`"),
-        ("k: {kind: ptx, sources: a.cu}, m: {kind: mex, sources: b.cu, uses: k}", "not a library"),
+        ("k: {kind: mex, sources: a.cu}, m: {kind: mex, sources: b.cu, uses: k}", "not a library"),
     ],
 )
 def test_unsupported_settings_of_a_kind_are_rejected_with_their_line(tmp_path, artifact, message):
