@@ -29,13 +29,13 @@ class ProductReadCheck:
 
     def _made_by_a_build(self, path: str) -> tuple[str, str] | None:
         """Return a file's build folder, and its path in there."""
-        if path.startswith("/usr/") and not path.startswith(self._root):
-            return None
+        if os.path.isabs(path) and "/build/" not in path and not path.startswith(self._root):
+            return None  # most are the toolchain's, and following their links would slow an edit
         top, real = self._real(f"{self._root}/build"), self._real(os.path.join(self._root, path))
         name, _, inside = real.removeprefix(f"{top}/").partition("/")
         if not (name and inside.startswith(("bin/", "lib/", "obj/"))):
             return None
-        is_ours = f"build/{name}" == self._build_dir or os.path.isfile(f"{top}/{name}/obj/.state")
+        is_ours = File("build", inside) in self._needs or os.path.isfile(f"{top}/{name}/obj/.state")
         return (f"build/{name}", inside) if is_ours else None
 
     def _is_ready(self, step: Step, folder: str, path: str) -> bool:
