@@ -51,6 +51,7 @@ class IncludeClosure(Struct, frozen=True):
     found: tuple[tuple[LinkedPath, str], ...]  # each header as a folder, and its name from there
     absolute: tuple[tuple[LinkedPath, Include], ...]  # includes that name an existing absolute path
     unknown: tuple[tuple[LinkedPath, ComputedInclude], ...]  # whose macro could not be expanded
+    missing: tuple[str, ...]  # names that no folder has
 
 
 class IncludeScanner:
@@ -92,7 +93,9 @@ class _ClosureBuilder:
         while files:  # headers that a macro names may define further macros
             walk_includes(files, self._new_headers)
             files = list(self._new_computed_headers())
-        return IncludeClosure(tuple(self._found), tuple(self._absolute), tuple(self._unknown))
+        missing = {name for _, name, _ in self._searched} - {name for _, name in self._found}
+        found, absolute = tuple(self._found), tuple(self._absolute)
+        return IncludeClosure(found, absolute, tuple(self._unknown), tuple(sorted(missing)))
 
     def _new_headers(self, file: LinkedPath) -> Iterator[LinkedPath]:
         scan = self._scanner.scan(file)

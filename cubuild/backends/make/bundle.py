@@ -10,7 +10,7 @@ from typing import Any
 
 from cubuild.backends.make.cmake import cmake_rules, cmake_texts
 from cubuild.backends.make.conan import bundle_conan_packages
-from cubuild.backends.make.inputs import find_bundle_inputs
+from cubuild.backends.make.inputs import find_bundle_inputs, used_libraries
 from cubuild.backends.make.layout import BundleLayout, Relocation, relocate
 from cubuild.backends.make.make_check import make_checks
 from cubuild.backends.make.makefile import make_rules, make_word
@@ -26,7 +26,6 @@ from cubuild.targets.apt import (
     is_read_from_packages,
     packages_to_install,
 )
-from cubuild.targets.libraries import catalogue_with, library_catalogue
 from cubuild.targets.model import Target
 from cubuild.targets.resolve import tegra_sms
 from cubuild.targets.selectors import board_script
@@ -77,7 +76,9 @@ def variant_bundle_files(
 ) -> FileSet:
     """Return a bundle whose variants share src/. `unsupported` says why a machine has none."""
     root = variants[0].project.root
-    inputs = [find_bundle_inputs(each.project, each.plan, settings.reporter) for each in variants]
+    inputs = [
+        find_bundle_inputs(each.project, each.plan, each.target, settings) for each in variants
+    ]
     layout = BundleLayout(str(root), (route for needs in inputs for route in needs.routes))
     local = {layout.place(path): file for needs in inputs for path, file in needs.files.items()}
     common = {"debug": settings.debug, "source_count": len(local)}
@@ -191,8 +192,7 @@ def _batch_files(
 
 
 def _context(project: Project, plan: Plan, target: Target, moved: Relocation) -> dict[str, object]:
-    known = {**library_catalogue(project), **catalogue_with(target.requires)}  # the target's win
-    libraries = [known[name] for name in plan.libraries]
+    libraries = used_libraries(project, plan, target)
     packages = packages_to_install(libraries, target)
     return {
         "project": project.file,

@@ -10,6 +10,7 @@ from pathlib import Path
 from cubuild.audit.engines import warn_about_engines
 from cubuild.backends.cmake.sources import source_files
 from cubuild.backends.make.assembler_inputs import find_assembler_inputs
+from cubuild.backends.make.outside_reach import OutsideReach
 from cubuild.backends.make.secret_filter import SecretFilter
 from cubuild.backends.own_products import ProductReadCheck
 from cubuild.cpp.include_graph import IncludeClosure, IncludeScanner, LinkedPath, SearchPath
@@ -18,8 +19,11 @@ from cubuild.plan.macro_definitions import macro_definitions
 from cubuild.plan.model import Arg, CMakeBuild, Copy, File, Plan, Step
 from cubuild.project.model import Project
 from cubuild.project.sources import is_header
+from cubuild.targets.libraries import catalogue_with, library_catalogue
+from cubuild.targets.model import Library, Target
 from cubuild.util.errors import InputError, Position, Problem
 from cubuild.util.reporter import Reporter
+from cubuild.util.settings import Settings
 
 _SYSTEM_FOLDER = re.compile(r"/(usr|lib|lib64|opt/nvidia)(/|$)")
 _LINKER_SCRIPT = re.compile(r"\.(lds?|x|lnk|script)$")
@@ -43,8 +47,17 @@ class BundleInputs:
     copies: dict[str, str] = field(default_factory=dict)  # path under bin/ or lib/ -> file
 
 
-def find_bundle_inputs(project: Project, plan: Plan, reporter: Reporter) -> BundleInputs:
-    finder = _InputFinder(project, plan, reporter)
+def used_libraries(project: Project, plan: Plan, target: Target) -> list[Library]:
+    known = {**library_catalogue(project), **catalogue_with(target.requires)}  # the target's win
+    return [known[name] for name in plan.libraries]
+
+
+def find_bundle_inputs(
+    project: Project, plan: Plan, target: Target, settings: Settings
+) -> BundleInputs:
+    reporter, libraries = settings.reporter, used_libraries(project, plan, target)
+    outside = OutsideReach(project.root, libraries, settings.environ)
+    finder = _InputFinder(project, plan, outside, reporter)
     for product in plan.products:
         finder.add_data(product.artifact, product.data)
     for build in plan.cmake:
@@ -70,12 +83,14 @@ def compile_groups(plan: Plan) -> Mapping[tuple[str, tuple[Arg, ...]], Sequence[
 
 
 class _InputFinder:
-    def __init__(self, project: Project, plan: Plan, reporter: Reporter) -> None:
+    def __init__(
+        self, project: Project, plan: Plan, outside: OutsideReach, reporter: Reporter
+    ) -> None:
         self.needs = BundleInputs()
         self.problems: dict[Problem, None] = {}
         self._project, self._secrets = project, SecretFilter(project, reporter)
         self._root, self._reporter = LinkedPath.at(project.root), reporter
-        self._plan = plan
+        self._plan, self._outside = plan, outside
         self._products = {product.output for product in plan.products}
         prebuilt = (each for product in plan.products for each in product.prebuilt)
         self._prebuilt_include = {folder for each in prebuilt for folder in each.include}
@@ -123,6 +138,11 @@ class _InputFinder:
             headers[self._bundle(folder.join(name)).path] = None
         headers.update(dict.fromkeys(file.path for file in listed))
         self._check_includes(closure, artifact)
+        reached = self._outside.headers(steps[0], [*sources, *forced], search, macros, closure)
+        for folder, name in reached:
+            if self._secrets.allows_in_bundle(self._relative(file := folder.join(name))):
+                self.needs.routes[folder.path, name] = None
+                self._bundle(file)
         code = [*sources, *forced, *(folder.join(name) for folder, name in closure.found)]
         code += self._embedded(code, macros, search, steps[0])
         self._product_reads.check(steps[0], (file.real for file in code))
@@ -140,8 +160,12 @@ class _InputFinder:
         binary = (text for text in _binary_inputs(flags) if (text, "file") in self.needs.in_flags)
         self.needs.binary_inputs[step.output] = list(binary)
         for folder in folders:
-            for name in sorted(os.listdir(folder.real)):
-                wanted = any(m.role == "library" and _provides(name, m.text) for m in flags)
+            names = sorted(os.listdir(folder.real))
+            libraries = [each.text for each in flags if each.role == "library"]
+            implied = self._outside.link_names(step)
+            libraries += (n for n in implied if f"lib{n}.a" in names or f"lib{n}.so" in names)
+            for name in names:
+                wanted = any(_provides(name, library) for library in libraries)
                 if wanted and os.path.isfile(folder.join(name).real):
                     self.needs.routes[folder.path, name] = None
                     files.append(self._bundle(folder.join(name)))

@@ -205,3 +205,46 @@ def test_a_targets_own_requirement_is_the_one_looked_for(tmp_path):
     write(tmp_path, {"cubuild.yaml": text, "main.cu": ""})
     script = contents(tmp_path, target="board")["scripts/configure.sh"]
     assert b"own-z" in script and b"usual-z" not in script
+
+
+@pytest.mark.parametrize("folder", ["port", "."])
+def test_a_header_in_the_place_of_a_standard_one_travels(tmp_path, folder):
+    wanted = {"assert.h": '#include "log/log.h"', "log/log.h": "", "bits/os_defines.h": ""}
+    others = dict.fromkeys(("unrelated.h", "notes", "sys/mine.h"), "")
+    write(tmp_path / folder, wanted | others)
+    root = project(tmp_path, {"main.cu": "#include <cassert>"}, f"include: {folder}")
+    expected = {os.path.normpath(f"{folder}/{name}") for name in wanted}
+    assert sources(contents(root)) == {"main.cu", *expected}
+
+
+@pytest.mark.parametrize(
+    ("folder", "is_installed", "expected"),
+    [
+        ("inc", True, {"inc/hooks.h", "inc/mine.h"}),
+        (".", True, {"hooks.h", "mine.h"}),
+        ("inc", False, {"inc/hooks.h", "inc/mine.h", "inc/unrelated.h"}),
+        (".", False, {"mine.h"}),
+    ],
+)
+def test_a_header_that_only_a_library_includes_travels(tmp_path, folder, is_installed, expected):
+    sdk = {
+        "lib/lib.h": '#include "inner.h"\n#include USER',
+        "lib/inner.h": "#if __has_include(<hooks.h>)\n#endif\n#include <key.h>",
+        "a.pc": f"Name: a\nDescription: a\nVersion: 1\nCflags: -I{tmp_path}/sdk",
+    }
+    write(tmp_path / "sdk", sdk if is_installed else {})
+    keys = f"""include: {folder}\nuses: a\ndefines: {{USER: '"mine.h"'}}"""
+    root = project(tmp_path / "p", {"main.cu": "#include <lib/lib.h>"}, keys)
+    write(root / folder, dict.fromkeys(("hooks.h", "mine.h", "unrelated.h"), ""))
+    (root / folder / "key.h").symlink_to(write(root, {".env": "KEY=1"}) / ".env")
+    with (root / "cubuild.yaml").open("a") as file:
+        file.write("requires: {a: {pkg_config: a}}")
+    found = contents(root, PATH=os.environ["PATH"], PKG_CONFIG_PATH=str(tmp_path / "sdk"))
+    assert sources(found) == {"main.cu", *expected}
+
+
+def test_libraries_that_no_flag_names_travel(tmp_path):
+    linked = dict.fromkeys(("v/libm.a", "v/libcublas.so", "v/libcublas.so.13"), "")
+    others = dict.fromkeys(("v/libcufft.a", "v/libstdc++.so.6"), "")
+    root = project(tmp_path, linked | others, "uses: cublas\nflags: {link: -Lv}")
+    assert sources(contents(root)) == {"main.cu", *linked}
