@@ -36,7 +36,7 @@ class CompilerDriver(Struct, frozen=True, array_like=True):
     """What `-E -v` reports about a host compiler, through any wrapper."""
 
     search: tuple[str, ...]  # its default header folders, also CPATH's and absent ones
-    programs: tuple[str, ...]  # the real driver, the compiler proper, and a wrapper's linker
+    programs: tuple[str, ...]  # the real driver, as it was called, and the compiler proper
     is_gcc: bool
     records_folder: bool  # because a wrapper adds an option such as -g
     is_tuned: bool = False  # because a wrapper adds -march=native
@@ -49,15 +49,13 @@ def query_compiler_driver(
 ) -> CompilerDriver:
     search, output = query_include_search(compiler, language, settings.environ, Path(root))
     tools = (compiler, nvcc[:1]) if language == "c++" else (compiler,)
-    added = re.findall(r"'(.*?)'", "".join(_GCC_OPTIONS.findall(output)))
-    linkers = chosen_linkers(compiler, added, settings.environ, {})
     listings = (
         [*compiler, "-x", "c++", "-E", "-v", os.devnull],
         [*nvcc, "--dryrun", "-c", "-x", "cu", os.devnull],
     )
     return CompilerDriver(
         (*search, *_ABSENT_FOLDER.findall(output)),
-        (*map("".join, _PROGRAM.findall(output)), *linkers),
+        tuple(map("".join, _PROGRAM.findall(output))),
         is_gcc="\ngcc version " in output,
         records_folder=any(map(records_folder, _GCC_OPTIONS.findall(output))),
         is_tuned=any("=native" in line for line in _GCC_OPTIONS.findall(output)),
