@@ -430,3 +430,53 @@ def test_a_generator_gets_the_program_that_this_build_makes(tmp_path):
     assert result(tmp_path) == "1"
     assert result(write(tmp_path, {"tool.c": tool.format(50)})) == "2"
     assert not build(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("tool", "line", "value", "is_batched"),
+    [
+        ("nvcc", 'exec {nvcc} -Xcompiler -funsigned-char "$@"', "2", False),
+        ("nvcc", 'NVCC_APPEND_FLAGS=-Xcompiler=-funsigned-char exec {nvcc} "$@"', "2", False),
+        ("nvcc", 'true\nexec {nvcc} "$@"', "1", True),
+        ("g++", 'exec /usr/bin/g++ -funsigned-char "$@"', "2", False),
+        ("g++", 'true\nexec /usr/bin/g++ "$@"', "1", True),
+    ],
+)
+def test_only_a_wrapper_that_adds_options_ends_the_host_route(
+    tmp_path, host_toolchain, tool, line, value, is_batched
+):
+    nvcc = script(tmp_path / "bin/nvcc", f'exec {host_toolchain.nvcc[0]} "$@"')
+    wrapper = script(nvcc.with_name(tool), line.format(nvcc=host_toolchain.nvcc[0]))
+    env = {"CUDA_PATH": str(tmp_path)} | ({"CXX": str(wrapper)} if tool == "g++" else {})
+    root = project(tmp_path / "p", "#define N ((char)-1 < 0 ? 49 : 50)", "m.cu")
+    assert result(root, env=env) == value
+    assert any(root.glob("build/host/obj/.batches/*.o")) == is_batched
+
+
+def test_a_search_folder_that_appears_is_noticed(tmp_path):
+    root = project(write(tmp_path, {"late/n.h": ONE}) / "p", "#include <n.h>")
+    env = {"CPATH": f"{tmp_path}/early/include:{tmp_path}/late"}
+    assert result(root, env=env) == "1"
+    assert build(root, "-j1", env=env) == []
+    write(tmp_path, {"early/include/n.h": TWO})
+    assert result(root, env=env) == "2"
+
+
+@pytest.mark.parametrize("flag", ["-include{}/n.h", "@{}/options"])
+def test_a_date_from_outside_the_project_is_not_cached(tmp_path, flag):
+    write(tmp_path, {"n.h": "#define N __TIME__[7]", "options": "-DN=__TIME__[7]"})
+    root = project(tmp_path / "p", "", cxx=[flag.format(tmp_path)])
+    build(root)
+    cubuild("clean", cwd=root)
+    assert "compile m.cpp" in build(root)
+
+
+@pytest.mark.parametrize("cxx", ["g++", "g++ -fuse-ld=gold"])
+def test_the_chosen_linker_is_tracked(tmp_path, cxx):
+    flags = ["-no-pie", *["-fuse-ld=gold"] * (cxx == "g++")]
+    root = project(tmp_path / "p", FROM_LINK, link=flags)
+    env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "CXX": cxx}
+    for value in "12":
+        script(tmp_path / "bin/ld.gold", f'exec /usr/bin/ld.gold --defsym n={ord(value)} "$@"')
+        assert result(root, env=env) == value
+        assert build(root, "-j1", env=env) == []

@@ -24,8 +24,6 @@ from cubuild.unity.rewrite import UnityPaths
 from cubuild.unity.static_renaming import RENAME_SUFFIX
 from cubuild.util.hashing import digest_of
 
-_CLOCK = re.compile(r"__(DATE|TIME|TIMESTAMP)__")
-
 Execute = Callable[[BoundStep, list[str]], str]
 
 
@@ -53,6 +51,7 @@ class ObjectCompiler:
         for entry in self.cache.entries(key, workspace.state.system_sets) if key else ():
             is_current = not workspace.tracker.dirty_reason(entry.deps, command.search)
             if is_current and (content := self.cache.store.get(entry.output)):
+                workspace.product_reads.check(command.step, entry.deps.own)
                 (workspace.root / command.output).write_bytes(content)
                 workspace.reporter.output(entry.messages)
                 return entry.deps
@@ -78,13 +77,14 @@ class ObjectCompiler:
 
     def keep(self, command: BoundStep, deps: Deps | None, messages: str) -> None:
         workspace = self._workspace
-        reads_clock = deps and any(workspace.snapshot.content(p).reads_clock for p in deps.own)
+        system = workspace.state.system_sets[deps.system] if deps else {}
+        read = map(workspace.snapshot.contents.get, (*(deps.own if deps else ()), *system))
+        reads_clock = any(each.reads_clock for each in read if each)  # libraries are not read
         # In a reproducible build the date is an argument.
         timeless = workspace.settings.reproducible or not reads_clock
         if deps and timeless and (key := self._key(command)):
             if messages:  # they quote the source with its comments
                 deps = replace(deps, own={p: workspace.snapshot.input_digest(p) for p in deps.own})
-            system = workspace.state.system_sets[deps.system]
             self.cache.add(
                 key, deps, system, (workspace.root / command.output).read_bytes(), messages
             )
@@ -184,9 +184,25 @@ class ObjectCompiler:
         assembled = self._assembler_depfile(command)
         reported = depfiles.compile_deps(workspace.snapshot, read, assembled, command.flag_inputs)
         self.has_untracked |= not reported.is_complete
+        guessed = () if reported.is_complete else self._probably_embedded(command, read)
+        workspace.product_reads.check(command.step, (*reported.read, *guessed))
         if len(reported.read) == len(read) and self._ignores_comments(command, read):
             reported = replace(reported, ignores_comments=True)
         return workspace.tracker.record(reported, command.search, started)
+
+    def _probably_embedded(self, command: BoundStep, read: Sequence[str]) -> list[str]:
+        """Return the files that the sources name for an assembler which lists none."""
+        from cubuild.backends.make.assembler_inputs import find_assembler_inputs
+        from cubuild.cpp.include_graph import LinkedPath
+
+        root, snapshot = LinkedPath.at(self._workspace.root), self._workspace.snapshot
+        code = [root.join(p) for p in read if not os.path.isabs(p) and snapshot.is_file(p)]
+        folders = [root, *map(root.join, command.flag_inputs.header_folders)]
+        inputs = find_assembler_inputs(code, folders, ())
+        found = (
+            os.path.relpath(folder.join(name).path, root.path) for folder, name in inputs.found
+        )
+        return [*found, *(name for _, name in inputs.absolute)]
 
     def _ignores_comments(self, command: BoundStep, read: Sequence[str]) -> bool:
         """clang's debug information and a package's manifest hold the digests of whole files."""
@@ -206,7 +222,7 @@ class ObjectCompiler:
 
     def _key(self, command: BoundStep) -> str | None:
         workspace = self._workspace
-        if not command.flag_inputs.is_cacheable or any(map(_CLOCK.search, command.argv)):
+        if not command.flag_inputs.is_cacheable or command.flag_inputs.reads_clock:
             return None
         contents = [workspace.snapshot.code_digest(path) for path in command.inputs]
         return digest_of(command.signature, contents, workspace.tools_of(command.step))
