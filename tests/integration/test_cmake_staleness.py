@@ -1,5 +1,6 @@
 """Changes that a CMake project's own build misses. Each must reach the program."""
 
+import json
 import os
 import re
 
@@ -32,6 +33,21 @@ FETCH = """
     FetchContent_MakeAvailable(own)
     link_libraries(n)
 """
+FOUND = "\nif(%s)\nadd_compile_definitions(N=2)\nelse()\nadd_compile_definitions(N=1)\nendif()"
+EXTERNAL = """
+    include(ExternalProject)
+    ExternalProject_Add(own SOURCE_DIR ${PROJECT_SOURCE_DIR}/own BINARY_DIR own
+        INSTALL_COMMAND "" BUILD_BYPRODUCTS own/libn.a %s)
+    link_libraries(${PROJECT_BINARY_DIR}/own/libn.a)
+"""
+MAKE_WITH_N = """CONFIGURE_COMMAND ""
+    BUILD_COMMAND make -f <SOURCE_DIR>/Makefile VPATH=<SOURCE_DIR> CFLAGS=-DV=$ENV{VALUE_N}"""
+SUB_LISTS = (
+    "cd own; printf 'cmake_minimum_required(VERSION 3.18)\\nproject(n C)\\n%s\\n' >new\n"
+    "echo 'add_library(n n.c)' >>new; cmp new CMakeLists.txt || cp new CMakeLists.txt\n"
+)
+PATCH = FETCH.replace("/own)", "/own PATCH_COMMAND sed -i -f ${PROJECT_SOURCE_DIR}/fix n.c)")
+BLOB = '.data\\n.globl w\\nw: .incbin "%s"\\n.section .note.GNU-stack,""\\n'
 # Lines of CMakeLists.txt, the top of main.c, and a script that gives N the value in place of $N.
 CASES = {
     "assembler include": (
@@ -98,6 +114,79 @@ CASES = {
         "cd own; echo 'int N = $N;' >n.c; [ $N = 2 ] || echo 'add_library(n n.c)' >CMakeLists.txt",
     ),
     "CPATH": ("", "#include <n.h>", "mkdir ../$N; echo '#define N $N' >../$N/n.h"),
+    "library is installed": (
+        "find_library(FAST fast HINTS $ENV{SDK}/late)" + FOUND % "FAST",
+        "",
+        "[ $N = 1 ] || ar rc ../sdk/late/libfast.a",
+    ),
+    "package is installed": (
+        "list(APPEND CMAKE_PREFIX_PATH $ENV{SDK})\nfind_package(Fast QUIET)" + FOUND % "Fast_FOUND",
+        "",
+        "cd ../sdk; mkdir -p lib/cmake/Other; [ $N = 1 ] && exit\n"
+        "mkdir lib/cmake/Fast; touch lib/cmake/Fast/FastConfig.cmake",
+    ),
+    "folder in a script": (
+        ASK,
+        "",
+        "[ -f ask.sh ] || echo 'ls ../ops | wc -l' >ask.sh; mkdir -p ../ops; touch ../ops/$N",
+    ),
+    "source in a script": (
+        f"{ASK}\nadd_library(k k.c)",
+        "",
+        "[ -f ask.sh ] || echo 'cut -c3 *k.c' >ask.sh; echo //$N >k.c",
+    ),
+    "changes in a script": (
+        ASK,
+        "",
+        "[ $N = 2 ] && echo >>main.c && exit\n"
+        "echo 'git describe --always --dirty | tr - \"\\n\" | wc -l' >ask.sh\n"
+        f"git init; git add .; {COMMIT}",
+    ),
+    "variable in a script": (ASK, "", "[ -f ask.sh ] || echo 'echo $VALUE_N' >ask.sh"),
+    "variable in a command": (
+        MAKE_HEADER,
+        '#include "made.h"',
+        """[ $N = 2 ] || { touch empty.c; echo 'echo "#define N $VALUE_N" >made.h' >make.sh; }""",
+    ),
+    "computed variable": (
+        "set(end N)\nset(N $ENV{VALUE_${end}} CACHE STRING n)\nadd_compile_definitions(N=${N})",
+        "",
+        "",
+    ),
+    "embedded by a configured source": (
+        "enable_language(ASM)\nconfigure_file(w.in w.S)\nadd_library(w w.S)\nlink_libraries(w)",
+        "extern char w[];\n#define N w[0] - 48",
+        f"[ -f w.in ] || printf '{BLOB % '@PROJECT_SOURCE_DIR@/w.bin'}' >w.in; echo $N >w.bin",
+    ),
+    "embedded by an outside source": (
+        "enable_language(ASM)\nadd_library(w ../sdk/w.S)\nlink_libraries(w)\n"
+        "include_directories(../sdk)",
+        "extern char w[];\n#define N w[0] - 48",
+        f"cd ../sdk; [ -f w.S ] || printf '{BLOB % 'w.bin'}' >w.S; echo $N >w.bin",
+    ),
+    "patch": (
+        PATCH,
+        "extern int N;",
+        "echo s/0/$N/ >fix; [ $N = 2 ] && exit\n"
+        "cd own; echo 'int N = 0;' >n.c; echo 'add_library(n n.c)' >CMakeLists.txt",
+    ),
+    "default of an external project": (
+        EXTERNAL % "",
+        "extern int N;",
+        SUB_LISTS % "set(V $N CACHE STRING v)\\nadd_compile_definitions(V=${V})"
+        + "[ $N = 2 ] || echo 'int N = V;' >n.c",
+    ),
+    "older file of an external project": (
+        EXTERNAL % "",
+        "extern int N;",
+        SUB_LISTS % "" + "echo 'int N = $N;' >n.c; touch -t 200001010000 n.c",
+    ),
+    "option of an external project": (
+        EXTERNAL % MAKE_WITH_N,
+        "extern int N;",
+        "[ $N = 2 ] && exit; cd own; echo 'int N = V;' >n.c\n"
+        "echo 'libn.a: n.o; ar rc $@ $^' >Makefile",
+    ),
     "shadow outside": (SDK, "#include <n.h>", SHADOW % "../sdk/early/n.h"),
     "shadow inside": (SDK, "#include <n.h>", SHADOW % "own/n.h"),
 }
@@ -107,6 +196,8 @@ BUNDLED = [
     *("same date", "shadow outside", "shadow inside"),
     *("optional defaults appear", "fetched folder", "CPATH"),
     *("header that a command compiles too", "source that a command reads too"),
+    *("library is installed", "package is installed", "variable in a script", "computed variable"),
+    *("embedded by a configured source", "patch", "default of an external project"),
 ]
 
 
@@ -125,6 +216,7 @@ def check(tmp_path, case, build):
     env = {"SDK": os.fspath(sdk), "LIBRARY_PATH": os.fspath(sdk)}
     for value in (1, 2):
         env |= {"CPATH": f"{tmp_path}/{value}"} if case == "CPATH" else {}
+        env["VALUE_N"] = str(value)  # only what names it depends on it
         run("sh", "-ec", change.replace("$N", str(value)), cwd=root)
         run(build(root, env)[0], status=value)
     assert not build(root, env)[1]
@@ -148,6 +240,81 @@ def test_a_bundle_follows(tmp_path, host_toolchain, case):
         return top / "bin/app", "Building C" in said or "Linking" in said
 
     check(tmp_path, case, build)
+
+
+def project(root, lines, files):
+    lists = f"cmake_minimum_required(VERSION 3.18)\nproject(p C)\n{lines}"
+    artifact = "name: p\nartifacts: {p: {kind: cmake, path: .}}"
+    return write(root, {"cubuild.yaml": artifact, "CMakeLists.txt": lists, **files})
+
+
+def test_what_a_removed_rule_made_is_not_delivered(tmp_path):
+    lines = """
+        file(GLOB names RELATIVE ${PROJECT_SOURCE_DIR}/parts parts/*)
+        foreach(name ${names})
+          add_library(${name} MODULE main.c)
+          set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY parts)
+          add_custom_command(OUTPUT parts/${name}.bin COMMAND touch parts/${name}.bin)
+          target_sources(${name} PRIVATE ${PROJECT_BINARY_DIR}/parts/${name}.bin)
+          add_custom_command(TARGET ${name} POST_BUILD COMMAND touch parts/${name}.side)
+        endforeach()
+        add_executable(app main.c)
+        install(TARGETS app)
+        install(DIRECTORY ${PROJECT_BINARY_DIR}/parts DESTINATION lib)
+    """
+    root = project(tmp_path, lines, {"main.c": "int main() {}", "parts/a": "", "parts/b": ""})
+    for command in ("build", "package"):
+        cubuild(command, cwd=root)
+    (root / "parts/b").unlink()
+    assert "Building" not in cubuild("build", cwd=root).stderr
+    built = {name for name in os.listdir(root / "build/host/lib/parts") if ".side" not in name}
+    assert built == {"a.bin", "liba.so"}
+    (package,) = json.loads(cubuild("package", "--json", cwd=root).stdout)["packages"]
+    shipped = {os.path.basename(path) for path in package["contents"] if "/parts/" in path}
+    assert shipped == {"a.bin", "a.side", "liba.so"}
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "add_custom_command(OUTPUT ${made} COMMAND sh -c ${script} VERBATIM)",
+        "execute_process(COMMAND sh -c ${script})",
+    ],
+)
+def test_a_generated_file_among_the_sources_is_each_builds_own(tmp_path, lines):
+    top = """
+        set(made ${PROJECT_SOURCE_DIR}/made.h)
+        set(script "echo '#define T \\"${CMAKE_BUILD_TYPE}\\"' >${made}")
+        add_executable(app main.c ${made})
+    """
+    main = '#include <stdio.h>\n#include "made.h"\nint main() { printf(T); }'
+    root = project(tmp_path, f"{top}\n{lines}", {"main.c": main})
+    for options, expected in (((), "Release"), (["--debug"], "Debug"), ((), "Release")):
+        assert cubuild("run", *options, cwd=root).stdout == expected
+    assert "] " not in cubuild("build", cwd=root).stderr
+    if "custom" in lines:
+        assert cubuild("run", cwd=write(root, {"made.h": '#define T "mine"'})).stdout == "mine"
+
+
+def test_an_edit_in_an_external_project_keeps_the_other_objects(tmp_path):
+    files = {"main.c": "extern int N;\nint main() { return N; }", "own/n.c": "int N = 1;"}
+    root = project(tmp_path, EXTERNAL % "" + "add_executable(app main.c)", files)
+    run("sh", "-ec", SUB_LISTS % "", cwd=root)
+    cubuild("run", cwd=root, status=1)
+    for change in ({"own/n.c": "int N = 2;"}, {"new.txt": ""}):
+        assert "main.c" not in cubuild("run", cwd=write(root, change), status=2).stderr
+
+
+def test_a_bundle_takes_the_receivers_cppflags_and_ldlibs(tmp_path, host_toolchain):
+    main = "#include <math.h>\nint main(int count) { return N + log(count); }"
+    root = project(tmp_path / "p", "add_executable(app main.c)", {"main.c": main})
+    cubuild("bundle", "-o", tmp_path / "b.tar.gz", cwd=root)
+    top = write(tmp_path / "there", {"empty": ""})
+    run("tar", "xf", "../b.tar.gz", "--strip-components=1", cwd=top)
+    for value in (1, 2):
+        settings = ("SM=90", f"NVCC={host_toolchain.nvcc[0]}", f"CPPFLAGS=-DN={value}")
+        run("make", *settings, "LDLIBS=-lm", cwd=top)
+        run(top / "bin/app", status=value)
 
 
 def test_a_new_file_that_nothing_reads_repeats_no_step(tmp_path):

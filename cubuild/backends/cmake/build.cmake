@@ -8,6 +8,7 @@
 # It leaves these in WORK:
 #   build/    CMake's own folder
 #   stage/    the results, in bin/, lib/ and so on
+#   hints     the folders in which it was told to search
 #   manifest  a line for each of them: its kind, SHA-256 and path. It exists only after a success
 #   problem   otherwise, what went wrong. For an unknown target, the known ones follow on a line each
 cmake_policy(VERSION 3.20)
@@ -169,9 +170,40 @@ macro(note_copies path)
   endforeach()
 endmacro()
 
+# An ExternalProject or a FetchContent keeps what it has patched and built, whatever it is given
+# later. So this adds to `made` its name, with a digest of its arguments and of its patches.
+function(read_sub_build)
+  string(REGEX REPLACE "[ <>'\"]+|file://" ";" parts "${words}")
+  set(patched "${WORK}")
+  if("${words}" MATCHES ";SOURCE_DIR;([^;]+)")
+    get_filename_component(patched "${CMAKE_MATCH_1}" ABSOLUTE BASE_DIR "${build}")
+  endif()
+  foreach(word IN LISTS words parts)
+    locate_word()
+    is_below("${folder}" "${path}" holds_script)
+    is_below("${path}" "${patched}" is_patched)
+    if(word MATCHES "^[A-Z_]+$" AND NOT word STREQUAL "COMMAND")
+      set(key "${word}")
+    elseif(is_made OR holds_script OR is_patched OR NOT EXISTS "${path}")
+    elseif(key STREQUAL "PATCH_COMMAND" AND NOT path MATCHES "^/(usr/)?bin/")
+      list(APPEND given "${path}")
+    elseif(key STREQUAL "URL" AND IS_DIRECTORY "${path}" AND command MATCHES "^fetch")
+      list(APPEND given "${path}")  # it is copied only once
+    endif()
+  endforeach()
+  list(REMOVE_DUPLICATES given)
+  digest_files(digest ${given})
+  if(command MATCHES "^external")
+    string(APPEND digest "${compilers}")
+  endif()
+  string(SHA256 digest "${words} ${digest}")
+  set(read ${read} ${given} PARENT_SCOPE)
+  set(made ${made} "given ${command} ${first} ${digest}" PARENT_SCOPE)
+endfunction()
+
 # Learns from the trace of a configuration what CMake itself does not follow. It sets these:
 #   read        the files and folders that it read, such as VERSION
-#   made        the headers, copies and rules that it set up
+#   made        the headers, copies, rules and sub-builds that it set up
 #   globs       its wildcards outside SOURCE
 #   searched    the options that make it search for files again
 #   undeclared  as in read_custom_command
@@ -179,10 +211,11 @@ function(read_trace)
   set(header "\\.(h|hh|hpp|hxx|cuh|inl|inc|ipp|tpp|def)$")
   set(commands "configure_file|file|execute_process|add_custom_command|add_custom_target")
   string(APPEND commands "|aux_source_directory|find_(file|library|package|path)")
-  string(APPEND commands "|FetchContent_Declare|fetchcontent_declare")
-  string(TOUPPER "${commands}" upper)
-  execute_process(COMMAND grep -aE "\\],\"cmd\":\"(${commands}|${upper})\"" "${WORK}/trace"
+  string(APPEND commands "|fetchcontent_(declare|populate)|externalproject_add(_step)?")
+  execute_process(COMMAND env LC_ALL=C grep -aiE "\\],\"cmd\":\"(${commands})\"" "${WORK}/trace"
     OUTPUT_VARIABLE text)
+  execute_process(COMMAND grep -aE [["cmd":"(find|FIND)_|"CMAKE_[A-Z_]+_PATH"]] "${WORK}/trace"
+    COMMAND sed "s/\"cmd\":.*//" COMMAND tr "\";" "\n\n" COMMAND grep ^/ OUTPUT_FILE "${WORK}/hints")
   file(REMOVE "${WORK}/trace")
   # As a list, with what would split or join its elements escaped.
   string(REPLACE ";" "\",\"" text "${text}")
@@ -213,14 +246,8 @@ function(read_trace)
       read_custom_command()
     elseif(is_builtin)
       continue()
-    elseif(command STREQUAL "fetchcontent_declare")
-      if("${words}" MATCHES ";URL;(file://)?(/[^;]+)")
-        if(IS_DIRECTORY "${CMAKE_MATCH_2}")  # it is copied only once
-          list(APPEND read "${CMAKE_MATCH_2}")
-          digest_files(digest "${CMAKE_MATCH_2}")
-          list(APPEND made "${digest}")
-        endif()
-      endif()
+    elseif(command MATCHES "^(fetchcontent|externalproject)_")
+      read_sub_build()
       continue()
     elseif(command STREQUAL "find_package")
       list(APPEND searched "-U${first}_DIR")
@@ -264,6 +291,10 @@ function(read_trace)
       endif()
     endforeach()
   endforeach()
+  read_record(git)
+  if(git MATCHES "built-in: git (describe|diff|status)")  # in a script
+    list(APPEND read "${SOURCE}/.git/HEAD")
+  endif()
   foreach(name IN LISTS learnt)
     list(REMOVE_DUPLICATES ${name})
     set(${name} "${${name}}" PARENT_SCOPE)
@@ -552,6 +583,32 @@ macro(read_record name)
   endif()
 endmacro()
 
+# Removes what the build folder holds of rules that are gone, which a folder's install would take.
+# It sets `dead` to those files. Objects stay, since their target may come back.
+function(remove_dead_outputs)
+  set(dead "")
+  if(EXISTS "${build}/.ninja_log")
+    file(STRINGS "${build}/CMakeCache.txt" ninja REGEX "^CMAKE_MAKE_PROGRAM:" ENCODING UTF-8)
+    string(REGEX REPLACE "^[A-Z_:]+=(.*)" "\\1;-C" ninja "${ninja}")
+    list(APPEND ninja "${build}")
+    execute_process(COMMAND ${ninja} -n -v -t cleandead OUTPUT_VARIABLE text ERROR_QUIET)
+    string(REGEX MATCHALL "\nRemove [^\n]+" files "${text}")
+    foreach(file IN LISTS files)
+      string(SUBSTRING "${file}" 8 -1 file)
+      get_filename_component(file "${file}" ABSOLUTE BASE_DIR "${build}")
+      is_below("${file}" "${build}" is_inside)
+      if(is_inside AND NOT file MATCHES "/CMakeFiles/" AND NOT IS_DIRECTORY "${file}")
+        list(APPEND dead "${file}")
+      endif()
+    endforeach()
+  endif()
+  if(dead)
+    file(REMOVE ${dead})
+    execute_process(COMMAND ${ninja} -t recompact OUTPUT_QUIET ERROR_QUIET)  # it forgets them
+  endif()
+  set(dead "${dead}" PARENT_SCOPE)
+endfunction()
+
 macro(configure)
   # Tracing would turn on the warnings about policies that are otherwise off.
   file(WRITE "${WORK}/quiet.cmake" [[
@@ -562,10 +619,13 @@ macro(configure)
   ]])
   file(WRITE "${api}/query/codemodel-v2" "")
   file(WRITE "${api}/query/cmakeFiles-v1" "")
+  file(REMOVE "${WORK}/git")
+  set(ENV{GIT_TRACE} "${WORK}/git")
   run(succeeded -S "${SOURCE}" -B "${build}" ${searched}
     --trace-expand --trace-format=json-v1 "--trace-redirect=${WORK}/trace"
     "-DCMAKE_BUILD_RPATH=${padding}" "-DCMAKE_INSTALL_RPATH=${padding}"
     ${arguments} -C "${WORK}/quiet.cmake" -C "${SETTINGS}")
+  unset(ENV{GIT_TRACE})
   foreach(name IN LISTS learnt)
     set(${name} "")
   endforeach()
@@ -588,9 +648,11 @@ endforeach()
 # change to either starts from an empty cache. Objects are kept.
 file(SHA256 "${SETTINGS}" wanted)
 string(APPEND wanted " ${SOURCE} ${WORK} ${CMAKE_COMMAND} ${CMAKE_VERSION} ${arguments}")
-foreach(name CMAKE_CUDA_COMPILER_LAUNCHER CMAKE_PREFIX_PATH CFLAGS CXXFLAGS CUDAFLAGS LDFLAGS)
-  string(APPEND wanted " ${name}=$ENV{${name}}")
+file(STRINGS "${SETTINGS}" compilers REGEX "^#|CMAKE_BUILD_TYPE")
+foreach(name CFLAGS CXXFLAGS CUDAFLAGS LDFLAGS CUDACXX)
+  string(APPEND compilers " ${name}=$ENV{${name}}")
 endforeach()
+string(APPEND wanted " ${compilers} $ENV{CMAKE_CUDA_COMPILER_LAUNCHER} $ENV{CMAKE_PREFIX_PATH}")
 read_record(configured)
 foreach(name IN LISTS learnt)
   read_record(${name})
@@ -612,7 +674,16 @@ if(NOT configured STREQUAL "${wanted} ${lists} ${inputs} ${surroundings}"
   set(new "${made}")
   list(REMOVE_ITEM gone "" ${made})
   list(REMOVE_ITEM new "" ${made_before})
-  list(FILTER new EXCLUDE REGEX "^copy ")
+  list(FILTER new EXCLUDE REGEX "^(copy|given) ")
+  foreach(entry IN LISTS gone)  # a project may declare a dependency only until it is there
+    if(entry MATCHES "^(given .* )")
+      string(FIND "${made}" "${CMAKE_MATCH_1}" position)
+      if(position LESS 0)
+        list(REMOVE_ITEM gone "${entry}")
+        list(APPEND made "${entry}")
+      endif()
+    endif()
+  endforeach()
   if(NOT succeeded)  # it may have written a header that the corrected project does not
     list(PREPEND made ${made_before})
     list(REMOVE_DUPLICATES made)
@@ -620,6 +691,11 @@ if(NOT configured STREQUAL "${wanted} ${lists} ${inputs} ${surroundings}"
     # A file that is no longer made would stay in use, and a new header may shadow another.
     file(REMOVE_RECURSE "${build}")
     configure()
+  else()
+    remove_dead_outputs()
+    if(dead)  # configuring may be what makes one of them now
+      configure()
+    endif()
   endif()
   foreach(name IN LISTS learnt)
     file(WRITE "${WORK}/${name}" "${${name}}")

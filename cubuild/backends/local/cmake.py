@@ -16,6 +16,7 @@ from cubuild.backends.local.cmake_inputs import NinjaInputs
 from cubuild.backends.local.cmake_launcher import launcher_variables
 from cubuild.backends.local.cmake_reads import UndeclaredReads
 from cubuild.backends.local.cmake_reproducible import filtered_tools
+from cubuild.backends.local.cmake_rules import NinjaRules
 from cubuild.backends.local.tool_filter import RPATH_FILLER
 from cubuild.backends.local.workspace import Workspace
 from cubuild.backends.results import Built
@@ -98,10 +99,11 @@ def _build(
     write_if_changed(work / "settings.cmake", f"# {workspace.tools}\n{build.settings}".encode())
     source = os.path.realpath(root / build.path)
     sources = [f"{source}/{name}" for name in source_files(root, build.path)]
-    inputs = NinjaInputs(tools.ninja, work / "build", settings.home, workspace.tools, sources)
+    rules = NinjaRules(tools.ninja, work / "build")
+    inputs = NinjaInputs(rules, work / "build", settings.home, workspace.tools, sources)
     environ = environment.environ(settings.environ, root) | launcher_variables(settings)
     environ["NINJA_STATUS"] = "[%f/%t] "
-    reads = UndeclaredReads(tools.ninja, work, source, sources, replace(settings, environ=environ))
+    reads = UndeclaredReads(rules, root, work, source, sources, replace(settings, environ=environ))
     reads.remove_outdated()
     inputs.remove_outdated(reads.appeared, reads.changed_building)
     if inputs.is_upgraded:  # a check of its headers may now have another result
@@ -123,12 +125,12 @@ def _build(
     streams = LineSink(log.add), LineSink(log.add)
     try:
         with (
-            reads.observe(root) as traced,
+            reads.observe() as traced,
             LocalMachine(replace(settings, environ=traced)) as machine,
         ):
             status = machine.run(argv, cwd=str(root), stdout=streams[0], stderr=streams[1]).status
     finally:
-        inputs.record(has_run=bool(log.ran))
+        inputs.record(reads.written(), has_run=bool(log.ran))
         reads.record(inputs.declared, has_run=bool(log.ran))
     for stream in streams:
         stream.flush()

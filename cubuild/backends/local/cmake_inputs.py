@@ -10,8 +10,8 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from cubuild.backends.local.cmake_rules import NinjaRules
 from cubuild.project.sources import is_header, language_of
-from cubuild.util import process
 from cubuild.util.files import atomic_path
 from cubuild.util.fingerprint import Fingerprint, fingerprint_of
 from cubuild.util.snapshot import has_computed_probe, may_embed
@@ -23,13 +23,15 @@ class NinjaInputs:
     """The inputs of one run of Ninja in `build`. `tools` identifies the toolchain."""
 
     def __init__(
-        self, ninja: Path, build: Path, store: Path, tools: str, sources: Sequence[str]
+        self, rules: NinjaRules, build: Path, store: Path, tools: str, sources: Sequence[str]
     ) -> None:
-        self._ninja, self._build, self._store = ninja, build, f"{store}/"
+        self._rules, self._build, self._store = rules, build, f"{store}/"
         self._tools, self._sources = tools, set(sources)
-        self._file = build / "cubuild-inputs"
+        self._installed = (self._store, "/usr/include/", "/usr/lib/", "/usr/local/cuda")
+        self._file = build / "cubuild-declared"
         self._started = time.time_ns()
         self._is_recorded = False
+        self._code: dict[str, tuple[Fingerprint, bool]] = {}  # and whether it embeds a file
         self._declared: set[str] | None = None
         self.is_upgraded = False  # a file outside the project was replaced, as by an installer
 
@@ -40,7 +42,7 @@ class NinjaInputs:
         """
         if not (recorded := fingerprint_of(self._file)):
             return
-        tools, sources, inputs = marshal.loads(self._file.read_bytes())
+        tools, sources, inputs, self._code = marshal.loads(self._file.read_bytes())
         now = {path: self._fingerprint(path) for path in inputs}
         self._is_recorded = (tools, sources, inputs) == (self._tools, self._sources, now)
         new = (self._sources - sources - inputs.keys()) | appeared
@@ -49,22 +51,22 @@ class NinjaInputs:
         probed = added | set(map(os.path.basename, gone))
         is_outside = appeared or gone - sources
         probing = {path for path in now if os.path.isabs(path)} if is_outside else self._sources
-        has_change = undeclared or not self._is_recorded  # any file may be embedded
         missed = {
             path
             for path, each in now.items()
             if tools != self._tools
             or os.path.basename(path) in added
             or (probed and path in probing and _probes_for(path, probed))
-            or (has_change and path in self._sources and _is_code(path) and may_embed(_read(path)))
             or (each and each != inputs[path] and each[1] <= recorded[1])
         }
         self.is_upgraded = any(now[path] != inputs[path] for path in missed - self._sources)
+        if undeclared or not self._is_recorded:  # any file may be embedded
+            missed.update(path for path, (_, embeds) in self._code.items() if embeds)
         for output in self._outputs_of(missed) if missed else ():
             if (self._build / output).is_file():
                 (self._build / output).unlink()
 
-    def record(self, *, has_run: bool) -> None:
+    def record(self, written: set[str], *, has_run: bool) -> None:
         """Call this after a failed build too, since it may have made some outputs."""
         configured = fingerprint_of(self._build / "build.ninja")
         if not configured or (self._is_recorded and not has_run):
@@ -74,9 +76,19 @@ class NinjaInputs:
         for path in self._sources | self._declared_names():
             if not f"{os.path.normpath(self._build / path)}/".startswith(f"{self._build}/"):
                 each = self._fingerprint(path)
-                inputs[path] = each if each and each[0] <= started else None
+                is_made = each and path in written and each[1] > started
+                inputs[path] = each if each and (each[0] <= started or is_made) else None
+        names = self._declared_names()
+        own = (p for p in names if p in self._sources or not p.startswith(self._installed))
+        code = {path: self._scanned(path) for path in own if _is_code(path)}
         with atomic_path(self._file) as draft:
-            draft.write_bytes(marshal.dumps((self._tools, self._sources, inputs)))
+            draft.write_bytes(marshal.dumps((self._tools, self._sources, inputs, code)))
+
+    def _scanned(self, path: str) -> tuple[Fingerprint, bool]:
+        state, last = self._fingerprint(path), self._code.get(path)
+        if last and last[0] == state:
+            return last
+        return state, may_embed(_read(os.path.join(self._build, path)))
 
     def declared(self) -> set[str]:
         """Return the absolute paths of the inputs that Ninja knows after its run."""
@@ -103,7 +115,7 @@ class NinjaInputs:
                 output = line.rpartition(": #deps ")[0]
 
     def _tool(self, *words: str) -> list[str]:
-        return process.run([self._ninja, "-t", *words], cwd=self._build).stdout.splitlines()
+        return self._rules.tool(*words).splitlines()
 
     def _fingerprint(self, path: str) -> Fingerprint:
         return fingerprint_of(self._build / path, in_store=path.startswith(self._store))

@@ -3,31 +3,25 @@
 CMake keeps the results of its checks and searches, and knows nothing of what a script opens.
 """
 
-import json
 import marshal
 import os
 import re
 import shutil
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
-from glob import glob
 from pathlib import Path
 
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
-from cubuild.backends.local.traced_inputs import traced_inputs
+from cubuild.backends.local.cmake_rules import CustomCommand, NinjaRules
+from cubuild.backends.local.cmake_variables import Variables, asked_in, named_in, variables
+from cubuild.backends.local.cmake_writes import SharedWrites
+from cubuild.backends.local.traced_inputs import TracedInputs, traced_inputs
 from cubuild.project.sources import language_of
-from cubuild.util import process
-from cubuild.util.file_tracer import (
-    WRITTEN,
-    Trace,
-    command_number,
-    reads_by_command,
-    trace_files,
-)
+from cubuild.util.file_tracer import READ, WRITTEN, Trace, reads_by_command, trace_files
 from cubuild.util.files import atomic_path
 from cubuild.util.fingerprint import Fingerprint, fingerprint_of
 from cubuild.util.hashing import digest_of
@@ -35,31 +29,36 @@ from cubuild.util.read_observer import Accesses, observe_reads
 from cubuild.util.settings import OUTPUT_FOLDERS, Settings
 
 _CMAKE_FILES = ("/CMakeLists.txt", ".cmake")
-_ARCHIVE = re.compile(r"\.(zip|7z|tar(\.\w+)?|t[gx]z|tbz2)\Z")
-_EXTERNAL_STEP = re.compile(r"-(mkdir|download|update|patch|configure|build|install|complete)\Z")
-_CUSTOM_COMMAND = re.compile(
-    r"(?m)^build ((?:\$.|[^ :$])+)(?=[ :]).*: CUSTOM_COMMAND\b.*\n  COMMAND = (.*)"
-)
-_SEARCH_VARIABLE = re.compile(r"CMAKE_\w+_(PATH|TYPE|FILE)|VIRTUAL_ENV|CONDA_PREFIX")
-_PACKAGE_VARIABLE = re.compile(r"(\w+?)_(?:ROOT|DIR|ROOT_DIR)")
-_PKG_CONFIG_FOLDERS = "/usr/lib/*/ /usr/lib*/ /usr/share/ /usr/local/*/ /usr/local/lib/*/".split()
+_USED_ONCE = re.compile(r"\.(zip|7z|tar(\.\w+)?|t[gx]z|tbz2|patch|diff)\Z")
+_BUILD_RULES = re.compile(r"/(CMakeLists\.txt|(GNU)?[Mm]akefile[^/]*|configure)\Z|\.(cmake|mk)\Z")
+_OF_TOOLS = re.compile(r"/etc/|.*(\.so(\.[\d.]+)?|/\.gitconfig)\Z")
 _GIT_REFERENCE = re.compile(r"/\.git/(.*/)?(HEAD|packed-refs|refs/.*)\Z")
-_RESPONSE_FILE = re.compile(r"""@((?<="@)[^"]+|[^\s"',]+)""")
-_SYSTEM_FOLDER = re.compile(r'-isystem[ =]("[^"]+"|\S+)')
+
+_States = dict[str, Fingerprint]
+_Listings = dict[str, tuple[Fingerprint, str]]  # with a digest of the folder's names
+
+
+class _Phase(Struct):
+    """What configuring, or building, has used."""
+
+    read: _States = field(default_factory=dict)
+    listed: _Listings = field(default_factory=dict)
+    absent: set[str] = field(default_factory=set)  # looked for in vain
+    written: set[str] = field(default_factory=set)  # outside the build folder
 
 
 class _Record(Struct):
-    configuring: dict[str, Fingerprint] = field(default_factory=dict)  # files read in each phase
-    building: dict[str, Fingerprint] = field(default_factory=dict)
-    searches: str = ""
+    configuring: _Phase = field(default_factory=_Phase)
+    building: _Phase = field(default_factory=_Phase)
+    variables: Variables = field(default_factory=lambda: (set(), ""))  # of configuring
     # gcc lists a system header by its real path, which hides a link that is repointed.
     system_folders: dict[str, str] = field(default_factory=dict)
-    listings: dict[str, list[str]] = field(default_factory=dict)  # of folders that the build listed
-    absent_configuring: set[str] = field(default_factory=set)  # looked for in vain
-    absent_building: set[str] = field(default_factory=set)
-    git_references: dict[str, Fingerprint] = field(default_factory=dict)  # that configuring used
-    # The files that each custom command read, of those that Ninja knows only for other steps.
-    commands: dict[str, dict[str, Fingerprint]] = field(default_factory=dict)
+    # Configuring used these, but no result in CMake's cache depends on them.
+    git_references: _States = field(default_factory=dict)
+    scanned_sources: _States = field(default_factory=dict)
+    # Each custom command's variables, and the files that it read which Ninja knows only for other
+    # steps. A step of an ExternalProject has all its files.
+    commands: dict[str, tuple[_States, Variables]] = field(default_factory=dict)
 
 
 class _Phases(Accesses):
@@ -82,56 +81,95 @@ class UndeclaredReads:
 
     def __init__(
         self,
-        ninja: Path,
+        rules: NinjaRules,
+        root: Path,
         work: Path,
         source: str,
         sources: Collection[str],
         settings: Settings,
     ) -> None:
-        self._ninja, self._work, self._build, self._settings = ninja, work, work / "build", settings
+        self._rules, self._work, self._build, self._settings = rules, work, work / "build", settings
+        self._project = (f"{root}/", f"{source}/")
+        self._outputs = [str(work), *(str(root / each) for each in OUTPUT_FOLDERS)]
         # Editors and Git work in hidden folders.
         self._sources = {p for p in sources if "/." not in os.path.dirname(p)[len(source) :]}
-        self._file, self._marker = self._build / "cubuild-reads", work / "configured"
+        self._folders = set(map(os.path.dirname, self._sources))
+        self._file, self._marker = self._build / "cubuild-uses", work / "configured"
         self._last, self._phases = _Record(), _Phases(str(self._marker))
+        self._shared = SharedWrites(root, work)
+        self._overwritten: set[str] = set()
         self._changed: set[str] = set()
         self.appeared: set[str] = set()  # where a tool had looked in vain
         self.changed_building: set[str] = set()
         self._trace: Trace = []
-        self._outputs: list[str] = []
         self._started = time.time_ns()
 
     def remove_outdated(self) -> None:
-        if not self._file.exists():
+        if not (recorded := fingerprint_of(self._file)):
+            self.configure_again()
             return
-        last = self._last = _Record(*marshal.loads(self._file.read_bytes()))
-        configuring, building = _changed(last.configuring), _changed(last.building)
-        commands = {number for number, reads in last.commands.items() if _changed(reads)}
-        building |= {f for f, names in last.listings.items() if _names(f) != names}
-        self.appeared = _existing(last.absent_building | last.absent_configuring)
-        configuring |= self.appeared & last.absent_configuring
-        building |= self.appeared
+        last = self._last = _decoded(self._file.read_bytes())
+        self.appeared = _existing(last.building.absent | last.configuring.absent)
+        self._overwritten = self._shared.overwritten(
+            last.building.written | last.configuring.written
+        )
+        configuring = _changed(last.configuring.read) | (self.appeared & last.configuring.absent)
+        building = _changed(last.building.read) | self.appeared
         self._changed = configuring | building
-        is_relinked = any(os.path.realpath(p) != real for p, real in last.system_folders.items())
-        if is_relinked or any(map(_ARCHIVE.search, self._changed)):  # it is unpacked only once
+        commands = self._outdated_commands()
+        if (
+            any(os.path.realpath(path) != real for path, real in last.system_folders.items())
+            or any(map(_USED_ONCE.search, self._changed))
+            or any(self._would_miss(each, since=recorded[1]) for each in commands)
+        ):
             shutil.rmtree(self._build)
+            self._last = _Record()
             self.configure_again()
             return
-        if configuring or last.searches != self._searches():
+        building |= self._overwritten & last.building.written
+        is_rewritten = not self._overwritten.isdisjoint(last.configuring.written)
+        if configuring or _relisted(last.configuring.listed) or self._differ(last.variables):
             self.configure_again()
-        elif any(fingerprint_of(path) != state for path, state in last.git_references.items()):
+        elif (
+            is_rewritten
+            or _changed(last.scanned_sources)
+            or any(fingerprint_of(path) != state for path, state in last.git_references.items())
+        ):
             self._configure_with_cache()
-        if building or commands:
-            self.changed_building = building
-            self._run_again(building, commands)
-        if building - last.listings.keys():
+        self.changed_building = building | _relisted(last.building.listed)
+        if self.changed_building:
+            commands += (each for each in self._rules.custom_commands() if not each.external_step)
+        outputs = self._rules.outputs_of_steps_that_name(building)
+        self._rules.make_again(outputs | {each.output for each in commands})
+        if building:
             (self._work / "chosen").unlink(missing_ok=True)  # build.cmake then links again
+
+    def _outdated_commands(self) -> list[CustomCommand]:
+        last = self._last.commands.items()
+        numbers = {n for n, (read, names) in last if _changed(read) or self._differ(names)}
+        return [c for c in self._rules.custom_commands() if c.number in numbers] if numbers else []
+
+    def _differ(self, last: Variables) -> bool:
+        return variables(last[0], self._settings.environ) != last
+
+    def _would_miss(self, command: CustomCommand, since: int) -> bool:
+        """An ExternalProject's own build follows only sources that have become newer."""
+        states = self._last.commands[command.number][0] if command.external_step else {}
+        return any(
+            command.external_step == "patch"
+            or _BUILD_RULES.search(path)
+            or (fingerprint_of(path) or (0, 0))[1] <= since
+            for path in _changed(states)
+            if states[path]  # or else the build itself may have made it
+        )
 
     def configure_again(self) -> None:
         """Have build.cmake start from an empty cache."""
         self._marker.unlink(missing_ok=True)
-        last = self._last  # the next configuration shows what it reads, except what is unpacked
-        last.configuring = {p: state for p, state in last.configuring.items() if _ARCHIVE.search(p)}
-        last.absent_configuring = set()
+        last = self._last  # the next configuration shows what it uses, except what is fetched
+        kept = {p: state for p, state in last.configuring.read.items() if _USED_ONCE.search(p)}
+        last.configuring = _Phase(kept, written=last.configuring.written)
+        last.variables = set(), ""
 
     def _configure_with_cache(self) -> None:
         """The marker ends with a digest of the changes that leave CMake's cache valid."""
@@ -139,52 +177,92 @@ class UndeclaredReads:
             self._marker.write_bytes(self._marker.read_bytes() + b" outdated")
 
     @contextmanager
-    def observe(self, root: Path) -> Iterator[dict[str, str]]:
+    def observe(self) -> Iterator[dict[str, str]]:
         """Yield the environment for the run. Only inotify sees static programs."""
-        settings, folders = self._settings, {str(self._work), *map(os.path.dirname, self._sources)}
-        self._outputs = [str(self._work), *(str(root / each) for each in OUTPUT_FOLDERS)]
+        settings = self._settings
         with (
             trace_files(settings, settings.environ, by_command=True) as (environ, self._trace),
-            observe_reads(self._work, folders, self._phases),
+            observe_reads(self._work, {str(self._work), *self._folders}, self._phases),
         ):
             yield environ
 
-    def record(self, declared: Callable[[], Collection[str]], *, has_run: bool) -> None:
+    def written(self) -> set[str]:
+        return _paths(self._trace, WRITTEN)
+
+    def record(self, declared: Callable[[], set[str]], *, has_run: bool) -> None:
         last, phases = self._last, self._phases
         is_configured = phases.configuring is not None
-        if not (self._marker.exists() and (has_run or is_configured or self._changed)):
+        has_news = has_run or is_configured or self._changed or self.changed_building
+        if self._marker.exists() and not has_news:
+            return
+        # A trace names a path only once, so the build may have used the configuration's too.
+        configuring_trace = self._configuring_trace()
+        early, every = (
+            traced_inputs(part, self._settings, *self._outputs)
+            for part in (configuring_trace, self._trace)
+        )
+        written = set(filter(os.path.isfile, self._in_project(every.written)))
+        self._shared.record(written | self._overwritten)
+        if not self._marker.exists():
             return
         known = declared()
-        absent_configuring, absent = self._add_outside_reads()
+        self._add_outside_reads(early, every)
         # build.cmake follows the CMake files. Of the built code, a check reads only headers.
-        configuring = {
+        read = {
             path
             for path in phases.configuring or ()
             if not (path in known and (language_of(path) or path.endswith(_CMAKE_FILES)))
         }
-        folders = _SYSTEM_FOLDER.findall(self._rules())
+        configuring = _Phase(
+            self._states(last.configuring.read, read),
+            last.configuring.listed | _listings(early.listed - self._folders),
+            (every.absent & early.absent) | (last.configuring.absent - self._changed),
+            last.configuring.written | (written & early.written),
+        )
+        states = self._states(last.building.read, phases.read)
+        building = _Phase(
+            {path: state for path, state in states.items() if path not in known},
+            _listings({*last.building.listed, *phases.listed} - {str(self._work)}),
+            every.absent | (last.building.absent - self._changed),
+            # A log is no input.
+            last.building.written | (written - early.written) & (known | _paths(self._trace, READ)),
+        )
+        names = last.variables[0] | asked_in(configuring_trace, self._work)
+        names |= named_in(self._in_project(early.read))
+        scanned = set(filter(language_of, early.read & known)) - every.written
+        sources = self._states_of(scanned, last.scanned_sources)
         record = _Record(
-            self._states(last.configuring, configuring),
-            {p: s for p, s in self._states(last.building, phases.read).items() if p not in known},
-            self._searches(),
-            {f: os.path.realpath(f) for f in {each.strip('"') for each in folders} if f[0] == "/"},
-            {f: _names(f) for f in {*last.listings, *phases.listed} - {str(self._work)}},
-            absent_configuring | (last.absent_configuring - self._changed),
-            absent | (last.absent_building - self._changed),
+            configuring,
+            building,
+            variables(names, self._settings.environ),
+            {folder: os.path.realpath(folder) for folder in self._rules.system_folders()},
             self._git_references() if is_configured else last.git_references,
-            self._command_reads(known),
+            sources if is_configured else last.scanned_sources,
+            self._command_uses(known, every.read),
         )
         with atomic_path(self._file) as draft:
-            draft.write_bytes(marshal.dumps(astuple(record)))
+            draft.write_bytes(_encoded(record))
 
-    def _command_reads(self, known: Collection[str]) -> dict[str, dict[str, Fingerprint]]:
-        """A command that did not run keeps what it read the last time."""
+    def _in_project(self, paths: set[str]) -> set[str]:
+        return {path for path in paths if path.startswith(self._project)}
+
+    def _command_uses(
+        self, known: set[str], inputs: set[str]
+    ) -> dict[str, tuple[_States, Variables]]:
+        """A command that did not run keeps what it used the last time."""
         found, traced, own = {}, reads_by_command(self._trace), f"{self._work}/"
-        for number in (command_number(command) for _, command in self._custom_commands()):
-            last = found[number] = self._last.commands.get(number, {})
-            if number in traced:
-                read = {p for p in traced[number] if p in known and not p.startswith(own)}
-                found[number] = self._states({p: last[p] for p in read & last.keys()}, read)
+        for command in self._rules.custom_commands():
+            states, (names, _) = self._last.commands.get(command.number, ({}, (set[str](), "")))
+            read = traced.get(command.number)
+            if read is not None and command.external_step:  # it reads only what it builds again
+                read = {path for path in read & inputs if not _OF_TOOLS.match(path)}
+                changed = _changed(states)
+                kept = {path: state for path, state in states.items() if path not in changed}
+                states = kept | self._states_of(read, states)
+            elif read is not None:
+                names = named_in(self._in_project(read & inputs), command.text)
+                states = self._states_of({p for p in read & known if not p.startswith(own)}, states)
+            found[command.number] = states, variables(names, self._settings.environ)
         return found
 
     def _configuring_trace(self) -> Trace:
@@ -199,14 +277,9 @@ class UndeclaredReads:
         paths = {path for _, path in self._configuring_trace() if _GIT_REFERENCE.search(path)}
         return {path: fingerprint_of(path) for path in paths if not path.startswith(own)}
 
-    def _add_outside_reads(self) -> tuple[set[str], set[str]]:
-        """Add the traced files to the phases, and return what they looked for in vain."""
+    def _add_outside_reads(self, early: TracedInputs, every: TracedInputs) -> None:
+        """Add the traced files to the phases."""
         phases = self._phases
-        # A trace names a path only once, so the build may have used the configuration's too.
-        early, every = (
-            traced_inputs(part, self._settings, *self._outputs)
-            for part in (self._configuring_trace(), self._trace)
-        )
         inside = self._sources
         phases.read &= inside
         phases.read |= every.read - inside
@@ -217,7 +290,6 @@ class UndeclaredReads:
         for path in every.read - inside:
             if (state := fingerprint_of(path)) and state[0] > self._started:
                 phases.written_later.add(path)
-        return every.absent & early.absent, every.absent
 
     def _states(self, last: Mapping[str, Fingerprint], read: set[str]) -> dict[str, Fingerprint]:
         """Keep the earlier reads, whose work was not repeated. One saved since has no state."""
@@ -229,66 +301,22 @@ class UndeclaredReads:
             states[path] = None if is_saved else last[path] if is_kept else fingerprint_of(path)
         return states
 
-    def _searches(self) -> str:
-        """Return a digest of what guides find_package and pkg-config."""
-        file, environ = self._build / "CMakeCache.txt", self._settings.environ
-        text = os.fsdecode(file.read_bytes()).upper() if file.exists() else ""
-        names = [name for name in environ if _SEARCH_VARIABLE.fullmatch(name)]
-        for match in filter(None, map(_PACKAGE_VARIABLE.fullmatch, environ)):
-            names += [match[0]] if f"\n{match[1].upper()}_" in text else []
-        modules: list[str] = []
-        if "\n__PKG_CONFIG_" in text:
-            names += (name for name in environ if name.startswith("PKG_CONFIG"))
-            paths = (environ.get(f"PKG_CONFIG_{each}", "") for each in ("PATH", "LIBDIR"))
-            folders = [f"{each}pkgconfig" for each in _PKG_CONFIG_FOLDERS]
-            for folder in filter(None, (*":".join(paths).split(":"), *folders)):
-                modules += sorted(glob(f"{folder}/*.pc"))
-        variables = [(name, environ[name]) for name in sorted(names)]
-        return digest_of(variables, [(path, fingerprint_of(path)) for path in modules])
+    def _states_of(self, read: set[str], last: Mapping[str, Fingerprint]) -> _States:
+        return self._states({path: last[path] for path in read & last.keys()}, read)
 
-    def _run_again(self, changed: Collection[str], commands: Collection[str]) -> None:
-        """Have Ninja repeat `commands`.
 
-        After a change, it also repeats every custom command, and any step that names the file.
-        """
-        outputs = {
-            output
-            for output, command in self._custom_commands()
-            if (changed or command_number(command) in commands)
-            and not _EXTERNAL_STEP.search(output)
-        }
-        if files := [os.path.basename(path) for path in changed if path not in self._last.listings]:
-            named = re.compile(rf"""[/@= ](?:{"|".join(map(re.escape, files))})(?![^\s"',])""")
-            steps = json.loads(self._tool("compdb") or "[]", strict=False)
-            texts = ((step["output"], self._expanded(step["command"])) for step in steps)
-            outputs.update(output for output, text in texts if named.search(text))
-        if (log := self._build / ".ninja_log").exists():
-            lines = os.fsdecode(log.read_bytes()).splitlines(keepends=True)
-            kept = (line for line in lines if outputs.isdisjoint(line.split("\t")[3:4]))
-            with atomic_path(log) as draft:
-                draft.write_bytes(os.fsencode("".join(kept)))
+def _encoded(record: _Record) -> bytes:
+    configuring, building, *rest = astuple(record)
+    return marshal.dumps((astuple(configuring), astuple(building), *rest))
 
-    def _custom_commands(self) -> Iterator[list[str]]:
-        """Yield the first output and the text of each. `compdb` leaves out those with no input."""
-        for found in _CUSTOM_COMMAND.findall(self._rules()):
-            yield [re.sub(r"\$([$ :])", r"\1", each) for each in found]
 
-    def _rules(self) -> str:
-        file = self._build / "build.ninja"
-        return os.fsdecode(file.read_bytes()) if file.exists() else ""
+def _decoded(data: bytes) -> _Record:
+    configuring, building, *rest = marshal.loads(data)
+    return _Record(_Phase(*configuring), _Phase(*building), *rest)
 
-    def _expanded(self, command: str) -> str:
-        """Append the response files that a command names, at any depth."""
-        texts, seen = [command], set[str]()
-        for text in texts:
-            for name in set(_RESPONSE_FILE.findall(text)) - seen:
-                seen.add(name)
-                if os.path.isfile(file := self._build / name):
-                    texts.append(os.fsdecode(file.read_bytes()))
-        return " ".join(texts)
 
-    def _tool(self, *words: str) -> str:
-        return process.run([self._ninja, "-t", *words], cwd=self._build).stdout
+def _paths(trace: Trace, wanted: str) -> set[str]:
+    return {path for kind, path in trace if kind == wanted}
 
 
 def _changed(states: Mapping[str, Fingerprint]) -> set[str]:
@@ -300,6 +328,17 @@ def _existing(paths: Collection[str]) -> set[str]:
     return {path for path in paths if is_folder(os.path.dirname(path)) and os.path.exists(path)}
 
 
-def _names(folder: str) -> list[str]:
-    names = os.listdir(folder) if os.path.isdir(folder) else ()
-    return sorted(n for n in names if n[0] != "." and n not in ("__pycache__", *OUTPUT_FOLDERS))
+def _listings(folders: Collection[str]) -> _Listings:
+    return {folder: (fingerprint_of(folder), _names(folder)) for folder in folders}
+
+
+def _relisted(listings: _Listings) -> set[str]:
+    touched = (folder for folder, (state, _) in listings.items() if fingerprint_of(folder) != state)
+    return {folder for folder in touched if _names(folder) != listings[folder][1]}
+
+
+def _names(folder: str) -> str:
+    with suppress(OSError):
+        names = set(os.listdir(folder)) - {"__pycache__", *OUTPUT_FOLDERS}
+        return digest_of(sorted(name for name in names if name[0] != "."))
+    return ""

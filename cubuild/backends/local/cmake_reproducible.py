@@ -1,4 +1,4 @@
-"""Puts `tool_filter` in front of a CMake project's compilers, for a package."""
+"""Sets up a package's CMake build: an empty folder, and `tool_filter` in front of the compilers."""
 
 import json
 import os
@@ -56,13 +56,9 @@ def filtered_tools(
         * (reproducible.PTXAS_PREFIX in context.supported),
         environ={"CUBUILD_FIX_DATES": str(work / "undated.sh")},
     )
-    # CMake does not know of these options, so it would not compile again for them.
-    record, text = work / "filtered", json.dumps([options, header.content])
-    if not record.is_file() or record.read_text("utf-8") != text:
-        remove(folder)
+    remove(work)  # a project can install what an earlier build left, and can depend on anything
     command = (sys.executable, "-ISXutf8", tool_filter.__file__, str(work / "filter.json"))
     files = {
-        record: text,
         work / "filter.json": json.dumps(options),
         work / "filter.sh": f'exec {shlex.join(command)} "$@"\n',
         work / "undated.sh": fix_dates.content,

@@ -45,7 +45,8 @@ cuda=$("$nvcc" --dryrun -E -x cu /dev/null 2>&1 | sed -n 's/^#\$ _HERE_=//p' | h
 cuda=$(cd "${cuda:-${nvcc%/*}}/.." && pwd -P)
 export CUDACXX="$tools/bin/nvcc" CUDA_NVCC_EXECUTABLE="$tools/bin/nvcc" CXX="$tools/compiler/c++"
 export CUDAHOSTCXX="$CXX" CUDAToolkit_ROOT="$cuda" CUDA_PATH="$cuda" CUDA_BIN_PATH="$cuda"
-export CUDAFLAGS="$NVCCFLAGS"
+export CUDAFLAGS="$CPPFLAGS $NVCCFLAGS" ASMFLAGS="$CPPFLAGS $ASMFLAGS"
+export CFLAGS="$CPPFLAGS $CFLAGS" CXXFLAGS="$CPPFLAGS $CXXFLAGS"
 set -- $sms
 export CUDAARCHS="${1##*sm_}"
 
@@ -57,6 +58,33 @@ searches() {
     env | grep -E '^(PKG_CONFIG[A-Z_]*|[A-Za-z0-9_]+_(ROOT|DIR))=' | grep -v '^XDG_' | LC_ALL=C sort
     echo "$PKG_CONFIG_PATH:$PKG_CONFIG_LIBDIR" | tr ':' '\n' | grep . |
         xargs -r -d '\n' -I @ find -L @ -maxdepth 1 -name '*.pc' -exec cksum {} + 2>/dev/null || :
+}
+
+# Lists the folders outside the bundle in which find_package, find_library and the like look.
+prefixes() {
+    {
+        env | sed -nE 's/^(CMAKE_[A-Z]+_PATH|[A-Za-z0-9_]+_ROOT)=//p'
+        sed -nE 's/^(CMAKE_[A-Z]+_PATH|[A-Za-z0-9_]+_ROOT):[A-Z]+=//p' "$work/build/CMakeCache.txt" || :
+        echo "$PATH:/usr:/usr/local:/opt:" | sed -E 's,/s?bin/?:,:,g'
+        cat "$work/hints"
+    } 2>/dev/null | tr ':;' '\n\n' | grep ^/ | grep -vF "$top" | grep -vxF -e "$HOME" -e /tmp | LC_ALL=C sort -u
+}
+
+# Describes what is installed in the folders that the last build searched.
+installed() {
+    while IFS= read -r p; do
+        printf '%s\0' "$p" "$p/bin" "$p/include" "$p"/include/*/ "$p/share" "$p/lib64" "$p/lib" "$p"/lib/*-linux-*/ \
+            "$p"/*/cmake "$p"/*/pkgconfig "$p"/lib/*-linux-*/cmake "$p"/lib/*-linux-*/pkgconfig
+    done <"$work/prefixes" | LC_ALL=C xargs -0 -r ls -- 2>/dev/null | cksum
+}
+
+# Describes the variables that the project's scripts name. A name that ends in _ starts others.
+variables() {
+    find src -type f -size -128k | grep -viE '\.(c|cc|cpp|cxx|cu|h|hpp|cuh|md|rst)$' | tr '\n' '\0' |
+        xargs -0 -r grep -ohIE '(\$(ENV)?\{?|(ENV|env[a-z.]*)[^A-Za-z]{1,3})[A-Z][A-Z0-9_]+' -- |
+        sed -E 's/.*[^A-Z0-9_]/^/; s/[^_]$/&=/' | LC_ALL=C sort -u >"$work/named"
+    env | grep -f "$work/named" | LC_ALL=C sort |
+        grep -vE '^(MAKE|MFLAGS|SSH_|SUDO_|XDG_|TERM|(OLDPWD|PWD|PATH|HOME|SHLVL|SHELL|USER|DISPLAY)=)' | cksum
 }
 
 # Lists the files outside the bundle that the build has read.
@@ -111,6 +139,12 @@ is_named() {
     } | grep -qFf "$work/names"
 }
 
+# Succeeds if a changed file may hold an ExternalProject's rules, whose own build would keep too much.
+changes_sub_build() {
+    grep -qs 'given externalproject' "$work/made" && changed | grep -vxF "$source/CMakeLists.txt" |
+        grep -qE '/(CMakeLists\.txt|(GNU)?[Mm]akefile[^/]*|configure)$|\.(cmake|mk)$'
+}
+
 # Succeeds if a new file of the bundle has the name of an outside one that the build read.
 shadows_outside() {
     awk '{ path = substr($0, 67); name = $0; sub(/.*\//, "", name) }
@@ -139,12 +173,12 @@ run_custom_commands() (
 # has changed gets today's. A clock that has gone back means starting again, and so does a changed
 # file of the system, which keeps the date of its package.
 mkdir -p "$work"
-touch "$work/opened" "$work/watched" "$work/outside" "$work/system" "$work/written"
+touch "$work/opened" "$work/watched" "$work/outside" "$work/system" "$work/written" "$work/prefixes"
 find src generated -type f -exec sha256sum {} + | LC_ALL=C sort >"$work/sums.new"
 if [ ! -f "$work/sums" ] || [ -n "$(find "$work/sums" -newer "$work/sums.new")" ] ||
     ! describe <"$work/watched" | cmp -s - "$work/outside" ||
-    ! system | cmp -s - "$work/system" || shadows_outside ||
-    undeclared | grep -qE '\.(zip|7z|tar(\.[a-z0-9]+)?|t[gx]z|tbz2|rsp)$'; then
+    ! system | cmp -s - "$work/system" || shadows_outside || changes_sub_build ||
+    undeclared | grep -qE '\.(zip|7z|tar(\.[a-z0-9]+)?|t[gx]z|tbz2|rsp|patch|diff)$'; then
     rm -rf "$work/build"
 else
     # CMake keeps the results of its checks, and does not know what a script reads.
@@ -168,7 +202,8 @@ else
         grep -rlZ __has_include "$source" | xargs -0 -r touch -c --
     # No depfile names what a source embeds.
     cmp -s "$work/sums" "$work/sums.new" ||
-        grep -rlZiIE 'incbin|\.include[[:space:]"\\]' "$source" | xargs -0 -r touch -c --
+        grep -rslZiIE --exclude='*.ninja' --exclude='*.txt' --exclude='*.cmake' --exclude='*.make' \
+            'incbin|\.include[[:space:]"\\]|#[[:space:]]*embed' src "$work/build" | xargs -0 -r touch -c --
     awk '{ path = substr($0, 67); name = path; sub(/.*\//, "", name) }
         pass == 1 { same[$0]; known[path] }
         pass == 2 && !(path in known) { added[name] }
@@ -179,6 +214,13 @@ fi
 find src generated -type f -newer "$work/sums.new" -exec touch {} +
 mv -f "$work/sums.new" "$work/sums"
 searches | cmp -s - "$work/searches" || rm -f "$work/configured"
+installed | cmp -s - "$work/installed" || rm -f "$work/configured"
+variables >"$work/variables.new"
+if ! cmp -s "$work/variables.new" "$work/variables"; then
+    rm -f "$work/configured"
+    run_custom_commands
+fi
+mv -f "$work/variables.new" "$work/variables"
 searches >"$work/searches"
 
 case " $MAKEFLAGS" in
@@ -190,15 +232,21 @@ unset MAKEFLAGS MAKELEVEL MFLAGS
 generator='Unix Makefiles'
 ! command -v ninja >/dev/null || generator=Ninja
 
+set --
+for language in ${LDLIBS:+C CXX CUDA}; do
+    set -- "$@" "-DCMAKE_${language}_STANDARD_LIBRARIES=$LDLIBS" --no-warn-unused-cli
+done
 cmake "-DLISTING=$(names "$work/sums")" "-DSOURCE=$top/$source" "-DWORK=$top/$work" "-DSETTINGS=$top/$settings" \
     "-DTARGETS=$targets" "-DJOBS=$jobs" "-DLOCAL=$top" -P scripts/build.cmake -- \
-    "-G$generator" "-DCMAKE_CUDA_COMPILER:FILEPATH=$CUDACXX"
+    "-G$generator" "-DCMAKE_CUDA_COMPILER:FILEPATH=$CUDACXX" "$@"
 find src -type f -newer "$work/searches" -exec sha256sum {} + >"$work/written"
 touch "$work/sums"
 outside >"$work/opened" || :
 probed "$work/opened" | cat "$work/opened" - >"$work/watched"
 describe <"$work/watched" >"$work/outside"
 system >"$work/system"
+prefixes >"$work/prefixes"
+installed >"$work/installed"
 if [ ! -f "$work/manifest" ]; then
     printf 'The CMake project %s\n' "$(head -n 1 "$work/problem")"
     sed '1d; s/^/  it has: /' "$work/problem"
