@@ -108,6 +108,11 @@ CASES = {
         "",
         "[ $N = 1 ] || echo 'set(N 2 CACHE STRING n)' >local.cmake",
     ),
+    "optional defaults beside it": (
+        OPTIONAL.replace("local", "../local"),
+        "",
+        "[ $N = 1 ] || echo 'set(N 2 CACHE STRING n)' >../local.cmake",
+    ),
     "fetched folder": (
         FETCH,
         "extern int N;",
@@ -194,7 +199,7 @@ LOCAL = [name for name in CASES if not name.startswith(("shadow", "same", "heade
 BUNDLED = [
     *("assembler include", "library without -L", "header in a script"),
     *("same date", "shadow outside", "shadow inside"),
-    *("optional defaults appear", "fetched folder", "CPATH"),
+    *("optional defaults appear", "optional defaults beside it", "fetched folder", "CPATH"),
     *("header that a command compiles too", "source that a command reads too"),
     *("library is installed", "package is installed", "variable in a script", "computed variable"),
     *("embedded by a configured source", "patch", "default of an external project"),

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cubuild.audit.engines import warn_about_engines
+from cubuild.backends.cmake.outside_files import outside_files
 from cubuild.backends.cmake.sources import source_files
 from cubuild.backends.make.assembler_inputs import find_assembler_inputs
 from cubuild.backends.make.outside_reach import OutsideReach
@@ -117,6 +118,9 @@ class _InputFinder:
                 if self._secrets.allows_in_bundle(posixpath.normpath(path := f"{folder}/{name}")):
                     file = self._bundle(self._add_path(path))
                     headers.update({file.path: None} if is_header(name) else {})
+        beside = outside_files(self._project.root, build.path)
+        for path in filter(self._secrets.allows_in_bundle, beside):
+            self._bundle(self._add_path(path))
         for library in (file for each in build.prebuilt for file in each.files):
             self._bundle(self._add_path(library.path))
 
