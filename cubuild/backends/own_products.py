@@ -35,7 +35,7 @@ class ProductReadCheck:
         name, _, inside = real.removeprefix(f"{top}/").partition("/")
         if not (name and inside.startswith(("bin/", "lib/", "obj/"))):
             return None
-        is_ours = File("build", inside) in self._needs or os.path.isfile(f"{top}/{name}/obj/.state")
+        is_ours = f"build/{name}" == self._build_dir or os.path.isfile(f"{top}/{name}/obj/.state")
         return (f"build/{name}", inside) if is_ours else None
 
     def _is_ready(self, step: Step, folder: str, path: str) -> bool:

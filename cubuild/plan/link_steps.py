@@ -202,7 +202,12 @@ def _copy(part: ArtifactPlan, *checks: File) -> Step:
 
 
 def _device_link(part: ArtifactPlan, output: File, *mode: str) -> Step:
-    inputs = (*part.objects, *(used.for_users for used in part.absorbed if not used.is_sealed))
+    inputs = part.objects
+    for used in (each for each in part.absorbed if not each.is_sealed):
+        # A component's archive waits for its users' objects, which may embed this device code.
+        inputs += (
+            used.objects if used.interface and part.traits.is_device_code else (used.for_users,)
+        )
     inputs += tuple(part.relocatable_prebuilt)
     target = (Var(part.traits.gencode), Var("DEVICE_LINK_FLAGS"), *lto.device_link_flags(part))
     options = (*["-G"] * part.debug, *mode, "-Xcompiler=-fPIC")

@@ -6,6 +6,7 @@ import pytest
 
 from tests.helpers import cubuild, run, write
 from tests.integration.test_staleness import build, result
+from tests.rigs.gpu_coder import banner
 from tests.rigs.packages import packaged, unpacked
 from tests.rigs.toolkit import toolkit_for_make
 
@@ -77,3 +78,18 @@ def test_a_product_in_link_flags_is_refused(tmp_path):
 def test_an_old_copy_in_the_project_does_not_hide_the_kernel(tmp_path):
     write(project(tmp_path, uses="k"), {"k.ptx": "77700"})
     assert "hides the artifact" in cubuild("build", cwd=tmp_path, status=1).stderr
+
+
+def test_a_program_embeds_a_kernel_that_uses_the_same_component(tmp_path):
+    artifacts = {
+        "a": {"kind": "static", "gpu_coder": "a", "rdc": True},
+        "k": {"kind": "fatbin", "sources": "k.cu", "uses": "a", "rdc": True},
+        "app": {"kind": "executable", "sources": ["m.cpp", "e.c"], "uses": ["a", "k"]},
+    }
+    files = {
+        "cubuild.yaml": json.dumps({"name": "p", "artifacts": artifacts}),
+        "a/a.cu": banner() + "int a() { return 7; }",
+        "m.cpp": '#include <stdio.h>\nint a();\nint main() { printf("%d", a()); }',
+        "e.c": EMBED.replace("NAME", "k.fatbin"),
+    }
+    assert result(kernel(write(tmp_path, files), "1")) == "7"

@@ -32,12 +32,17 @@ _INNER_HEADER = re.compile(
     r"|sys/(cdefs|select|stat|time|types)\.h|(bits|crt|thrust|cub|cuda/std)/[\w/]+(\.(h|cuh|inl|tcc|hpp))?"
 )
 _INNER_FOLDERS = ("sys", "bits", "crt", "thrust", "cub", "cuda/std")
-_DRIVER_LIBRARIES = (
-    *("c", "m", "stdc++", "c++", "c++abi", "gcc", "gcc_s", "gcc_eh", "unwind", "pthread", "dl"),
-    *("rt", "gomp", "omp", "atomic", "gcov", "asan", "tsan", "ubsan", "lsan"),
-    *("cudart", "cudart_static", "cudadevrt", "culibos"),
-)
+# What the compiler driver links, by a part of the option that asks for it.
+_DRIVER_LIBRARIES = {
+    "": "c m stdc++ c++ c++abi gcc gcc_s gcc_eh unwind pthread dl rt atomic"
+    " cudart cudart_static cudadevrt culibos",
+    "openmp": "gomp omp",
+    "-fsanitize": "asan tsan ubsan lsan",
+    "coverage": "gcov",
+}
+_CONFIGURES_LIBRARY = re.compile(r"(?i)(conf(ig)?|cfg|opt(ion)?s|settings|hooks|user|port)[_.]")
 _NAMES_HEADER = re.compile(r'\w+\s+["<](\w[\w/.-]*)[">]')
+_DIRECTIVE, _HEAD_BYTES = re.compile(rb"(?m)^# *(include|pragma|define)"), 4096
 _PATH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 
 Header = tuple[LinkedPath, str]  # a folder, and a name from there
@@ -54,7 +59,9 @@ class OutsideReach:
 
     def link_names(self, step: Step) -> list[str]:
         """Return the names that a link searches for, besides those in the project's flags."""
-        names = [*_DRIVER_LIBRARIES] if step.action in ("link", "check") else []
+        options = " ".join(each for each in step.flags if isinstance(each, str))
+        asked = (found for sign, found in _DRIVER_LIBRARIES.items() if sign in options)
+        names = " ".join(asked).split() if step.action in ("link", "check") else []
         for library in (each for each in self._libraries if libs_of(each.name) in step.flags):
             names += (library.name, *library.link, *library.optional)
             names += (each.text for each in self._flags(library) or () if each.role == "library")
@@ -84,9 +91,10 @@ class OutsideReach:
         if absent and any(
             (e.is_from_system or e.conan) and self._flags(e) is None for e in unknown
         ):
-            # The library may not be on this machine, and may include anything.
-            named = (f for f in search.folders if not self._root.is_relative_to(f.path))
-            found += ((f, n) for f in named for n in self._files(f.real) if is_header(n))
+            # The library may not be on this machine, so only a name can tell what it includes.
+            for folder in (each for each in search.folders if os.path.isdir(each.real)):
+                likely = filter(_CONFIGURES_LIBRARY.search, sorted(os.listdir(folder.real)))
+                found += ((folder, name) for name in likely if is_header(name))
         if found or len(absent) < len(sought):
             wider = SearchPath(search.quoted, (*search.folders, *outside))
             roots = [*code, *(folder.join(name) for folder, name in found)]
@@ -108,7 +116,10 @@ class OutsideReach:
         for inner in _INNER_FOLDERS:
             below = (f"{inner}/{name}" for name in self._files(folder.join(inner).real))
             wanted += filter(_INNER_HEADER.fullmatch, below)
-        return [name for name in wanted if os.path.isfile(folder.join(name).real)]
+        files = {name: Path(folder.join(name).real) for name in wanted}
+        return [
+            n for n, file in files.items() if file.is_file() and (is_header(n) or _is_code(file))
+        ]
 
     def _files(self, folder: str) -> list[str]:
         return source_files(self._root, folder) if os.path.isdir(folder) else []
@@ -137,3 +148,9 @@ def _is_nvidias(name: str) -> bool:
 
 def _is_standard(name: str) -> bool:
     return is_system_header(name) or bool(_INNER_HEADER.fullmatch(name))
+
+
+def _is_code(file: Path) -> bool:
+    """A data file or a program may be called `map` or `random` too."""
+    with file.open("rb") as stream:
+        return bool(_DIRECTIVE.search(stream.read(_HEAD_BYTES)))

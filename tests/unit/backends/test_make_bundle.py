@@ -210,7 +210,7 @@ def test_a_targets_own_requirement_is_the_one_looked_for(tmp_path):
 @pytest.mark.parametrize("folder", ["port", "."])
 def test_a_header_in_the_place_of_a_standard_one_travels(tmp_path, folder):
     wanted = {"assert.h": '#include "log/log.h"', "log/log.h": "", "bits/os_defines.h": ""}
-    others = dict.fromkeys(("unrelated.h", "notes", "sys/mine.h"), "")
+    others = dict.fromkeys(("unrelated.h", "notes", "map", "sys/mine.h"), "")
     write(tmp_path / folder, wanted | others)
     root = project(tmp_path, {"main.cu": "#include <cassert>"}, f"include: {folder}")
     expected = {os.path.normpath(f"{folder}/{name}") for name in wanted}
@@ -222,8 +222,8 @@ def test_a_header_in_the_place_of_a_standard_one_travels(tmp_path, folder):
     [
         ("inc", True, {"inc/hooks.h", "inc/mine.h"}),
         (".", True, {"hooks.h", "mine.h"}),
-        ("inc", False, {"inc/hooks.h", "inc/mine.h", "inc/unrelated.h"}),
-        (".", False, {"mine.h"}),
+        ("inc", False, {"inc/hooks.h", "inc/mine.h"}),
+        (".", False, {"hooks.h", "mine.h"}),
     ],
 )
 def test_a_header_that_only_a_library_includes_travels(tmp_path, folder, is_installed, expected):
@@ -245,6 +245,6 @@ def test_a_header_that_only_a_library_includes_travels(tmp_path, folder, is_inst
 
 def test_libraries_that_no_flag_names_travel(tmp_path):
     linked = dict.fromkeys(("v/libm.a", "v/libcublas.so", "v/libcublas.so.13"), "")
-    others = dict.fromkeys(("v/libcufft.a", "v/libstdc++.so.6"), "")
+    others = dict.fromkeys(("v/libcufft.a", "v/libstdc++.so.6", "v/libasan.so"), "")
     root = project(tmp_path, linked | others, "uses: cublas\nflags: {link: -Lv}")
     assert sources(contents(root)) == {"main.cu", *linked}
