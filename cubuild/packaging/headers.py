@@ -32,8 +32,10 @@ _TOOL_FILES = (
 _BUILT = re.compile(r"\.(o|obj|a|so|d|ninja)$|/(config\.status|compile_commands\.json)$")
 _STARTS_HEADER = re.compile(
     rb"(?:\s|//[^\n]*\n|/\*(?:[^*]|\*(?!/))*\*/)*"
-    rb'# ?(?:(?P<include>include) ?[<"]|(?P<once>pragma once)|ifndef \w+\s+# ?define)'
+    rb'# ?(?:(?P<include>include) ?[<"]|pragma once|ifndef \w+\s+# ?define)'
 )
+# Any but that of a template or a backup.
+_OTHER_ENDING = re.compile(r"(\.(?!(in|cmake|bak|old|orig|save|tmp)$)\w+)?")
 _HEAD_BYTES = 4096
 # The standard headers include these, so one on a user's -I path would stop every compile.
 _OF_LIBC = (*C_LIBRARY, "features.h", "endian.h", "alloca.h", "sched.h", "strings.h")
@@ -240,15 +242,12 @@ class _HeaderSelector:
         stem, ending = posixpath.splitext(posixpath.basename(path))
         if is_header(path) or ending == ".def":  # elsewhere, a .def file may be for a linker
             return True
-        # As in a.h.in and a.h~, which are a template and a backup.
-        if "." in stem or not re.fullmatch(r"(\.\w+)?", ending) or not self._tree.is_file(path):
+        is_plain = "." not in stem and _OTHER_ENDING.fullmatch(ending)
+        if not is_plain or is_source(path) or not self._tree.is_file(path):
             return False
         with open(self._tree.absolute(path), "rb") as stream:
             start = _STARTS_HEADER.match(stream.read(_HEAD_BYTES))
-        # Sources start with an #include too, or with a guarded #define.
-        return bool(
-            start and (start["once"] or not (is_source(path) or (ending and start["include"])))
-        )
+        return bool(start and not (ending and start["include"]))  # as other languages' sources do
 
     def _name_in(self, folders: Sequence[str], path: str) -> str | None:
         for resolve in (self._tree.absolute, self._tree.real):  # a folder may be a link

@@ -31,13 +31,16 @@ _KEY_NAME = re.compile(
     rf"(?is)(id_(rsa|dsa|ecdsa|ed25519)[\w-]*|.*\.(key|priv)|.*private[_-]?key){_BACKUP_ENDING}"
 )
 # Nothing but its name tells a key of bare digits from a public one or a checksum.
-_BARE_KEY_NAME = re.compile(r"(?is)(?!.*pub(?!.*priv)).*(priv|secret|psk|key(?![a-z]))")
+_BARE_KEY_NAME = re.compile(
+    r"(?is)(?!.*pub(?!.*priv)|.*\.sha\d+$).*(priv(ate)?|secret|(?<![a-z])psk|key)(?![a-z])"
+)
 _BARE_KEY = re.compile(rb"\s*([A-Za-z0-9+/]{43}=|[A-Za-z0-9+/]{86}==|[0-9A-Fa-f]{64})\s*")
 # Code and data may have these names too, so the content must be variables.
 _ENV = r"(dot)?env(iron(ment)?)?(s|file|var(iable)?s?)?"
 _ENV_NAME = re.compile(rf"(?is)(.*[._-])?{_ENV}([._-].*)?")
-# Under a vaguer name, such as env_map.meta, they must also be spelt as variables are.
-_PLAIN_ENV_NAME = re.compile(rf"(?is)(?!.*\.txt$)((.*\.)?{_ENV}(\..*)?|[^.]*{_BACKUP_ENDING})")
+# Under a vaguer name, such as env_map.meta, nothing but numbers are a model's parameters.
+_PLAIN_ENV_NAME = re.compile(r"(?is)(.*\.)?env(file|vars)?(\..*)?")
+_SETS_NUMBER = re.compile(rb"[\w.]+\s*=\s*[-+.\deE]{1,12}(\s+#.*)?")
 _VARIABLE = re.compile(rb"(export\s+|declare -x |(?i:set |\$env:))?[A-Za-z_][\w.]*\s*=|setenv \w")
 # Scripts, code and settings assign too, so each of their lines must set the environment.
 _OTHER_FORMAT = re.compile(
@@ -139,7 +142,9 @@ def _is_env_file(name: str, head: bytes) -> bool:
     statements = [line for line in map(bytes.strip, lines) if not _NO_STATEMENT.match(line)]
     if _OTHER_FORMAT.fullmatch(name):
         return all(map(_EXPORT.match, statements)) and not all(map(_PARAMETER.match, statements))
-    variable = _VARIABLE if _PLAIN_ENV_NAME.fullmatch(name) else _EXPORT
+    if not _PLAIN_ENV_NAME.fullmatch(name) and all(map(_SETS_NUMBER.fullmatch, statements)):
+        return False
+    variable = _EXPORT if name.lower().endswith(".txt") else _VARIABLE
     return 2 * sum(bool(variable.match(line)) for line in statements) > len(statements)
 
 

@@ -185,8 +185,10 @@ def test_an_include_folder_gives_headers_with_no_ending_and_in_a_folder_named_di
 
 def test_an_include_folder_gives_headers_of_any_ending_and_in_a_folder_named_build(tmp_path):
     headers = dict.fromkeys(("a.tcc", "a.txx", "a.def", "build/bvh.h"), "")
-    headers |= {"b.cu": "#pragma once", "b.cuinc": "// B\n#ifndef B\n#define B"}
-    others = dict.fromkeys(("c.h.in", "c.h~", "c.h.orig"), "#pragma once")
+    headers |= {"b.cuinc": "// B\n#ifndef B\n#define B"}
+    others = dict.fromkeys(
+        ("c.h.in", "c.h~", "c.h.orig", "c.bak", "c_h.in", "b.cu"), "#pragma once"
+    )
     others |= {"d.c": "#ifndef _GNU_SOURCE\n#define _GNU_SOURCE", "d.cl": "#include <a>"}
     files = {f"api/{name}": text for name, text in (headers | others).items()}
     found = headers_of(tmp_path, include="api", files=files)
