@@ -15,9 +15,9 @@ from cubuild.util.errors import Problem
 _VALUE = re.compile(
     # A number, but no date, time or version.
     r"(^|[\s,;|=]|\D:)(?!\d+([-/.]\w+){2}|\d+:\d|[123]-?D\b)[-+]?\.?\d"
-    r"|\b(?=\w*\d)(?![a-f]{2,4}\d{2,3}\b)(?i:[\da-f]{6,})\b"  # a checksum
+    r"|(?i:(crc|sum|hash|digest|md5|sha)\w*\W+[\da-f]{6,})\b"
     r"|\b(PASS|FAIL(ED)?|OK|(?i:passed|succe(ss|ssful|eded)|converged))\b|^(?i:pass|ok)$"
-    r"|(^|[ :=])(?i:true|false|yes|no|none)$"
+    r"|(^|[ :=])(?i:true|false)$"
 )
 _FAILURE = re.compile(
     r"\b(ERRORS?\b|Error\b|error:|(?i:fail|abort|mismatch|wrong|invalid|incorrect|diverge|fatal"
@@ -33,7 +33,7 @@ _PROSE = re.compile(r", |\b(?i:no|not|to|the|is|was|has|cannot|\w+ \w+ \w+)\b")
 _ONE_TITLE = re.compile(r"\S+( [(\[].*[)\]])?")  # with its unit, if any
 # What stands in for a value, as Fortran's `*****` and pandas's `<NA>` do.
 _NO_NAME = re.compile(r"(?i)\W*(true|nat?)?\W*")
-_NAMED_VALUE = re.compile(r": \S|[^\W\d][:=]\S")
+_NAMED_VALUE = re.compile(r": \S|[^\W\d][:=]\S|(?i:\b(true|false|yes|no|none)\b)")
 _VALUE_TITLE = re.compile(
     r"(?i)(?<![a-z])(val(ue)?s?|score|count|results?|prob(ability)?|conf(idence)?|mean|total|time|size"
     r"|index|id|code|distance|ms|seconds)(?![a-z])"

@@ -19,9 +19,11 @@ _MAY_BE_NUMBER = re.compile(r"[(+-]*(?:[.,]?\d|nan|inf)[^_\s]*(?<!,)", re.IGNORE
 _WHOLE = re.compile(r"[+-]?\d{1,400}")
 _MAX_DIGITS = 40  # more than any floating-point type has
 DOUBLE_DIGITS = 15  # a double tells all numbers apart that have no more
+_ROUND_TRIP_DIGITS = 17  # no double needs more
 BRACKET = re.compile(r"[][(){}]")
-# In a list a comma ends an item, unless no item would start so, as in `(1,05)`.
-_LIST_SIGN = re.compile(r"\s+|([][(){}]|,(?!0\d))")
+# In a list a comma ends an item, unless no item would start so, as in `(1,05)`. A lone integer in
+# brackets is an index or a label, which gets no tolerance.
+_LIST_SIGN = re.compile(r"\s+|,(?!0\d)|([^\s,()\[\]]*[(\[]\d+[)\]]|[][(){}])")
 _DIGITS_TO_ZEROS = bytes.maketrans(b"123456789.", b"0" * 10)
 
 
@@ -122,7 +124,7 @@ def has_long_number(text: str, digits: int = _MAX_DIGITS) -> bool:
 
 def lost_digits(text: str, value: float) -> float:
     """Return what `value` lacks of `text`: 0 for a double that was printed with many digits."""
-    if len(text) <= DOUBLE_DIGITS or text == (f"{value:.18e}" if "e" in text else repr(value)):
+    if _digits(text) <= _ROUND_TRIP_DIGITS or text == f"{value:.18e}":
         return 0
     exact = Decimal(text := text.replace(",", "."))
     if not value or Decimal(f"{value:.{_digits(text) - 1}e}") == exact:

@@ -263,8 +263,10 @@ def test_numbers_round_trip_through_a_table(tmp_path, rows, delimiter, quoting):
         ("y x\n1 2", "# x y\n1 2", "has 'y x'"),
         ("1\n2", "<NA>\n1\n2", "has '<NA>'"),
         ("ovf,ovf\n1,2", "1,2", "has 'ovf ovf'"),
+        ("class[281] 0.9", "class[283] 0.9", r"'class\[281\]'"),
+        ("argmax (1024) 0.9", "argmax (1023) 0.9", r"'\(1024\)'"),
         ("[0.5, 1)", "[0.5, 1]", r"'\)' in row 1"),
-        ("[1, 2], [3]", "[1], [2, 3]", "row 1, column 3"),
+        ("[1, 2], [3]", "[1], [2, 3]", "row 1, column 1"),
         ("(1,5);2", "(1,05);2", "row 1"),
         ("a\t120,450\t0.5", "a\t120,45\t0.5", "'120,450' in row 1"),
         ("1,5\n2,5", "1,05\n2,5", "could be one number or two"),
@@ -306,6 +308,7 @@ def test_text_that_differs_never_passes(compare, ending, actual, expected, words
         ("1,2,3,4", "x,y,x,y\n1,2,3,4"),
         ("1 2", "# Source: MATLAB\n# units=mm\n1 2"),
         ("1 2", "# range speed\n1 2"),
+        ("1 2", "# by ref.py at commit a1b2c3d\n# padding: none\n1 2"),
         ("x y\n1.5 2", "# x y\n1.500000000000000000e+00 2.000000000000000000e+00"),
         ("Run A\nrange speed\n1 2", "# by NumPy\n# Run A\n# range,speed\n1,2"),
         ("# range speed\n1 2", "range speed\n1 2"),
@@ -347,6 +350,7 @@ def test_digits_beyond_a_doubles_count_only_if_they_are_meant(compare):
     forms = ("{!r}", "{:.17g}", "{:.18e}", "{:.30g}")
     first, *others = (" ".join(map(form.format, values.tolist())).encode() for form in forms)
     assert [compare("txt", each, "txt", first) for each in others] == [""] * 3
+    assert compare("txt", b"5.684341886080802e-14", "txt", b"5.6843418860808015e-14") == ""
     stamps = b"1700000000.123456835", "txt", b"1700000000.123456837"  # nearest to different doubles
     assert compare("txt", *stamps, atol=3e-9) == ""
     assert "off by 2e-09" in compare("txt", *stamps, atol=1e-9)
