@@ -49,3 +49,7 @@ def _calls(text: str) -> Iterator[tuple[str, tuple[str, ...]]]:
             arguments.append(value)
         elif value is not None:
             name = value.lower()
+
+
+def is_cmake_file(path: str) -> bool:
+    return f"/{path}".endswith(("/CMakeLists.txt", ".cmake"))

@@ -148,6 +148,11 @@ CASES = {
         f"git init; git add .; {COMMIT}",
     ),
     "variable in a script": (ASK, "", "[ -f ask.sh ] || echo 'echo $VALUE_N' >ask.sh"),
+    "variable in a line of shell": (
+        ASK.replace("ask.sh", '-c "echo $VALUE_N"'),
+        "",
+        "",
+    ),
     "variable in a command": (
         MAKE_HEADER,
         '#include "made.h"',
@@ -368,3 +373,40 @@ def test_an_edit_repeats_only_the_commands_that_read_the_file(tmp_path):
     assert generated_after(files) == {"declared", "é", "other"}
     assert generated_after({"a.in": "// edited"}) == {"declared", "é"}
     assert generated_after({"main.c": "int main() { return 0; }"}) == set()
+
+
+def test_a_build_folder_without_a_record_is_built_again(tmp_path):
+    make = """echo "#define N $(cat $1/own/n)" >made.h"""
+    files = {"make.sh": make, "empty.c": "", "own/n": "1"}
+    files["main.c"] = '#include "made.h"\nint main() { return N; }'
+    root = project(tmp_path, MAKE_HEADER + "add_executable(app main.c)", files)
+    cubuild("run", cwd=root, status=1)
+    (record,) = root.rglob("cubuild-uses")
+    record.unlink()
+    cubuild("run", cwd=write(root, {"own/n": "2"}), status=2)
+
+
+def test_a_variable_that_nothing_asks_for_does_not_configure_again(tmp_path):
+    lines = """
+        file(APPEND ${PROJECT_BINARY_DIR}/runs once)
+        set(MODE 1)
+        add_executable(app main.c)
+        target_compile_definitions(app PRIVATE N=${MODE})
+    """
+    root = project(tmp_path, lines, {"main.c": "int main() {}"})
+    for value in "12":
+        env = dict.fromkeys(("MODE", "TZ", "CMAKE_BUILD_PARALLEL_LEVEL"), value)
+        cubuild("build", cwd=root, env=env)
+    assert [each.read_text() for each in root.rglob("runs")] == ["once"]
+
+
+def test_an_edit_in_a_bundle_repeats_no_command_for_a_similar_name(tmp_path, host_toolchain):
+    files = {"make.sh": "touch made.h", "empty.c": "", "main.cuh": "", ".gitignore": "*.c"}
+    files["main.c"] = '#include "main.cuh"\nint main() {}'
+    root = project(tmp_path, MAKE_HEADER + "add_executable(app main.c)", files)
+    cubuild("bundle", "-o", "p.tar.gz", cwd=root)
+    run("tar", "xf", "p.tar.gz", cwd=root)
+    make = ("make", "SM=90", f"NVCC={host_toolchain.nvcc[0]}")
+    assert "Generating made.h" in run(*make, cwd=root / "p").stderr
+    said = run(*make, cwd=write(root / "p", {"src/main.c": files["main.c"] + "\n"})).stderr
+    assert "main.c" in said and "Generating" not in said

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cubuild.backends.cmake.sources import source_files
-from cubuild.project.cmake_lists import Command, read_commands
-from cubuild.project.sources import is_header
+from cubuild.project.cmake_lists import Command, is_cmake_file, read_commands
+from cubuild.project.sources import is_header, language_of
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _HERE = ("CMAKE_CURRENT_SOURCE_DIR", "CMAKE_CURRENT_LIST_DIR")
@@ -26,7 +26,7 @@ def outside_files(root: Path, path: str) -> list[str]:
     files = sorted(own)
     seen = set(own)
     for file in files:
-        if file.endswith(".cmake") or posixpath.basename(file) == "CMakeLists.txt":
+        if is_cmake_file(file):
             named = {posixpath.normpath(each) for each in _named_by(root, path, file)}
             files += sorted(named - seen)
             seen |= named
@@ -57,10 +57,17 @@ def _files_at(root: Path, top: str, path: str, command: Command) -> Iterator[str
         folder, name = posixpath.split(path)
         pattern = f"{folder}/**/{name}" if mode == "GLOB_RECURSE" else path
         found = glob.glob(pattern, root_dir=root, recursive=True)
-        yield from (each for each in found if (root / each).is_file())
-    elif place.is_file() and command.name in _TAKE_FILES:
-        yield path
-    elif place.is_dir() and command.name.endswith(("add_subdirectory", "include_directories")):
+        yield from (each for each in found if _is_code(each) and os.path.isfile(root / each))
+    elif os.path.isfile(place) and command.name in _TAKE_FILES:
+        yield from [path] if command.name == "include" or _is_code(path) else []
+    elif os.path.isdir(place) and command.name.endswith(
+        ("add_subdirectory", "include_directories")
+    ):
         names = source_files(root, path)
         is_whole = command.name == "add_subdirectory"
         yield from (f"{path}/{name}" for name in names if is_whole or is_header(name))
+
+
+def _is_code(path: str) -> bool:
+    """Settings and data beside a project may be private."""
+    return bool(language_of(path)) or is_header(path) or is_cmake_file(path)

@@ -20,6 +20,7 @@ from cubuild.backends.local.cmake_rules import CustomCommand, NinjaRules
 from cubuild.backends.local.cmake_variables import Variables, asked_in, named_in, variables
 from cubuild.backends.local.cmake_writes import SharedWrites
 from cubuild.backends.local.traced_inputs import TracedInputs, traced_inputs
+from cubuild.project.cmake_lists import is_cmake_file
 from cubuild.project.sources import language_of
 from cubuild.util.file_tracer import READ, WRITTEN, Trace, reads_by_command, trace_files
 from cubuild.util.files import atomic_path
@@ -28,7 +29,6 @@ from cubuild.util.hashing import digest_of
 from cubuild.util.read_observer import Accesses, observe_reads
 from cubuild.util.settings import OUTPUT_FOLDERS, Settings
 
-_CMAKE_FILES = ("/CMakeLists.txt", ".cmake")
 _USED_ONCE = re.compile(r"\.(zip|7z|tar(\.\w+)?|t[gx]z|tbz2|patch|diff)\Z")
 _BUILD_RULES = re.compile(r"/(CMakeLists\.txt|(GNU)?[Mm]akefile[^/]*|configure)\Z|\.(cmake|mk)\Z")
 _OF_TOOLS = re.compile(r"/etc/|.*(\.so(\.[\d.]+)?|/\.gitconfig)\Z")
@@ -106,6 +106,8 @@ class UndeclaredReads:
 
     def remove_outdated(self) -> None:
         if not (recorded := fingerprint_of(self._file)):
+            if (self._build / ".ninja_log").exists():  # nothing tells what that build read
+                shutil.rmtree(self._build)
             self.configure_again()
             return
         last = self._last = _decoded(self._file.read_bytes())
@@ -211,7 +213,7 @@ class UndeclaredReads:
         read = {
             path
             for path in phases.configuring or ()
-            if not (path in known and (language_of(path) or path.endswith(_CMAKE_FILES)))
+            if not (path in known and (language_of(path) or is_cmake_file(path)))
         }
         configuring = _Phase(
             self._states(last.configuring.read, read),

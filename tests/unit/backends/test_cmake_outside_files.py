@@ -8,6 +8,7 @@ BESIDE = {
     "common/more.cmake": "include(${CMAKE_CURRENT_LIST_DIR}/board.cmake)",
     "common/deep/a.c": "",
     "common/a.h": "",
+    "common/deep.conf": "",
 }
 SCRIPTS = ["common/board.cmake", "common/more.cmake"]
 
@@ -18,6 +19,8 @@ SCRIPTS = ["common/board.cmake", "common/more.cmake"]
         ("include(../common/board.cmake OPTIONAL)", SCRIPTS),
         ("set(C ${PROJECT_SOURCE_DIR}/../common)\nif(EXISTS ${C}/a.h)\nendif()", ["common/a.h"]),
         ("file(GLOB_RECURSE all ../common/*.c)", ["common/deep/a.c"]),
+        ("file(GLOB all ../common/[ad]*)\nif(EXISTS ../common/deep.conf)", ["common/a.h"]),
+        (f"if(EXISTS ../{'a' * 300})", []),
         ("include_directories(../common)", ["common/a.h"]),
         ("add_subdirectory(../common/deep deep)", ["common/deep/a.c"]),
         ("include_directories(..)\ninclude(../absent.cmake OPTIONAL)", []),

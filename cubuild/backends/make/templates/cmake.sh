@@ -131,12 +131,12 @@ undeclared() { changed | grep -viE "$seldom_read" || :; }
 
 # Succeeds if a script or an #include names a changed file, or has a wildcard for its ending.
 is_named() {
-    changed | sed 's|.*/||; p; s|.*\.|*.|' >"$work/names"
+    changed | sed 's|.*/||; p; s|.*\.|*.|' | sed 's/[].[*^$\\]/\\&/g; s/$/\\>/' >"$work/names"
     [ -s "$work/names" ] && {
         grep -rhI '^[[:space:]]*#[[:space:]]*include' src
-        find src -type f | grep -viE -e "$seldom_read" -e '\.cmake$' | tr '\n' '\0' |
-            xargs -0 -r grep -hIFf "$work/names" --
-    } | grep -qFf "$work/names"
+        find src -type f | grep -viE -e "$seldom_read" -e '\.cmake$|/\.[^/]*$' | tr '\n' '\0' |
+            xargs -0 -r grep -hIf "$work/names" --
+    } | grep -qf "$work/names"
 }
 
 # Succeeds if a changed file may hold an ExternalProject's rules, whose own build would keep too much.
