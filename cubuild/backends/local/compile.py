@@ -192,7 +192,7 @@ class ObjectCompiler:
 
     def _probably_embedded(self, command: BoundStep, read: Sequence[str]) -> list[str]:
         """Return the files that the sources name for an assembler which lists none."""
-        from cubuild.backends.make.assembler_inputs import find_assembler_inputs
+        from cubuild.backends.assembler_inputs import find_assembler_inputs
         from cubuild.cpp.include_graph import LinkedPath
 
         root, snapshot = LinkedPath.at(self._workspace.root), self._workspace.snapshot

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cubuild.audit.engines import warn_about_engines
+from cubuild.backends.assembler_inputs import find_assembler_inputs
 from cubuild.backends.cmake.outside_files import outside_files
 from cubuild.backends.cmake.sources import source_files
-from cubuild.backends.make.assembler_inputs import find_assembler_inputs
 from cubuild.backends.make.outside_reach import OutsideReach
 from cubuild.backends.make.secret_filter import SecretFilter
 from cubuild.backends.own_products import ProductReadCheck
