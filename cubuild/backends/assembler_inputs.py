@@ -50,7 +50,7 @@ def find_assembler_inputs(
         return folder.join(name)
 
     for file in files:
-        for directive in _DIRECTIVE.finditer(_code_text(file, containing=(b".inc", b".INC"))):
+        for directive in _DIRECTIVE.finditer(_code_text(file, containing=b".inc")):
             if not (name := directive[2]):
                 computed.append(file)
             elif os.path.isabs(name):
@@ -63,10 +63,10 @@ def find_assembler_inputs(
     return AssemblerInputs(tuple(found), tuple(absolute), unknown)
 
 
-def _code_text(file: LinkedPath, containing: Sequence[bytes] = (b"",)) -> str:
-    """Return the file's text without comments, or nothing if it holds none of `containing`."""
+def _code_text(file: LinkedPath, containing: bytes = b"") -> str:
+    """Return the file's text without comments, or nothing if it lacks `containing` in any case."""
     content = Path(file.real).read_bytes()
-    if not any(each in content for each in containing):
+    if containing not in content.lower():
         return ""
     return _COMMENT.sub(lambda match: match[1] or " ", os.fsdecode(content))
 

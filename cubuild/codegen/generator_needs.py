@@ -19,9 +19,9 @@ from cubuild.project.globs import FileTree, has_wildcard, no_watch
 from cubuild.project.model import Artifact, Project
 from cubuild.util.errors import CubuildError
 from cubuild.util.graph import reachable
+from cubuild.util.snapshot import may_embed
 
 _NAMES_FILE = re.compile(r"(?:^|[ ,=])(?:--?(?:I|L|i|pre-i)|@)|/|\.[A-Za-z]")
-_EMBEDS = re.compile(rb"(?i)incbin|\.include|#\s*embed\b")
 _ANY_FILE = ""
 
 
@@ -130,7 +130,7 @@ def _headers_of(tree: FileTree, folders: list[str], sought: list[str], file: str
 
     text = Path(file).read_bytes() if os.access(file, os.R_OK) else b""
     scan = scan_includes(text)
-    sought += [_ANY_FILE] if scan.computed or _EMBEDS.search(text) else []
+    sought += [_ANY_FILE] if scan.computed or may_embed(text) else []
     for each in scan.includes:
         found = list(resolve_include(each.name, each.angled, os.path.dirname(file), folders, find))
         sought += [] if found else [posixpath.basename(each.name)]

@@ -31,9 +31,7 @@ _COMPUTED_PROBES = [
 # The patterns above find the uses of such a macro.
 _PROBE_WRAPPER = re.compile(rb"#\s*define\s+\w*(?:has_include|HAS_INCLUDE)\w*\(.*")
 PRAGMA_ONCE = re.compile(rb'pragma\s+once|_Pragma\s*\(\s*"once')
-_EMBEDS = [
-    re.compile(each) for each in (b"incbin", b"INCBIN", rb"\.include[\s\\\"]", rb"#\s*embed\b")
-]
+_EMBEDS = [re.compile(each) for each in (b"incbin", rb"\.include[\s\\\"]", rb"#\s*embed\b")]
 _INCLUDE = re.compile(rb'#\s*include\s*[<"]([^>"\n]+)[>"]')
 _SOURCES = (".c", ".cc", ".cpp", ".cxx")
 _BINARY = (b"\x7fELF", b"!<arch>")
@@ -210,7 +208,8 @@ class FileSnapshot:
 
 
 def may_embed(text: bytes) -> bool:
-    return any(pattern.search(text) for pattern in _EMBEDS)
+    lowered = text.lower()  # the assembler takes its directives in any case
+    return any(pattern.search(lowered) for pattern in _EMBEDS)
 
 
 def has_computed_probe(text: bytes) -> bool:

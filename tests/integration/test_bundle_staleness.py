@@ -150,8 +150,10 @@ def test_assembler_inputs_are_bundled_and_tracked(tmp_path, source, line):
     assert result(folder) == "2"
 
 
-def test_embedded_files_count_under_link_time_optimization(tmp_path):
-    folder = unpacked(tmp_path, {"main.c": EMBEDS % LITERAL, "d/w.bin": "1"}, {"app": PLAIN})
+@pytest.mark.parametrize("directive", [".incbin", ".IncBin"])
+def test_embedded_files_count_under_link_time_optimization(tmp_path, directive):
+    text = (EMBEDS % LITERAL).replace(".incbin", directive)
+    folder = unpacked(tmp_path, {"main.c": text, "d/w.bin": "1"}, {"app": PLAIN})
     for value in "12":
         write(folder, {"src/d/w.bin": value})
         make(folder, "CFLAGS=-flto", "LDFLAGS=-flto")

@@ -59,8 +59,10 @@ def test_an_embedded_file_is_tracked_and_cached(tmp_path, source):
     assert result(tmp_path) == "1"
 
 
-def test_a_file_that_the_link_embeds_is_never_stale(tmp_path):
-    project(tmp_path, EMBED, cxx=["-flto", "-frandom-seed=1"], link=["-flto"])
+@pytest.mark.parametrize("directive", [".incbin", ".IncBin"])
+def test_a_file_that_the_link_embeds_is_never_stale(tmp_path, directive):
+    text = EMBED.replace(".incbin", directive)
+    project(tmp_path, text, cxx=["-flto", "-frandom-seed=1"], link=["-flto"])
     for value in "12":
         assert result(write(tmp_path, {"my data/w.bin": value})) == value
 

@@ -29,7 +29,7 @@ signatures() {
 }
 
 mentions() {
-    grep -E "$1" "$record.new" | each_name grep -lsE -e "$2" -- | grep -q .
+    grep -E "$1" "$record.new" | each_name grep -ilsE -e "$2" -- | grep -q .
 }
 
 if [ "$1" = signatures ]; then
