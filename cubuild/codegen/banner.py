@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from cubuild.codegen.line_diff import same_text
+from cubuild.codegen.line_diff import same_text, split_lines
 
 _DAY = rb"Mon|Tue|Wed|Thu|Fri|Sat|Sun"
 _GENERATED_ON = re.compile(
@@ -53,16 +53,23 @@ def banner_date(content: bytes) -> bytes:
 
 
 def is_replacement(versions: Sequence[tuple[bytes, bytes]]) -> bool:
-    """Return whether the dates changed only as the code did, as by `sed s/32/64/`."""
+    """Return whether the dates changed as the code did, as by `sed s/32/64/`."""
     numbers = (map(_NUMBER.findall, map(_date_text, each)) for each in versions[:1])
     swaps = {(a, b) for pair in numbers for a, b in zip(*pair, strict=False) if a != b}
     if len(swaps) != 1:
         return False
     old, new = swaps.pop()
-    return not all(same_but_for_date(*each) for each in versions) and any(
-        all(same_text(re.sub(pattern, new, before), after) for before, after in versions)
-        for pattern in (old, rb"\b%b\b" % old)
+    before, after = (
+        {line for each in side for line in split_lines(without_dates(each))}
+        for side in zip(*versions, strict=True)
     )
+    # The files may have other edits too, so it is enough that the number has left every line.
+    for pattern in map(re.compile, (old, rb"\b%b\b" % old)):
+        hit = set(filter(pattern.search, before))
+        replaced = {pattern.sub(new, line, count) for line in hit for count in (0, 1)}
+        if hit.isdisjoint(after) and not replaced.isdisjoint(after - before):
+            return True
+    return False
 
 
 def _date_text(content: bytes) -> bytes:

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from cubuild.codegen import banner, line_diff, patching, unified_diff
 from cubuild.codegen.banner import banner_date
+from cubuild.codegen.edit_conflicts import would_drop_conflict
 from cubuild.codegen.patches import HandEdits, patch_path
 from cubuild.codegen.state import CodegenState, TrackedFile
 from cubuild.util.errors import Problem
@@ -59,7 +60,8 @@ class ChangedFiles:
         edits, tracked = self._edits, self._edits.files[path]
         if self.is_dated or not self._has_any_date:
             return self.is_dated
-        keeps_edit = tracked.seen != tracked.original and not edits.lacks_edits(path, tracked.seen)
+        known = patching.compare(*map(self._store.kept, (tracked.original, tracked.seen)))
+        keeps_edit = bool(patching.apply(known, self._store.read(path)).present)
         return keeps_edit or edits.is_from_git(path)
 
     def _edited(self, path: str, action: str | None) -> None:
@@ -92,8 +94,7 @@ class ChangedFiles:
         base = next(known, None)
         committed = self._git.committed(path)
         if base is None and committed is not None and date and banner_date(committed) == date:
-            is_old_commit = edits.has_git_moved(path) or not line_diff.same_text(committed, content)
-            base = committed if is_old_commit else None
+            base = committed if edits.has_git_moved(path) else _before_edits(edits, path, committed)
         if base is not None:
             self._rebase_on_commit(path, base)
             return
@@ -171,7 +172,9 @@ class ChangedFiles:
     def _regenerated(self, path: str, carry: bool) -> None:
         edits = self._edits
         seen = self._store.kept(edits.files[path].seen)
-        carry = carry and edits.had_unsaved_edit(path) and not edits.would_drop_conflict(path, seen)
+        carry = (
+            carry and edits.had_unsaved_edit(path) and not would_drop_conflict(edits, path, seen)
+        )
         if carry and edits.save_seen(path):
             edits.reporter.warning(
                 f"{path} was regenerated over a hand edit, which is now saved in {patch_path(path)}"
@@ -190,6 +193,15 @@ def _first_committed(edits: HandEdits, path: str, date: bytes, start: str) -> by
                 return patching.revert(hunks, content)
             return content
     return None
+
+
+def _before_edits(edits: HandEdits, path: str, committed: bytes) -> bytes | None:
+    """Return new code as the user first committed it, if they have edited it since."""
+    git, date = edits.git, banner_date(committed)
+    before = (git.committed(path, revision) for revision in git.revisions(path, "HEAD")[-2:-1])
+    if any(banner_date(each or b"") == date for each in before):
+        committed = _first_committed(edits, path, date, "HEAD") or committed
+    return None if line_diff.same_text(committed, edits.store.read(path)) else committed
 
 
 def _original_after_checkout(edits: HandEdits, path: str) -> bytes:

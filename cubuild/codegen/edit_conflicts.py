@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from cubuild.codegen import patching, unified_diff
 from cubuild.codegen.patches import HandEdits, patch_path
+from cubuild.codegen.unified_diff import Hunk
 from cubuild.util.errors import FailedError, Position, Problem
 
 _MERGE_MARKERS = [re.compile(rb"^%s " % (each * 7), re.MULTILINE) for each in (b"<", b">")]
@@ -21,8 +22,7 @@ def patch_conflicts(edits: HandEdits, paths: Iterable[str]) -> Iterator[Problem]
             remedy = f"move the edit to another file, then `cubuild patch --discard {path}`"
             yield Problem(f"conflict: {path} is no longer generated", remedy, where)
         elif path in edits.files and edits.files[path].conflict:
-            original = edits.store.kept(edits.files[path].original)
-            failed = patching.apply(edits.hunks(path), original).failed
+            failed = _failed_hunks(edits, path)
             remedy = (
                 f"make that edit in {path} by hand and run `cubuild patch {path}`; or drop "
                 f"the file's patch with `cubuild patch --discard {path}`"
@@ -31,6 +31,45 @@ def patch_conflicts(edits: HandEdits, paths: Iterable[str]) -> Iterator[Problem]
             yield Problem(message, remedy, where)
         elif path in edits.files and edits.files[path].is_unclear and edits.is_unsaved(path):
             yield _unclear(edits, path)
+
+
+def would_drop_conflict(edits: HandEdits, path: str, content: bytes) -> bool:
+    """Return whether saving `content` would lose a conflicting hunk that it does not redo.
+
+    Each new hunk redoes at most one: in its function, or else one that shares an added line. An
+    unclear difference is like a conflict: it is saved only if the user names the file.
+    """
+    tracked, kept = edits.files[path], edits.store.kept
+    if tracked.is_unclear or not tracked.conflict:
+        return tracked.is_unclear
+    made, left = list(patching.compare(kept(tracked.expected), content)), _failed_hunks(edits, path)
+    # The others failed because of an edit in their function, so that edit proves nothing.
+    outdated = patching.apply(edits.hunks(path), kept(tracked.original)).failed
+
+    def shares_function(new: Hunk, old: Hunk) -> bool:
+        return old in outdated and bool(
+            new.scopes and old.scopes and new.scopes[1] == old.scopes[1]
+        )
+
+    def shares_line(new: Hunk, old: Hunk) -> bool:
+        return not _added_lines(new).isdisjoint(_added_lines(old))
+
+    for redoes in (shares_function, shares_line):
+        for new in tuple(made):
+            if old := next((each for each in left if redoes(new, each)), None):
+                made.remove(new)
+                left.remove(old)
+    return bool(left)
+
+
+def _added_lines(hunk: Hunk) -> set[bytes]:
+    return {line.strip() for line in hunk.marked(b"+") if line.strip(b"{} \t\n")}
+
+
+def _failed_hunks(edits: HandEdits, path: str) -> list[Hunk]:
+    hunks = edits.hunks(path)
+    present = set(patching.apply(hunks, edits.store.kept(edits.files[path].expected)).present)
+    return [hunk for hunk in hunks if hunk not in present]
 
 
 def patch_left_behind(edits: HandEdits, path: str) -> Iterator[Problem]:
@@ -101,7 +140,7 @@ def _unclear(edits: HandEdits, path: str) -> Problem:
     )
 
 
-def _format_hunks(hunks: Sequence[unified_diff.Hunk]) -> str:
+def _format_hunks(hunks: Sequence[Hunk]) -> str:
     lines = [
         line
         for hunk in hunks

@@ -10,6 +10,7 @@ from cubuild.codegen.banner import banner_date, same_but_for_date
 from cubuild.codegen.line_diff import Merge, is_text, merge, same_text
 from cubuild.codegen.patches import HandEdits
 from cubuild.codegen.patching import apply
+from cubuild.codegen.state import TrackedFile
 from cubuild.cpp.directives import split_source
 from cubuild.project.sources import is_header, language_of
 
@@ -127,7 +128,7 @@ class ChangedOutputs:
                 self._store.write(path, merged.content)
                 edits.rebase(path, original)
             else:
-                reconcile(edits, path, merged.content, "")
+                reconcile(edits, path, merged.content, None)
 
     def note_rollback(self) -> None:
         """Record what is known of the files, which are as they were found again."""
@@ -144,10 +145,10 @@ def follow_checkout(edits: HandEdits, path: str) -> None:
     tracked, found = edits.files[path], edits.store.read(path)
     edits.adopt(path, edits.store.kept(tracked.original))
     edits.store.write(path, edits.store.kept(edits.files[path].expected))
-    reconcile(edits, path, found, tracked.position[1])
+    reconcile(edits, path, found, tracked)
 
 
-def reconcile(edits: HandEdits, path: str, found: bytes, stash: str) -> None:
+def reconcile(edits: HandEdits, path: str, found: bytes, last: TrackedFile | None) -> None:
     """Decide between the generator's version, now in the file, and the one `found` there before."""
     store, tracked = edits.store, edits.files[path]
     versions = [store.kept(each) for each in (tracked.original, tracked.expected)]
@@ -157,8 +158,7 @@ def reconcile(edits: HandEdits, path: str, found: bytes, stash: str) -> None:
     if any(same_text(found, store.kept(each)) for each in tracked.earlier):
         return
     edited = [store.kept(seen) for base, seen in tracked.edited if base == tracked.original]
-    committed = [edits.git.committed(path, name) for name in ("HEAD", stash) if name]
-    pairs = product([found, *filter(None, committed)], [*versions, *edited])
+    pairs = product([found, *_bases_in_git(edits, path, found, last)], [*versions, *edited])
     is_edit = any(same_text(*pair) for pair in pairs)
     if not (is_edit or is_text(found)):  # no patch could hold the difference
         backup = store.back_up(path, found)
@@ -175,6 +175,21 @@ def reconcile(edits: HandEdits, path: str, found: bytes, stash: str) -> None:
     edits.rebase(path, versions[0])
     if not is_edit:  # it must not count as a known edit after the next checkout
         edits.files[path] = replace(edits.files[path], edited=tracked.edited, is_unclear=True)
+
+
+def _bases_in_git(
+    edits: HandEdits, path: str, found: bytes, last: TrackedFile | None
+) -> list[bytes]:
+    """Return the versions of which `found` may be an edit. `last` is the file's earlier record."""
+    git, kept = edits.git, edits.store.kept
+    bases = [git.committed(path)]
+    if last:
+        if not merge(kept(last.original), kept(edits.files[path].original), found).has_all:
+            return []  # it may still be the earlier run's output
+        if (stash := last.position[1]) and stash != git.position(path)[1]:
+            popped = git.committed(path, stash)
+            bases += [popped] if popped != git.committed(path, f"{stash}^") else []
+    return list(filter(None, bases))
 
 
 def _take_as_generated(edits: HandEdits, path: str, content: bytes) -> None:

@@ -246,8 +246,7 @@ class GeneratorRunner:
         for path, (digest, _) in before.files.items():
             if path in fresh:
                 if path not in known or path in checked_out:
-                    stash = known[path].position[1] if path in known else ""
-                    reconcile(self._edits, path, self._store.kept(digest), stash)
+                    reconcile(self._edits, path, self._store.kept(digest), known.get(path))
             elif path not in known and not is_taken(self._root, before, path):
                 restore_file(self._store, before, path)
                 self._reporter.warning(f"'{self._name}' did not write {path}, which stays")

@@ -17,7 +17,7 @@ from cubuild.codegen.unified_diff import Hunk, Place
 _Headings = tuple[bytes, ...]
 _WORD = re.compile(rb"\w")
 # What GPU Coder numbers in order, as in `i0`, `kernel3` and `b_i`.
-_NUMBERING = re.compile(rb"\b[a-z]_(?=\w)|(?<=[A-Za-z_])\d+\b")
+_NUMBERING = re.compile(rb"\b[a-z]{1,2}_(?=\w)|(?<=[A-Za-z_])\d+\b")
 _NUMBERED_CALL = re.compile(rb"[A-Za-z_]\d+\s*(?:\(|<<<)")
 _ELSE = re.compile(rb"\W*el(?:se|if)")  # it belongs with its condition
 _CONTEXT, _LINES_AT_EACH_END = 3, 8

@@ -1,7 +1,7 @@
 """Identifies functions whose names may pass to other code when a file is regenerated.
 
-GPU Coder numbers its kernels in order, and names a function's variants `sum`, `b_sum`, `c_sum`, or
-`op`, `op_1`, `op_2`.
+GPU Coder numbers its kernels in order, and names a function's variants `sum`, `b_sum`, later `ab_sum`,
+or `op`, `op_1`, `op_2`. Other generators number inside a name: `add_2_kernel`.
 """
 
 import hashlib
@@ -9,9 +9,9 @@ import re
 from collections.abc import Collection, Sequence
 from functools import cache
 
-_NUMBER = re.compile(r"\d+$")
+_NUMBER = re.compile(r"\d+(?=$|_(?!T$))")  # but not a type's width, as in `emxInit_int32_T`
 _SHAPE = "~"
-_LETTER = re.compile(r"(?:^|(?<=::))[a-z]_")
+_LETTER = re.compile(r"(?:^|(?<=::))[a-z]{1,2}_")
 
 
 class NumberedFunctions:
@@ -94,7 +94,7 @@ def has_number(name: str) -> bool:
 
 
 def _series_of(name: str) -> str:
-    return _LETTER.sub("", _NUMBER.sub("#", name).removesuffix("_#"))
+    return _LETTER.sub("", _NUMBER.sub("#", name).replace("_#", ""))
 
 
 def _digest(text: bytes) -> str:

@@ -116,6 +116,10 @@ class HandEdits:
         content, hunks = self.store.read(path), self.hunks(path)
         present = self.record(path, base).present
         patched = patching.apply(hunks, content, skipped=set(present))
+        # That edit may be in a hunk's way. An added file is the user's, whatever it holds.
+        if base and (blocked := set(patched.failed).difference(present)):
+            expected = self.store.keep(patching.apply(hunks, base, skipped=blocked).content)
+            self.files[path] = replace(self.files[path], expected=expected, conflict=True)
         if patched.content != content:
             self.store.write(path, patched.content)
             self.reporter.status(f"applied {patch_path(path)}")
@@ -199,7 +203,7 @@ class HandEdits:
         if tracked.patch == self._patch_digest(path):
             return
         original = self.store.kept(tracked.original)
-        if self._is_checked_out(path):
+        if self._is_checked_out(path) and (self.is_unsaved(path) or self._fits(path)):
             self.rebase(path, original)
             return
         wanted = patching.apply(self.hunks(path), original).content
@@ -225,7 +229,10 @@ class HandEdits:
         kept = patching.apply(old, wanted).present
         if any(hunk not in kept for hunk in patching.apply(old, content).present):
             return False
-        return not patching.apply(self.hunks(path), content).failed
+        return self._fits(path)
+
+    def _fits(self, path: str) -> bool:
+        return not patching.apply(self.hunks(path), self.store.read(path)).failed
 
     def _is_checked_out(self, path: str) -> bool:
         """Return whether both the file and its patch, or the lack of one, are as committed."""
@@ -250,7 +257,9 @@ class HandEdits:
         is_own = is_own and not tracked.conflict
         hunks = self.hunks(path) if is_own else ()
         if not (is_own and body) or len(patching.apply(hunks, content).present) < len(hunks):
-            self.back_up_patch(path)
+            for backup in self.back_up_patch(path):
+                if tracked.conflict:
+                    self.reporter.status(f"the patch that had the conflict is now {backup}")
         if body:
             name = os.fsencode(path)
             old = b"a/" + name if original else b"/dev/null"
@@ -282,26 +291,6 @@ class HandEdits:
     def unsaved_hunks(self, path: str) -> tuple[unified_diff.Hunk, ...]:
         tracked = self.files[path]
         return patching.compare(self.store.kept(tracked.expected), self.store.kept(tracked.seen))
-
-    def would_drop_conflict(self, path: str, content: bytes) -> bool:
-        """Return whether saving `content` would lose a conflicting hunk that it does not redo.
-
-        A hunk counts as redone if its function was edited, or one of its lines was added. An
-        unclear difference is like a conflict: it is saved only if the user names the file.
-        """
-        tracked, kept = self.files[path], self.store.kept
-        if tracked.is_unclear or not tracked.conflict:
-            return tracked.is_unclear
-        made = patching.compare(kept(tracked.expected), content)
-        scopes = {hunk.scopes[1] for hunk in made if hunk.scopes}
-        added = {
-            line.strip() for hunk in made for line in hunk.marked(b"+") if line.strip(b"{} \t\n")
-        }
-        return any(
-            not (hunk.scopes and hunk.scopes[1] in scopes)
-            and added.isdisjoint(map(bytes.strip, hunk.marked(b"+")))
-            for hunk in patching.apply(self.hunks(path), kept(tracked.original)).failed
-        )
 
     def is_added_by_patch(self, path: str) -> bool:
         hunks = self.hunks(path)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cubuild.codegen.edit_conflicts import patch_conflicts, patch_left_behind
+from cubuild.codegen.edit_conflicts import patch_conflicts, patch_left_behind, would_drop_conflict
 from cubuild.codegen.generators import find_edits
 from cubuild.codegen.gpu_coder.paths import relative_to
 from cubuild.codegen.gpu_coder.project import reapply_gpu_coder_edits
@@ -62,7 +62,7 @@ def patch(
             backups_of = {path: foreign.get(path) or edits.discard(path) for path in chosen}
             return PatchResult({}, (), {path: each[0] for path, each in backups_of.items() if each})
         if not named:
-            edited = [p for p in edited if not edits.would_drop_conflict(p, store.read(p))]
+            edited = [p for p in edited if not would_drop_conflict(edits, p, store.read(p))]
         edited += [
             path
             for path in tracked

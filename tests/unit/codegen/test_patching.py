@@ -250,6 +250,19 @@ def test_a_hunk_does_not_follow_a_name_whose_function_got_a_number():
     assert patching.apply(hunks, shifted).failed == hunks
 
 
+@pytest.mark.parametrize("names", ["ab_sum bb_sum cb_sum", "add_1_gpu add_2_gpu add_3_gpu"])
+def test_a_hunk_does_not_follow_a_name_that_passed_to_other_code(names):
+    def kernels(*colors):
+        body = ("a();", "b();", "c();", "d();", "e();", "f();", "g();", "h();")
+        pairs = zip(names.split(), colors, strict=False)
+        return b"".join(function(name, *body, color) for name, color in pairs)
+
+    old = kernels("red();", "green();")
+    hunks = patching.compare(old, old.replace(b"d();", b"guard(); d();", 1))
+    assert not patching.apply(hunks, kernels("red();", "green();", "alpha();")).failed
+    assert patching.apply(hunks, kernels("alpha();", "red();", "green();")).failed == hunks
+
+
 def test_a_hunk_that_fits_two_changed_kernels_of_one_signature_is_a_conflict():
     def kernels(size, first, second):
         body = (f"float x[{size}];", "a();", "b();", "c();", "d();", "e();", "f();", "g();")

@@ -184,16 +184,17 @@ def test_a_file_that_was_seen_half_copied_gets_its_patch_once_it_is_whole(matlab
     assert "sync()" in matlab.source.read_text() and (matlab.root / PATCH).read_text() == saved
 
 
-def test_a_replacement_that_also_hits_the_banners_time_is_an_edit(matlab):
+@pytest.mark.parametrize("value", ["0.0F", "9.0F"])
+def test_a_replacement_that_also_hits_the_banners_time_is_an_edit(matlab, value):
     generate(matlab.root, "01-Feb-2024 10:32:00")
     Planned(matlab.root)
     for file in (matlab.root / "code").glob("*.cu"):
-        file.write_text(file.read_text().replace("32", "64"))
+        file.write_text(file.read_text().replace("32", "64").replace("0.0F", value))
     save(matlab.root)
     assert not any("generated on" in line for line in changed_lines(matlab.root))
     generate(matlab.root, "02-Feb-2024 11:00:00")
     Planned(matlab.root)
-    assert all(each in matlab.source.read_text() for each in ("real64_T *gpu", "11:00:00"))
+    assert all(each in matlab.source.read_text() for each in ("real64_T *gpu", "11:00:00", value))
 
 
 def test_a_makefiles_old_date_makes_no_edit_of_new_code(undated):
@@ -207,6 +208,10 @@ def test_a_makefiles_old_date_makes_no_edit_of_new_code(undated):
     makefile.write_bytes(dated)
     Planned(undated.root)
     assert all(each in undated.source.read_text() for each in ("sync()", "3.0F"))
+    undated.generate("(gpu);", "(other);")
+    makefile.write_bytes(dated)
+    with pytest.raises(FailedError, match="an earlier change to it is gone"):
+        Planned(undated.root)
 
 
 def test_undated_code_can_be_edited_before_a_clones_first_build(undated):
@@ -360,3 +365,94 @@ def test_a_script_among_the_outputs_stays_an_input_when_the_run_touches_it(tmp_p
     for text in ("1", "2", "3"):
         Planned(write(tmp_path, {"model": text}))
         assert (tmp_path / "gen/a.cu").read_text() == text
+
+
+def test_a_hunk_that_an_edit_beside_it_blocks_is_a_conflict(matlab):
+    edit(matlab.source, "cudaFree(gpu);", "cudaFree(gpu); check();")
+    save(matlab.root)
+    commit(matlab.root)
+    matlab.generate()
+    commit(matlab.root)
+    edit(matlab.source, "? 0.0F", "? 9.0F")
+    for attempt in (Planned, Planned, save):
+        with pytest.raises(FailedError, match=r"(?s)conflict.*check\(\)"):
+            attempt(matlab.root)
+    edit(matlab.source, "cudaFree(gpu);", "cudaFree(gpu); check();")
+    save(matlab.root)
+    assert {line[-7:] for line in changed_lines(matlab.root)} == {"heck();", "output;"}
+
+
+def test_a_formatter_before_a_clones_first_build_drops_no_hunk(matlab):
+    commit(matlab.root)
+    matlab.add_sync()
+    save(matlab.root)
+    git(matlab.root, "add", "patches")
+    git(matlab.root, "commit", "-m", "only the patch")
+    source = (other := clone(matlab.root)) / "code/scale.cu"
+    source.write_text(source.read_text().replace("\n  ", "\n\t"))
+    with pytest.raises(FailedError, match=r"(?s)conflict.*sync"):
+        Planned(other)
+    save(other, discard=True)
+    Planned(other)
+    assert "sync()" in source.read_text()
+
+
+def test_a_patch_that_was_changed_and_committed_is_applied(matlab):
+    edit(matlab.source, "2.0F", "9.0F")
+    save(matlab.root)
+    commit(matlab.root)
+    edit(matlab.root / PATCH, "9.0F", "7.0F")
+    commit(matlab.root)
+    Planned(matlab.root)
+    assert "7.0F" in matlab.source.read_text()
+
+
+def test_an_edit_that_was_committed_after_new_code_is_an_edit(matlab):
+    commit(matlab.root)
+    matlab.generate("2.0F", "3.0F")
+    commit(matlab.root)
+    edit(matlab.source, "? 0.0F", "? 9.0F")
+    commit(matlab.root)
+    save(matlab.root)
+    assert changed_lines(matlab.root) == ["return rtIsInf(output) ? 9.0F : output;"]
+
+
+def test_redoing_one_hunk_settles_no_other_that_adds_the_same_line(root):
+    def code(gain, *guarded):
+        return "".join(
+            f"int {name}(int x)\n{{\n  x *= {gain};\n{'  clamp(x);' * (name in guarded)}\n}}\n"
+            + "\n" * 8
+            for name in ("steer", "brake")
+        )
+
+    model(root, a=code(2))
+    Planned(root)
+    save(write(root, {"gen/a.cu": code(2, "steer", "brake")}))
+    model(root, a=code(3))
+    with pytest.raises(FailedError, match="conflict"):
+        Planned(root)
+    with pytest.raises(FailedError, match="conflict"):
+        save(write(root, {"gen/a.cu": code(3, "steer")}))
+    assert save(write(root, {"gen/a.cu": code(3, "steer", "brake")})).saved
+
+
+def test_an_unrelated_stash_makes_no_edit_of_an_outdated_output(root):
+    commit(write(root, {"notes": "1"}))
+    git(write(root, {"notes": "2"}), "stash")
+    model(root, a=CODE, b="b\n")
+    Planned(root)
+    commit(root)
+    commit(other := write(clone(root), {"gen/a.cu": CODE.replace("launch", "start")}))
+    git(root, "pull", other)
+    with pytest.raises(FailedError, match="out of date"):
+        Planned(root)
+
+
+def test_an_edited_output_of_a_stashed_model_is_not_built(root):
+    commit(root)
+    model(root, a=CODE.replace("launch", "start"))
+    Planned(root)
+    edit(root / "gen/a.cu", "one", "mine")
+    git(root, "stash", "push", "--", ":!gen")
+    with pytest.raises(FailedError, match="out of date"):
+        Planned(root)
