@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from cubuild.codegen.generator_inputs import is_script
 from cubuild.codegen.generator_trace import OF_THE_DESKTOP, PACKAGE_FOLDERS
+from cubuild.codegen.generator_variables import COMMENT, variables_read_by
 from cubuild.project.globs import Watch
 from cubuild.project.sources import language_of
 from cubuild.util.environment import ANY_VARIABLE, is_of_session
@@ -28,16 +29,6 @@ _VARIABLE = re.compile(
 )
 _CAPITALS = re.compile(r"\b[A-Z][A-Z0-9_]*\b")
 _TEMPLATE_BYTES, _SETTINGS_BYTES = 1 << 20, 1 << 16
-_COMPUTED_LOOKUP = re.compile(
-    r"""\b(?:environ(?:\.get)?|getenv|ENV(?:IRON)?|process\.env)[\[({](?!\s*["']?\w*["']?\s*\}"""
-    r"""|\s*["']\w+["']\s*[\]),])"""
-    r"|\b(\w+) = (?:os\.environ\.copy\(\)|dict\(os\.environ\))(?s:.*)\bin (?:sorted\()?\1\b"
-    r"|\benviron as "
-    r"|\benviron\.(?:items|keys)\(|\bfor\b.*\bin (?:sorted\()?(?:os\.)?environ\b"
-    r"""|\$\{!\w+[*@]?(?![\w\[])|\beval\b.*\\\$|\bprintenv\b(?! +\w)"""
-    r"|\benv *\|(?!\|)|\bcompgen -[ev]"
-)
-_COMMENT = re.compile(r"(?:^|\s)#(?!!).*")
 _ASKS_FOR_COMMIT = re.compile(
     r"\bgit\b.*?\b(?:describe|log|show(?!-)|rev-list|cat-file|branch|tag|status|diff|HEAD)\b"
 )
@@ -110,12 +101,13 @@ class Scripts:
                 text = os.fsdecode(file.read_bytes())
                 names.update(_VARIABLE.findall(text) if "\0" not in text else ())
                 names.update(_CAPITALS.findall(text) if len(text) <= _SETTINGS_BYTES else ())
-        is_computed = any(_COMPUTED_LOOKUP.search(_COMMENT.sub("", text)) for text in code)
-        return (ANY_VARIABLE,) if is_computed else tuple(sorted(filterfalse(is_of_session, names)))
+        if ANY_VARIABLE in (names := names | variables_read_by(code)):
+            return (ANY_VARIABLE,)
+        return tuple(sorted(filterfalse(is_of_session, names)))
 
     def wanted_kinds(self, *, is_subfolder: bool) -> set[str]:
         """Return the endings by which they may pick names from a folder that they listed."""
-        texts = [_COMMENT.sub("", text) for text in (*self._run, *self._texts.values())]
+        texts = [COMMENT.sub("", text) for text in (*self._run, *self._texts.values())]
         wildcards = (each for text in texts for each in _WILDCARD.findall(text))
         kinds = {kind for place, kind in wildcards if is_subfolder or not _SUBFOLDER.search(place)}
         kinds.update(*(_ENDING.findall(text) for text in texts if _LISTS.search(text)))
@@ -129,7 +121,7 @@ class Scripts:
     ) -> tuple[str, ...]:
         """Git's trace has the commands of the run, but not those in a container or a library."""
         traced = _TRACED_COMMAND.findall(os.fsdecode(trace.read_bytes())) if trace.exists() else []
-        texts = [*traced, *(_COMMENT.sub("", text) for text in self._commands)]
+        texts = [*traced, *(COMMENT.sub("", text) for text in self._commands)]
         queries = {
             "commit": _ASKS_FOR_COMMIT,
             "changes": _ASKS_FOR_CHANGES,
