@@ -2,16 +2,16 @@
 
 import base64
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from io import BytesIO
 from typing import IO
 
 from cubuild.project.secret_base64 import EncodedArchives
+from cubuild.project.secret_literals import literal_bytes
 from cubuild.project.secret_settings import LOGIN_URL, sets_a_secret
 
 _BLOCK_BYTES, _OVERLAP_BYTES, _ENV_FILE_BYTES = 1 << 20, 4096, 1 << 16
-_SPELLED_BYTES = 256
 _WIDE_START = re.compile(rb"\xff\xfe|\0{0,2}\xfe\xff|\0{0,3}(?:[\t-~]\0{1,3}){4}")
 _ZEROS = re.compile(rb"\0\0*")  # they end the strings in binary data
 _WIDE_HEADERS = ["PRIVATE KEY".encode(f"utf-{bits}-le") for bits in (16, 32)]
@@ -19,14 +19,23 @@ _WIDE_HEADERS = ["PRIVATE KEY".encode(f"utf-{bits}-le") for bits in (16, 32)]
 # How a file that is nothing but a key starts.
 _LENGTH = rb"(?:[\x00-\x80]|\x81.|\x82..)"
 _PKCS = rb"\x2a\x86\x48\x86\xf7\x0d\x01"
+_DER_KEY = re.compile(
+    rb"\x30(?:[\x1d-\x80]|\x81.|\x82..)(?:%b)"
+    % b"|".join(
+        (
+            rb"\x02\x01[\x00\x01]\x30.\x06",  # PKCS#8
+            rb"\x30%b\x06.%b[\x05\x0c]" % (_LENGTH, _PKCS),  # the same, encrypted
+            rb"\x02\x01\x03\x30%b\x06\x09%b\x07" % (_LENGTH, _PKCS),  # PKCS#12
+            rb"\x02\x01\x00\x02[\x41\x81\x82]",  # RSA and DSA
+            rb"\x02\x01\x01\x04[\x18\x1c\x20\x30\x42]",  # elliptic curves
+        )
+    ),
+    re.DOTALL,
+)
 _BINARY_KEY = re.compile(
     b"|".join(
         (
-            rb"\x30%b\x02\x01[\x00\x01]\x30.\x06" % _LENGTH,  # PKCS#8
-            rb"\x30%b\x30%b\x06.%b[\x05\x0c]" % (_LENGTH, _LENGTH, _PKCS),  # the same, encrypted
-            rb"\x30%b\x02\x01\x03\x30%b\x06\x09%b\x07" % (_LENGTH, _LENGTH, _PKCS),  # PKCS#12
-            rb"\x30%b\x02\x01\x00\x02[\x41\x81\x82]" % _LENGTH,  # RSA and DSA
-            rb"\x30%b\x02\x01\x01\x04[\x18\x1c\x20\x30\x42]" % _LENGTH,  # elliptic curves
+            _DER_KEY.pattern,
             rb"\x1e\xf1\xb5\xb0\x00{4}|\x07\x02\x00\x00.{4}(?:RSA|DSS)2",  # Windows's .pvk and .snk
             # An OpenPGP secret-key packet: version, date, algorithm, then a bit count or a curve.
             rb"(?:[\x94\xc5].|[\x95\xc5]..)\x04.{4}"
@@ -52,7 +61,6 @@ _PEM_BODY = b"|".join(
         rb"(?:[\s\"',+#*/]|\\[rn]?){1,200}?Proc-Type: [^\0]{0,300}?%b{64}" % _BASE64,
     )
 )
-_HEADER_AS_ARRAY = rb"0x50,\s*(?i:%b)" % rb",\s*".join(b"0x%02x" % c for c in b"RIVATE KEY-----")
 # Elsewhere a header counts only with a body, since manuals, code and libraries hold headers.
 _PEM_IN_URL = rb"PRIVATE(?:%20|\+)KEY-{5}(?:%0[ADad]){1,2}[\w%/]{40}"
 _WIREGUARD_VALUE = rb"[\s\"':=>|\\-]{1,40}%b{43}=" % _BASE64
@@ -71,8 +79,6 @@ _MARKED = {
     b"OpenVPN Static key": rb"BEGIN OpenVPN Static key V1-+\s+[0-9a-f]{32}",
     b"secret key": rb"untrusted comment: [^\n]{0,40}secret key\s+%b{80}" % _BASE64,  # minisign
     b"Private-Key:": rb"Private-Key:\s.{0,4000}?(?:privateExponent|priv):\s+(?:\w\w:){15}",
-    b"0x4b,": _HEADER_AS_ARRAY,
-    b"0x4B,": _HEADER_AS_ARRAY,
     b"<RSAKeyValue>": rb"<D>%b{40}" % _BASE64,  # .NET
     b"AGE-SECRET-KEY-1": rb"AGE-SECRET-KEY-1[A-Z0-9]{50}",
     b"client-key-data": rb"client-key-data\"?: \"?%b{40}" % _BASE64,  # a kubeconfig
@@ -101,9 +107,7 @@ _MARKED = {
     },
 }
 _ANYWHERE = {marker: re.compile(pattern, re.DOTALL) for marker, pattern in _MARKED.items()}
-# The start of DER, as text spells it: in hexadecimal, in decimal and in base64.
-_HEX_BYTES = re.compile(rb'x30(?=(?:[uU,\s"]{0,40}[0\\]x[0-9A-Fa-f]{2}){15})')
-_DECIMAL_BYTES = re.compile(rb"48,(?=(?:\s*\d{1,3},){1,3}\s*2,\s*1,(?:\s*\d{1,3},){12})")
+# The start of DER in base64.
 _BASE64_BYTES = re.compile(rb"M(?<!%bM)[A-I]%b{42}" % (_BASE64, _BASE64))
 
 _LOGINS = re.compile(rb"\s*(?:machine\s+\S+\s+login\s+\S+\s+password\s|%b)" % LOGIN_URL)
@@ -167,10 +171,9 @@ def content_reason(stream: IO[bytes], search: Callable[[IO[bytes]], str | None])
         data = data[-_OVERLAP_BYTES:] + block
         # In other data a zero ends a string, and keeps a header apart from the next one.
         has_wide_text = is_wide or any(header in data for header in _WIDE_HEADERS)
-        if _holds_key(data) or (has_wide_text and _holds_key(as_ascii(data))):
-            return "holds a private key"
-        if (is_wide or b"\0" not in data) and _holds_token(as_ascii(data)):
-            return "holds a password or a token"
+        narrowed = as_ascii(data) if has_wide_text else b""
+        if reason := _text_reason(data) or _text_reason(narrowed):
+            return reason
         text = as_ascii(block) if is_wide else block
         found = archives.add(text) if b"\0" not in text else ()
         if reason := next(filter(None, map(search, found)), None):
@@ -195,21 +198,18 @@ def _decoded(text: bytes) -> bytes:
     return base64.b64decode(digits[: len(digits) // 4 * 4])
 
 
+def _text_reason(data: bytes) -> str | None:
+    spelled = literal_bytes(data)
+    if _DER_KEY.search(spelled) or _holds_key(data) or _holds_key(spelled):
+        return "holds a private key"
+    texts = (as_ascii(each) for each in (data, spelled.replace(b"\0", b"\n")) if b"\0" not in each)
+    return "holds a password or a token" if any(map(_holds_token, texts)) else None
+
+
 def _holds_key(data: bytes) -> bool:
-    return _holds_any(data, _ANYWHERE) or any(map(_BINARY_KEY.match, _spelled_starts(data)))
-
-
-def _spelled_starts(text: bytes) -> Iterator[bytes]:
-    """Yield the first bytes of each array or string that may be a key."""
-    for start in (each.start() for each in _HEX_BYTES.finditer(text)):
-        digits = re.findall(rb"x([0-9A-Fa-f]{2})", text[start : start + _SPELLED_BYTES])
-        yield bytes(int(each, 16) for each in digits)
-    if b"\0" in text:  # the other spellings start too often in binary data to search it quickly
-        return
-    for start in (each.start() for each in _DECIMAL_BYTES.finditer(text)):
-        digits = re.findall(rb"\d{1,3}", text[start : start + _SPELLED_BYTES])
-        yield bytes(min(int(each), 255) for each in digits)
-    yield from map(base64.b64decode, _BASE64_BYTES.findall(text))
+    # Base64 starts too often in binary data to search it quickly.
+    starts = () if b"\0" in data else map(base64.b64decode, _BASE64_BYTES.findall(data))
+    return _holds_any(data, _ANYWHERE) or any(map(_BINARY_KEY.match, starts))
 
 
 def _holds_any(data: bytes, patterns: dict[bytes, re.Pattern[bytes]]) -> bool:

@@ -783,6 +783,12 @@ SPELLINGS = {
     "comment": lambda der: "char k[] = { /* DER */\n" + "".join(f" 0x{b:02x}," for b in der),
     "suffix": lambda der: "{" + ", ".join(f"0x{b:02X}U" for b in der),
     "string": lambda der: "".join(f'"\\x{b:02x}"\n' for b in der),
+    "octal": lambda der: '"' + "".join(f"\\{b:03o}" for b in der),
+    "casts": lambda der: ", ".join(f"(byte) {b - 256 * (b > 127)}" for b in der),
+    "rows": lambda der: "".join(f"/* {at} */ {b:#x}, // {b}\n" for at, b in enumerate(der)),
+    "macro": lambda der: "#define K {" + "".join(f"{b}, \\\n" for b in der),
+    "commented out": lambda der: "".join(f"// {b:#x},\n" for b in der),
+    "characters": lambda der: ", ".join(repr(bytes([b]))[1:] for b in der),
     "decimal": lambda der: json.dumps({"k": list(der)}),
     "base64": lambda der: json.dumps({"k": base64.b64encode(der).decode()}),
 }
@@ -790,12 +796,16 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("spell", SPELLINGS.values(), ids=SPELLINGS)
 @pytest.mark.parametrize("form", [PrivateFormat.PKCS8, PrivateFormat.TraditionalOpenSSL])
-def test_der_is_found_however_text_spells_it(tmp_path, spell, form):
+@pytest.mark.parametrize("encoding", [Encoding.DER, Encoding.PEM])
+def test_a_key_is_found_however_text_spells_it(tmp_path, spell, form, encoding):
     for key in KEYS[:2]:
-        assert reason(tmp_path, spell(key.private_bytes(Encoding.DER, form, PLAIN)))
-        assert not reason(
-            tmp_path, spell(key.public_key().public_bytes(Encoding.DER, PUBLIC_FORMAT))
-        )
+        assert reason(tmp_path, spell(key.private_bytes(encoding, form, PLAIN)))
+        assert not reason(tmp_path, spell(key.public_key().public_bytes(encoding, PUBLIC_FORMAT)))
+
+
+def test_a_token_as_an_array_is_found_and_a_table_of_numbers_is_no_secret(tmp_path):
+    assert reason(tmp_path, SPELLINGS["decimal"](f"hf_{'aB' * 17}\0".encode()))
+    assert not reason(tmp_path, SPELLINGS["decimal"](random.Random(1).randbytes(50_000)))
 
 
 def test_a_keys_name_counts_inside_an_archive_too(tmp_path):
