@@ -59,6 +59,8 @@ _PUBLIC_KEY = re.compile(
     rb"|\x30.{1,3}\x30[\x05-\x15]\x06[\x03-\x09].{3,19}\x03"  # in DER
 )
 _FOLDERS = (".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".git", ".hg", ".svn")
+_REPOSITORY = "Git repository's"  # a bare one may have any name
+_GIT_OBJECT = re.compile(r"(^|/)objects/([0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-\w+\.pack)$")
 _REMEMBERED_BYTES = 1 << 20
 _MAX_ENCODINGS = 8
 
@@ -118,8 +120,10 @@ class SecretDetector:
             parent, name = os.path.split(alias)
             if alias in self._above:
                 return None
-            if name in _FOLDERS or (name.endswith(".git") and os.path.isfile(f"{alias}/HEAD")):
+            if name in _FOLDERS:
                 return name
+            if os.path.isfile(f"{alias}/HEAD") and os.path.isdir(f"{alias}/objects"):
+                return _REPOSITORY
             if parent != alias and (found := self._private_folder(parent)):
                 return found
         return None
@@ -176,7 +180,8 @@ def _stream_reason(stream: BufferedReader, file_name: str, depth: int = 0) -> st
         for name, member in unpack(stream, file_name):
             name = name.replace("\\", "/")  # as PowerShell writes a zip
             *folders, base = name.split("/")
-            if _NAME.fullmatch(base) or any(folder in _FOLDERS for folder in folders):
+            is_private = any(folder in _FOLDERS for folder in folders) or _GIT_OBJECT.search(name)
+            if is_private or _NAME.fullmatch(base):
                 return f"holds {name}"
             if member and _looks_secret(os.path.basename(inner), member.peek()):
                 return f"holds {inner}"

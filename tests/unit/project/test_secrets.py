@@ -623,8 +623,11 @@ def test_a_bare_key_and_a_copy_of_a_repository_are_left_out(tmp_path):
         assert reason(tmp_path, base64.b64encode(bytes(range(32))), name), name
     assert reason(tmp_path, "ED25519 Private-Key:\npriv:\n    " + "ab:" * 15)
     assert reason(tmp_path, "# v2 git bundle\n")
-    write(tmp_path, {"mirror.git/HEAD": "ref: refs/heads/main"})
-    assert reason(tmp_path, "", "mirror.git/packed-refs")
+    loose = f"mirror/objects/ab/{'0' * 38}"
+    write(tmp_path, {"mirror/HEAD": "ref: refs/heads/main", loose: "", "scene/objects/a": ""})
+    assert reason(tmp_path, "", "mirror/packed-refs") and reason(tmp_path, "", loose)
+    assert reason(tmp_path, tarred(b"", loose))
+    assert not reason(tmp_path, "", "scene/objects/a")
 
 
 @pytest.mark.parametrize(
