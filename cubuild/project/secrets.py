@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property, partial
 from io import BufferedReader
@@ -82,15 +83,24 @@ class SecretDetector:
             head = stream.read(_KEY_BYTES + 1)
             if reason := self._search(file, stream):
                 return reason
-        status = os.stat(file)
-        for alias in _link_chain(file):
-            folder, name = os.path.split(alias)
+        for name, is_folder in self.aliases(path):
+            if is_folder:
+                return f"lies in a {name} folder"
             if _NAME.fullmatch(name) or _looks_secret(name, head):
                 return "may hold secrets" if name == os.path.basename(file) else f"links to {name}"
+        return None
+
+    def aliases(self, path: str) -> Iterator[tuple[str, bool]]:
+        """Yield the names that links give a file, and (with True) its private folders."""
+        file = os.path.join(self._root, path)
+        for alias in _link_chain(file):
+            folder, name = os.path.split(alias)
+            yield name, False
             if private := self._private_folder(folder):
-                return f"lies in a {private} folder"
-        name_of_link = status.st_nlink > 1 and self._named_secrets.get(_identity(status))
-        return f"links to {name_of_link}" if name_of_link else None
+                yield private, True
+        status = os.stat(file)
+        if status.st_nlink > 1 and _identity(status) in self._named_secrets:
+            yield self._named_secrets[_identity(status)], False
 
     def _search(self, file: str, stream: BufferedReader) -> str | None:
         """Search a large file only once, so that each run on a board need not read the weights."""

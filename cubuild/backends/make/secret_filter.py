@@ -34,7 +34,8 @@ class SecretFilter:
     ) -> None:
         """If only some artifacts are `leaving`, what the others name stays a secret."""
         self._tree = FileTree(project.root)
-        self._project, self._own_reason = project, cache(SecretDetector(project.root).reason)
+        self._project, self._detector = project, SecretDetector(project.root)
+        self._own_reason = cache(self._detector.reason)
         self._warn = cache(reporter.warning)
         known = project.file.artifacts
         artifacts = [known[name] for name in (known if leaving is None else leaving)]
@@ -90,7 +91,8 @@ class SecretFilter:
         )
 
     def _may_be_released(self, path: str, name: str) -> bool:
-        if is_never := _NEVER_RELEASED.search(name):
+        names = (name, *(alias for alias, _ in self._detector.aliases(path)))
+        if is_never := any(map(_NEVER_RELEASED.search, names)):
             remedy = "To ship it, copy it to another name and name that under `data`"
             self._warn(f"{self._shown(path)} is left out: it may hold secrets. {remedy}")
         return not is_never

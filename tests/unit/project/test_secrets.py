@@ -143,6 +143,9 @@ def test_no_link_brings_a_secret_into_a_bundle_until_it_is_named(tmp_path, data)
     assert len(warnings.said) == 7 and all("under `data`" in each for each in warnings.said)
     named = f"sources: m.cpp, data: [{data}, ./config/tls, .env]"
     assert bundled(root, named) == {*ordinary, "config/tls"}
+    never = ("settings", "keys/config", "chain", "remote", "copy.yaml", "hard")
+    named = ", ".join(f"config/{name}" for name in (*never, "weights"))
+    assert bundled(root, f"sources: m.cpp, data: [{named}]") == {"m.cpp", "config/weights"}
 
 
 def test_a_key_in_the_code_stops_a_bundle_until_it_is_named(tmp_path):
