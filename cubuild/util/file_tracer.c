@@ -3,7 +3,8 @@
    A record is a letter, an absolute path and a zero: r for read, w for written, u for opened to do
    either, l for listed, s for looked up, x for the program itself, e for one that it starts, v for
    PROGRAM/VARIABLE, g for a wildcard pattern, t for a walked tree, b for a program that used paths
-   which cannot be told, c for PATH/COMMAND where a shell command of Ninja read a path.
+   which cannot be told, c for PATH/COMMAND where a shell command of Ninja read a path, k for
+   LINK, the byte 1 and TARGET where a symbolic link was made, moved or removed.
 
    Arguments are passed on as whole registers, so one wrapper serves every prototype. It asks for no
    symbol version, so it loads beside any C library. */
@@ -56,7 +57,7 @@ static long folder_of(int descriptor, char *to) {
   return read_link(place, to);
 }
 
-static void write_record(char kind, int folder, const char *path) {
+static void write_record(char kind, int folder, const char *path, const char *tail) {
   char record[LONGEST + 1024], *end = record + 1;
   record[0] = kind;
   if (*path != '/') {
@@ -66,7 +67,7 @@ static void write_record(char kind, int folder, const char *path) {
     *end++ = '/';
   }
   end = append(end, path, record + sizeof record - 1);
-  if (kind == 'c') end = append(end, command, record + sizeof record - 1);
+  end = append(end, tail, record + sizeof record - 1);
   unsigned long hash = 5381;
   for (const char *each = record; each < end; each++) hash = (hash ^ *each) * 1099511628211UL;
   unsigned long *slot = logged + (hash ^ hash >> 24) % slot_count;
@@ -80,8 +81,21 @@ static void write_record(char kind, int folder, const char *path) {
 
 static void note(char kind, long folder, long path) {
   int error = errno;
-  if (*log_path && path) write_record(kind, folder, (const char *)path);
-  if (*command && path && kind == 'r') write_record('c', folder, (const char *)path);
+  if (*log_path && path) write_record(kind, folder, (const char *)path, "");
+  if (*command && path && kind == 'r') write_record('c', folder, (const char *)path, command);
+  errno = error;
+}
+
+/* After the run, a link may be gone or lead elsewhere. */
+static void note_link(int folder, long path) {
+  int error = errno;
+  char tail[1024];
+  long length = *log_path ? syscall(SYS_readlinkat, folder, path, tail + 1, sizeof tail - 2) : 0;
+  if (length > 0) {
+    tail[0] = 1;
+    tail[length + 1] = 0;
+    write_record('k', folder, (const char *)path, tail);
+  }
   errno = error;
 }
 
@@ -242,9 +256,14 @@ AND_64(freopen, streamed(result, b), HERE, a)
 AND_64(creat, 'w', HERE, a)
 AFTER(link, 'r', HERE, a)
 AFTER(linkat, 'r', a, b)
-AFTER(rename, 'w', HERE, b)
-AFTER(renameat, 'w', c, d)
-AFTER(renameat2, 'w', c, d)
+WRAP(rename, , note('w', HERE, b); note_link(HERE, b))
+WRAP(renameat, , note('w', c, d); note_link(c, d))
+WRAP(renameat2, , note('w', c, d); note_link(c, d))
+WRAP(symlink, , note_link(HERE, b))
+WRAP(symlinkat, , note_link(b, c))
+WRAP(unlink, note_link(HERE, a), )
+WRAP(unlinkat, note_link(a, b), )
+WRAP(remove, note_link(HERE, a), )
 
 AFTER(opendir, result ? 'l' : 's', HERE, a)
 AFTER(fdopendir, 'l', a, (long)"")

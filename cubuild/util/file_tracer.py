@@ -9,7 +9,7 @@ import re
 import shutil
 import sys
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -25,7 +25,7 @@ READ, WRITTEN, UPDATED, LISTED, LOOKED_UP, PROGRAM, STARTED, VARIABLE, BLIND = "
 Trace = list[tuple[str, str]]  # one of those letters and an absolute path, in the order of use
 
 _PATTERN, _TREE = "gt"  # a trace has the folders that these list
-_READ_BY_COMMAND = "c"
+_READ_BY_COMMAND, _LINK = "ck"
 _LOG_VARIABLE, _COMMAND_VARIABLE = "CUBUILD_FILE_LOG", "CUBUILD_FILE_COMMAND"
 _HASH_TABLE_BYTES = 4 << 20
 _SOURCE = Path(__file__).with_suffix(".c")
@@ -62,7 +62,15 @@ def trace_files(
         records = dict.fromkeys(os.fsdecode(log.read_bytes()).split("\0")[:-1])
         for own in (library, link):
             records.pop(f"{READ}{own}", None)
-        uses = (use for each in records if each[1:2] == "/" for use in _uses(each[0], each[1:]))
+        found = [(each[0], each[1:]) for each in records if each[1:2] == "/"]
+        links = _Links(text for kind, text in found if kind == _LINK)
+        uses = (
+            use
+            for kind, spelled in found
+            if kind != _LINK
+            for path in links.ways_to(spelled, is_written=kind in (WRITTEN, UPDATED))
+            for use in _uses(kind, path)
+        )
         trace += ((kind, _normalised(path)) for kind, path in uses)
 
 
@@ -94,6 +102,33 @@ class WriteLog:
         for record in _WRITE.finditer(Path(self._log).read_bytes()):
             found.setdefault(real(os.fsdecode(record[1])), []).append(record.start(1))
         return found
+
+
+class _Links:
+    """The links that a run made or removed, each with every target that it had."""
+
+    def __init__(self, records: Iterable[str]) -> None:
+        self._real = cache(os.path.realpath)
+        self._targets: dict[str, dict[str, list[str]]] = {}  # by name, then by real folder
+        for link, _, target in (each.partition("\1") for each in records):
+            folder, name = os.path.split(link)
+            self._targets.setdefault(name, {}).setdefault(self._real(folder), []).append(target)
+
+    def ways_to(
+        self, path: str, *, is_written: bool, passed: tuple[str, ...] = ()
+    ) -> Iterator[str]:
+        """Yield the path, and where those links led it. A write may replace the link itself."""
+        yield path
+        parts = path.split("/") if self._targets else []
+        for at, name in enumerate(parts[:-1] if is_written else parts):
+            if name in self._targets:
+                folder = self._real("/".join(parts[:at]) or "/")
+                if (link := os.path.join(folder, name)) not in passed:
+                    for target in self._targets[name].get(folder, ()):
+                        further = "/".join([os.path.join(folder, target), *parts[at + 1 :]])
+                        yield from self.ways_to(
+                            further, is_written=is_written, passed=(*passed, link)
+                        )
 
 
 def _uses(kind: str, path: str) -> Trace:

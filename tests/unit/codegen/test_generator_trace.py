@@ -26,6 +26,7 @@ database = sqlite3.connect('db', isolation_level=None)
 for line in sys.stdin: print(database.execute(line))
 """
 OWN_ENVIRONMENT = "import subprocess\nsubprocess.run(['cat', '../mod' + 'els/a'], env={})"
+SCRATCH = "t=$(mktemp -d); d=mod; m=$PWD/../${d}els; "
 VALUE_TOOL = {
     "tool/main.c": 'int value(void), printf(); int main(void) { printf("%d", value()); }',
     "tool/value.c": "int value(void) { return 1; }",
@@ -54,6 +55,10 @@ def git(folder, *words):
         (SHELL, "d=mod; LD_PRELOAD=libm.so.6 cat ../${d}els/*", "../models/a"),
         (SHELL, "d=mod; unset LD_PRELOAD; cat ../${d}els/*", "../models/a"),
         (SHELL, "d=mod; ln -f ../${d}els/a .link; sort .link; rm .link", "../models/a"),
+        (SHELL, SCRATCH + "ln -s $m $t/m; (cd $t; cat m/a); rm -r $t", "../models/a"),
+        (SHELL, SCRATCH + "ln -s $m $t/m; ln -s m $t/n; cat $t/n/*; rm -r $t", "../models/b"),
+        (SHELL, SCRATCH + "ln -s $m/a $t/a; mv $t $t.2; cat $t.2/a; rm -r $t.2", "../models/a"),
+        (SHELL, SCRATCH + "ln -s $m .m; cat .m/a; ln -sfn $t .m; rm -r .m $t", "../models/a"),
         (PYTHON, OWN_ENVIRONMENT, "../models/a"),
         (SHELL, "d=mod; cat ../${d}els/*", "../models/another.type"),
         (SHELL, "d=msg; cat ../$d-packages/*", "../msg-packages/b"),
