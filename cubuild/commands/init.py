@@ -1,5 +1,6 @@
 """Writes a first project file for the sources in a folder."""
 
+import glob
 import os
 import posixpath
 from collections import Counter
@@ -14,6 +15,7 @@ from cubuild.project.init_layout import ProjectLayout, infer_layout, library_use
 from cubuild.project.init_scan import ScannedSource, scan_sources
 from cubuild.project.init_static_objects import registers_itself
 from cubuild.project.model import PROJECT_FILE
+from cubuild.project.secrets import SecretDetector
 from cubuild.project.sources import language_of
 from cubuild.project.writer import Keys, format_project, safe_name, unused_name, yaml_scalar
 from cubuild.targets.common_libraries import common_libraries_for, requires_line
@@ -31,6 +33,7 @@ class _Findings:
     tree: FileTree
     cuda: CudaSources
     data: DataFinder
+    secret_sources: frozenset[str]
 
 
 def init(folder: Path) -> Path:
@@ -46,9 +49,10 @@ def init(folder: Path) -> Path:
         message = f"there are no CUDA, C++ or C sources to build in {root}"
         raise InputError(Problem(message, "run `cubuild init` in the folder with your .cu files"))
     project = safe_name(root.name) or "project"
-    found = _Findings(FileTree(root), find_cuda_sources(layout.built), data)
+    secrets = frozenset(filter(SecretDetector(root).reason, (unit.path for unit in layout.built)))
+    found = _Findings(FileTree(root), find_cuda_sources(layout.built), data, secrets)
     artifacts = dict(_artifacts(found, project, layout))
-    text = format_project(project, artifacts, {}, list(_notes(layout, data)))
+    text = format_project(project, artifacts, {}, list(_notes(layout, found)))
     try:
         with atomic_path(path) as temporary:
             temporary.write_bytes(text.encode())
@@ -58,13 +62,16 @@ def init(folder: Path) -> Path:
     return path
 
 
-def _notes(layout: ProjectLayout, data: DataFinder) -> Iterator[str]:
+def _notes(layout: ProjectLayout, found: _Findings) -> Iterator[str]:
     foreign = [unit.path for unit in layout.left_out]
-    left_out = {
+    lists = {
         "Left out, as bindings or as the programs of other projects:": foreign,
-        "Left out of `data`, as they may hold secrets:": sorted(data.secrets),
+        "Left out of `data`, as they may hold secrets:": sorted(found.data.secrets),
+        "These may hold secrets. Naming one without a wildcard allows shipping it:": sorted(
+            found.secret_sources
+        ),
     }
-    for heading, paths in left_out.items():
+    for heading, paths in lists.items():
         yield from [heading] if paths else []
         yield from (f"  {yaml_scalar(path)}" for path in paths)
     headers = {header for unit in layout.built for header in unit.outside_headers}
@@ -101,7 +108,7 @@ def _keys(found: _Findings, units: Sequence[ScannedSource]) -> Keys:
     cuda = [path for path in paths if path in found.cuda.disguised]
     as_cuda, not_cuda = _patterns(found.tree, cuda)
     return {
-        "sources": sources,
+        "sources": [_as_wildcard(e) if e in found.secret_sources else e for e in sources],
         "exclude": exclude,
         "as_cuda": cuda if not_cuda else as_cuda,
         "include": list(dict.fromkeys(each for u in units for _, each in u.found_through)),
@@ -111,6 +118,11 @@ def _keys(found: _Findings, units: Sequence[ScannedSource]) -> Keys:
         "uses": _libraries_used(units),
         "data": found.data.named_by(units),
     }
+
+
+def _as_wildcard(path: str) -> str:
+    """Match only this file without naming it, which would allow it to leave this machine."""
+    return f"{glob.escape(path[:-1])}[{path[-1]}]"
 
 
 def _openmp_flags(units: Sequence[ScannedSource], cuda: CudaSources) -> dict[str, list[str]]:

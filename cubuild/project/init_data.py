@@ -19,7 +19,7 @@ _NUMBER = re.compile(r"%0?\d*l*[diu]")
 
 class DataFinder:
     def __init__(self, root: Path, units: Sequence[ScannedSource]) -> None:
-        self._root, self._tree = root, FileTree(root)
+        self._tree = FileTree(root)
         self._find = cache(self._patterns_for)
         literals = {literal for unit in units for literal in unit.literals}
         self._written = {posixpath.normpath(e.text) for e in literals if e.access == "write"}
@@ -34,17 +34,20 @@ class DataFinder:
         named = {path for literal in literals for path in self._find(literal)}
         self.run_time_kernels = {u.path: u for u in units if u.path in named and _is_kernel(u)}
         self._sources = {unit.path for unit in units} - self.run_time_kernels.keys()
-        # Naming a file under `data` would allow it to leave this machine.
-        detector = SecretDetector(root)
-        files = filter(self._tree.is_file, named - self._sources)
-        self.secrets = {path for path in files if detector.reason(path)}
+        self._detector = SecretDetector(root)
+        self.secrets: set[str] = set()  # those that `named_by` has left out
 
     def named_by(self, units: Sequence[ScannedSource]) -> list[str]:
         """Return the entries of `data` for these sources."""
         named = {path for unit in units for each in unit.literals for path in self._find(each)}
         kernels = (self.run_time_kernels[path] for path in named & self.run_time_kernels.keys())
         named |= {path for unit in kernels for path in unit.summaries if not path.startswith("../")}
-        return sorted(named - self._sources - self.secrets)
+        named -= self._sources
+        # Naming a file under `data` would allow it to leave this machine.
+        self.secrets.update(
+            filter(self._detector.reason, filter(self._tree.is_file, named - self.secrets))
+        )
+        return sorted(named - self.secrets)
 
     def _patterns_for(self, literal: StringLiteral) -> tuple[str, ...]:
         path = posixpath.normpath(literal.text)

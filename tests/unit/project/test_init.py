@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from cubuild.commands.bundle import bundle
 from cubuild.commands.init import init as init_project
 from cubuild.project.load import load_project
 from cubuild.project.sources import collect_files
@@ -268,6 +269,16 @@ def test_a_secret_is_not_named_as_data(tmp_path, init):
     artifacts, _ = init({"main.cu": f'auto key_file = "id_rsa";\n{MAIN}', "id_rsa": ""})
     assert artifacts["demo"].data == ()
     assert "secrets:\n#   id_rsa\n" in (tmp_path / "demo/cubuild.yaml").read_text()
+
+
+def test_code_with_a_secret_is_built_but_not_named(tmp_path, init):
+    secret = f'auto token = "hf_{"aB" * 17}";'
+    files = {"main.cpp": f'#include <nvrtc.h>\nauto a = "k.cu";\n{MAIN}', "a[1]/login.c": secret}
+    files |= {"k.cu": '#include "k.cuh"\n__global__ void k() {}', "k.cuh": secret}
+    artifacts, sources = init(files)
+    assert (sources["demo"], artifacts["demo"].data) == (["a[1]/login.c", "main.cpp"], ("k.cu",))
+    with pytest.raises(InputError, match=r"login\.c, which holds a password"):
+        bundle(tmp_path / "demo")
 
 
 def test_a_kernel_that_is_compiled_at_run_time_is_data(init):
