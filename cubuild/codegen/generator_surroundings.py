@@ -62,7 +62,13 @@ _OPEN_WILDCARD = re.compile(
 )
 _DESCENDS = re.compile(r"\bfind \.\s")
 _ENDING = re.compile(r"""["'](\.\w+)\$?["']""")
-_SUBFOLDERS, _ANY_NAME = "/", "*"
+_COMPUTED_IMPORT = re.compile(
+    r"""\b(?:import_module|__import__|find_spec|run_module|resolve_name|pydoc\.locate)\b"""
+    r"""(?!\(\s*["'][\w.]+["']\s*[,)])(?! *(?:,|$))"""
+    r"""(\(\s*f?["']\w*\.)?|\b(?:iter_modules|walk_packages)\b|["']import [\w.]*[{%$]""",
+    re.MULTILINE,
+)
+_SUBFOLDERS, _PACKAGES, _ANY_NAME = "/", "/__init__.py", "*"
 
 
 class Scripts:
@@ -74,6 +80,7 @@ class Scripts:
         self._texts = {each: os.fsdecode((root / each).read_bytes()) for each in code}
         self._commands = [" ".join(run), *(t for p, t in self._texts.items() if not language_of(p))]
         self._run = run
+        self._uncommented = [COMMENT.sub("", text) for text in (*run, *self._texts.values())]
 
     def uses_sizes(self) -> bool:
         """Return whether it may depend on the size or the date of a file that it does not open."""
@@ -107,7 +114,7 @@ class Scripts:
 
     def wanted_kinds(self, *, is_subfolder: bool) -> set[str]:
         """Return the endings by which they may pick names from a folder that they listed."""
-        texts = [COMMENT.sub("", text) for text in (*self._run, *self._texts.values())]
+        texts = self._uncommented
         wildcards = (each for text in texts for each in _WILDCARD.findall(text))
         kinds = {kind for place, kind in wildcards if is_subfolder or not _SUBFOLDER.search(place)}
         kinds.update(*(_ENDING.findall(text) for text in texts if _LISTS.search(text)))
@@ -115,6 +122,14 @@ class Scripts:
             kinds.add(_SUBFOLDERS)
         takes_any = not kinds and any(map(_LISTS_HERE.search, texts))
         return {_ANY_NAME} if takes_any or any(map(_OPEN_WILDCARD.search, texts)) else kinds
+
+    def module_kinds(self, *, is_subfolder: bool) -> set[str]:
+        """Return the kinds of name that an import under a computed name may look for."""
+        packages = [each for text in self._uncommented for each in _COMPUTED_IMPORT.findall(text)]
+        if is_subfolder:
+            return {".py", ".so", _SUBFOLDERS} if packages else set()
+        # A name that starts with its package is not sought in the project's own folder.
+        return set() if all(packages) else {".py", ".so", _PACKAGES}
 
     def git_queries(
         self, trace: Path, refs: Callable[[], Iterable[str]], *, has_read_head: bool
@@ -195,8 +210,12 @@ def folders_to_follow(
         elif every:
             kinds[folder] = {*every, _SUBFOLDERS}
     wanted_kinds = cache(scripts.wanted_kinds)
+    # Python finds a module in its folder's listing, so no lookup shows that one was missing.
+    module_kinds = cache(scripts.module_kinds)
     for folder in listed | ({""} & accesses.listed):
-        if wanted := wanted_kinds(is_subfolder=bool(folder)):
+        is_subfolder = bool(folder)
+        wanted = wanted_kinds(is_subfolder=is_subfolder) | module_kinds(is_subfolder=is_subfolder)
+        if wanted:
             kinds.setdefault(folder, set()).update(wanted)
     return {folder: tuple(sorted(kinds[folder])) for folder in sorted(kinds)}
 
@@ -204,7 +223,12 @@ def folders_to_follow(
 def names_in(root: Path, folders: Mapping[str, Collection[str]], watch: Watch) -> Iterator[str]:
     for folder, kinds in folders.items():
         watch(os.path.normpath(root / folder))
-        found = (n for n in _names(root, folder) if _ANY_NAME in kinds or _kind(n) in kinds)
+        names, wanted = list(_names(root, folder)), set(kinds)
+        found = [name for name in names if wanted & {_ANY_NAME, _kind(name)}]
+        for name in names if _PACKAGES in wanted else ():
+            if name.endswith(_SUBFOLDERS):
+                watch(marker := os.path.normpath(root / folder / (name + _PACKAGES)))
+                found += [name] * os.path.exists(marker)
         yield from sorted(posixpath.join(folder, name) for name in found)
 
 

@@ -77,6 +77,23 @@ def test_no_output_is_stale(tmp_path, command, script, changed):
     assert "generating" not in Planned(root).said
 
 
+@pytest.mark.parametrize(
+    ("statement", "new", "unrelated"),
+    [
+        ("m = importlib.import_module(f'boards.{name}')", "boards/orin.py", "other.py"),
+        ("m = __import__(name)", "orin/__init__.py", "src/main.cu"),
+        ("sys.path += ['../l' + 'ib']; import base, orin as m", "../lib/orin.py", "other.py"),
+    ],
+)
+def test_a_module_that_was_sought_counts_once_it_appears(tmp_path, statement, new, unrelated):
+    script = "import importlib, sys\nimport boards.default as m\nname = 'or' + 'in'\n"
+    script += f"try: {statement}\nexcept ImportError: pass\nprint(m.v)"
+    files = {"gen.py": script, "boards/default.py": "v = 1", "../lib/base.py": ""}
+    assert generated(root := project(tmp_path / "p", files, PYTHON)) == "1"
+    assert "generating" not in Planned(write(root, {unrelated: ""})).said
+    assert generated(root, {new: "v = 2"}) == "2"
+
+
 def test_where_a_link_leads_is_an_input(tmp_path):
     project(tmp_path, {"gen.sh": "readlink now"}, SHELL)
     for target in ("one", "two"):
