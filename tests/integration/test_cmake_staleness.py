@@ -240,14 +240,20 @@ def test_a_local_build_follows(tmp_path, case):
     check(tmp_path, case, build)
 
 
+def make_bundle(root, toolchain, env=None, status=0):
+    """Unpack a new bundle over the last one in `there`, and return what make says."""
+    top = write(root.parent / "there", {"empty": ""})
+    cubuild("bundle", "-o", root.parent / "b.tar.gz", cwd=root)
+    run("tar", "xf", "../b.tar.gz", "--strip-components=1", cwd=top)
+    env = {"NVCC": toolchain.nvcc[0], **(env or {})}
+    return run("make", "SM=90", cwd=top, env=env, status=status).stderr
+
+
 @pytest.mark.parametrize("case", BUNDLED)
 def test_a_bundle_follows(tmp_path, host_toolchain, case):
     def build(root, env):
-        top = write(tmp_path / "there", {"empty": ""})
-        cubuild("bundle", "-o", tmp_path / "b.tar.gz", cwd=root)
-        run("tar", "xf", "../b.tar.gz", "--strip-components=1", cwd=top)
-        said = run("make", "SM=90", cwd=top, env={"NVCC": host_toolchain.nvcc[0], **env}).stderr
-        return top / "bin/app", "Building C" in said or "Linking" in said
+        said = make_bundle(root, host_toolchain, env)
+        return tmp_path / "there/bin/app", "Building C" in said or "Linking" in said
 
     check(tmp_path, case, build)
 
@@ -325,6 +331,23 @@ def test_a_bundle_takes_the_receivers_cppflags_and_ldlibs(tmp_path, host_toolcha
         settings = ("SM=90", f"NVCC={host_toolchain.nvcc[0]}", f"CPPFLAGS=-DN={value}")
         run("make", *settings, "LDLIBS=-lm", cwd=top)
         run(top / "bin/app", status=value)
+
+
+def test_a_bundle_builds_what_a_failed_build_left_undone(tmp_path, host_toolchain):
+    lines = """
+        add_library(first first.c)
+        add_executable(app main.c other.c)
+        target_link_libraries(app first)
+        add_custom_target(ordered DEPENDS first)
+        add_dependencies(app ordered)
+    """
+    files = {"first.c": "int a;", "main.c": "int main() { return 1; }", "other.c": "int b;"}
+    root = project(tmp_path / "p", lines, files)
+    make_bundle(root, host_toolchain)
+    write(root, {"first.c": "int a = ;", "main.c": "int main() { return 2; }"})
+    assert "main.c" not in make_bundle(root, host_toolchain, status=2)
+    assert "other.c" not in make_bundle(write(root, {"first.c": "int a = 1;"}), host_toolchain)
+    run(tmp_path / "there/bin/app", status=2)
 
 
 def test_a_new_file_that_nothing_reads_repeats_no_step(tmp_path):

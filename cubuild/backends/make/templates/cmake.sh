@@ -169,11 +169,25 @@ run_custom_commands() (
     fi
 )
 
+dates() { find src generated -type f -printf '%T@ %p\n'; }
+
+# Unpacking takes back the dates given below, which a step that has not run since still needs.
+restore_dates() {
+    dates | awk '{ path = substr($0, length($1) + 2) }
+        pass == 1 { last[path] = $1 }
+        pass == 2 && last[path] + 0 > $1 + 0 { print last[path], path }' \
+        pass=1 "$work/dates" pass=2 - >"$work/older"
+    for date in $(cut -d ' ' -f 1 "$work/older" | sort -u); do
+        sed -n "s/^$date //p" "$work/older" | tr '\n' '\0' | xargs -0 touch -c -d "@$date" --
+    done
+}
+
 # CMake's builds compare dates, and a bundle's files all have the same one. So a file whose content
 # has changed gets today's. A clock that has gone back means starting again, and so does a changed
 # file of the system, which keeps the date of its package.
 mkdir -p "$work"
-touch "$work/opened" "$work/watched" "$work/outside" "$work/system" "$work/written" "$work/prefixes"
+touch "$work/opened" "$work/watched" "$work/outside" "$work/system" "$work/written" "$work/prefixes" "$work/dates"
+restore_dates
 find src generated -type f -exec sha256sum {} + | LC_ALL=C sort >"$work/sums.new"
 if [ ! -f "$work/sums" ] || [ -n "$(find "$work/sums" -newer "$work/sums.new")" ] ||
     ! describe <"$work/watched" | cmp -s - "$work/outside" ||
@@ -212,6 +226,8 @@ else
         tr '\n' '\0' | xargs -0 -r touch -c --
 fi
 find src generated -type f -newer "$work/sums.new" -exec touch {} +
+dates >"$work/dates.new"
+mv -f "$work/dates.new" "$work/dates"
 mv -f "$work/sums.new" "$work/sums"
 searches | cmp -s - "$work/searches" || rm -f "$work/configured"
 installed | cmp -s - "$work/installed" || rm -f "$work/configured"
