@@ -1,7 +1,7 @@
 """Identifies functions whose names may pass to other code when a file is regenerated.
 
-GPU Coder numbers its kernels in order, and names a function's variants `sum`, `b_sum`, later `ab_sum`,
-or `op`, `op_1`, `op_2`. Other generators number inside a name: `add_2_kernel`.
+GPU Coder numbers its kernels in order, and names a function's variants `sum`, `b_sum`, later
+`ab_sum`, or `op`, `op_1`, `op_2`. Others number inside a name: `add_2_kernel`.
 """
 
 import hashlib

@@ -25,6 +25,8 @@ Sink = Callable[[bytes], object]
 _M = TypeVar("_M", bound="Machine")
 
 TIMED_OUT = 124
+# Before a command, this sends both of its outputs to stdout, in the order written.
+WITH_ONE_PIPE = ("/bin/sh", "-c", 'exec "$@" 2>&1', "sh")
 
 # Unpacks into a staging folder first, so a broken transfer harms nothing. Folders keep their modes.
 _PUT = r"""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cubuild.machines.model import Command, Machine, Sink
+from cubuild.machines.model import WITH_ONE_PIPE, Command, Machine, Sink
 from cubuild.util.errors import Problem, UnavailableError
 
 _FIND = 'command -v "qemu-$1-static" || command -v "qemu-$1" || true'
@@ -54,11 +54,12 @@ class QemuMachine(Machine):
         self._qemu = qemu_command(host, cpu, sysroot, models)
 
     def execute(self, command: Command, stdout: Sink, stderr: Sink) -> int | None:
-        if command.argv[0].startswith(self._guests):
-            command = self._emulated(command)
+        at = len(WITH_ONE_PIPE) if command.argv[: len(WITH_ONE_PIPE)] == WITH_ONE_PIPE else 0
+        if command.argv[at].startswith(self._guests):
+            command = self._emulated(command, at)
         return self._host.execute(command, stdout, stderr)
 
-    def _emulated(self, command: Command) -> Command:
+    def _emulated(self, command: Command, at: int) -> Command:
         # LeakSanitizer needs ptrace, which qemu-user lacks, and would fail every program.
         env = {"LSAN_OPTIONS": "detect_leaks=0", **command.env}
         search = filter(None, [env.get("LD_LIBRARY_PATH"), *self._libraries])
@@ -66,4 +67,5 @@ class QemuMachine(Machine):
         # The loader's variables must not act on qemu itself, but -E ends a value at a comma.
         for_guest = [name for name in env if name.startswith("LD_") and "," not in env[name]]
         options = [word for name in for_guest for word in ("-E", f"{name}={env.pop(name)}")]
-        return replace(command, argv=(*self._qemu, *options, *command.argv), env=env)
+        argv = (*command.argv[:at], *self._qemu, *options, *command.argv[at:])
+        return replace(command, argv=argv, env=env)

@@ -100,6 +100,9 @@ class ModelDecoder:
                 self.lines[(*key, name)] = line_of(name_node)
                 if not is_null(value):
                     values[field.name] = self.read(value, field.type, (*key, name))
+                elif name in getattr(struct.cls, "needs_values", ()):
+                    remedy = "put its text in quotes, since YAML drops `null` and what follows #"
+                    self._report(name_node, key, f"'{name}' has no value", remedy)
             else:
                 hints.append(did_you_mean(name, fields))
                 self._report(name_node, key, f"unknown key {name_node.value!r}", hints[-1])
@@ -129,6 +132,8 @@ class ModelDecoder:
         for name, (name_node, value) in self._entries(node, key, str).items():
             self.lines[(*key, name)] = line_of(name_node)
             cleaned = self.read(name_node, kind.key_type, key) or name
+            if cleaned in values:
+                self._report(name_node, key, f"repeated key {cleaned!r}", "keep only one")
             values[cleaned] = self.read(value, kind.value_type, (*key, name))
         return values
 

@@ -94,6 +94,8 @@ class Outputs(Struct, frozen=True, kw_only=True):
 
 
 class Expect(Struct, frozen=True, kw_only=True):
+    needs_values: ClassVar[tuple[str, ...]] = ("stdout", "stderr", "pattern")
+
     status: Annotated[int, Meta(ge=0, le=255), about("The exit status.")] = 0
     stdout: Annotated[_Text | None, about("Text that stdout must contain.")] = None
     stderr: Annotated[_Text | None, about("Text that stderr must contain.")] = None

@@ -19,8 +19,9 @@ _KIND_NAMES = {"O": "no full array", "U": "char"}
 _MATLAB_NUMBERS = ("double", "single", "logical", "int", "uint")
 _UNSUPPORTED_SUFFIXES = (".npz", ".xls", ".xlsx", ".ods", ".h5", ".hdf5")
 _TEXT_WITH_NUMBERS = re.compile(
-    rb"(?s)(?=.{8})(?=.*\d[.,\d])(?=.*[\s,;])[\t-\r -\xff]*|(?=.*\d\s)[-+\d\s.,;eE]*"
+    rb"(?s)(?=.{8})(?=.*\d[.,\d])(?=.*[\s,;])[\t-\r -\xff]*|-?\d+\.[-+\deE]+"
 )
+_ONLY_NUMBERS = re.compile(rb"(?s)P[123]\s[\t-\r -~]*|(?=.*\d\s)[-+\d\s.,;eE]*")  # or a plain PPM
 _HEAD_BYTES = 4096
 
 
@@ -46,11 +47,12 @@ def read_raw(path: Path, name: str, dtype: np.dtype[Any]) -> Array:
     return np.memmap(path, dtype.newbyteorder("<"), "r") if size else np.empty(0, dtype)
 
 
-def check_is_not_text(path: Path, name: str) -> None:
+def check_is_not_text(path: Path, name: str, *, is_8_bit: bool) -> None:
     """Read as floats, digits give tiny numbers that any tolerance takes for equal."""
     with path.open("rb") as stream:
         head = stream.read(_HEAD_BYTES)
-    if _TEXT_WITH_NUMBERS.fullmatch(head) and 4 * sum(byte > 127 for byte in head) <= len(head):
+    is_text = _TEXT_WITH_NUMBERS.fullmatch(head) and 4 * sum(b > 127 for b in head) <= len(head)
+    if _ONLY_NUMBERS.fullmatch(head) or (is_text and not is_8_bit):  # pixels may look like letters
         message = f"{name} holds text, but a file with such a name is read as raw bytes"
         raise InputError(Problem(message, "give it and its output the ending .txt or .csv"))
 

@@ -204,8 +204,8 @@ class Reference(Comparer):
             remedy = "give its path from the project folder"
             raise InputError(Problem(f"there is no reference file {spec.reference}", remedy))
         check_is_raw(spec.reference)
-        if formats[1] == "raw" and (spec.atol or spec.rtol) and spec.dtype not in ("uint8", "int8"):
-            check_is_not_text(self._path, spec.reference)
+        if formats[1] == "raw" and (spec.atol or spec.rtol):
+            check_is_not_text(self._path, spec.reference, is_8_bit=spec.dtype in ("uint8", "int8"))
         has_type = spec.dtype or {"npy", "mat"}.intersection(formats)
         needs_type = "text" in formats or spec.atol or spec.rtol
         if "raw" in formats and needs_type and not has_type:

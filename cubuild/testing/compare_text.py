@@ -377,7 +377,7 @@ def _check_cells(output: CsvTable, reference: CsvTable) -> Problem | None:
     )
 
 
-def _first_difference(one: bytes, other: bytes) -> int | None:
+def _first_difference(one: bytes | bytearray, other: bytes | bytearray) -> int | None:
     if one == other:
         return None
     size = min(len(one), len(other))

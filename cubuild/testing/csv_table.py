@@ -63,7 +63,7 @@ class CsvTable:
     kinds: NDArray[np.uint8]
     values: NDArray[Any]  # 0 for a word
     low: NDArray[Any] | None  # what to add to `values`, if a number has more digits than a double
-    words: bytes  # in their order, each followed by a newline
+    words: bytearray  # in their order, each followed by a newline
     # For each number, how many digits it has if the first is a needless zero, or 0. Empty if one
     # such as 002 shows that they are no bit strings.
     widths: bytes
@@ -202,7 +202,6 @@ class _CsvReader:
                 kinds, values = kinds.compress(used, axis=1), values.compress(used, axis=1)
                 low = None if low is None else low.compress(used, axis=1)
                 kinds[:, 0] |= ROW_START
-        words = bytes(self._words)
         empty_rows = np.array(self._empty_rows, np.int64) - len(self._heading)
         return CsvTable(
             self._name,
@@ -218,7 +217,7 @@ class _CsvReader:
             kinds,
             values,
             low,
-            words,
+            self._words,
             b"" if self._has_padded_decimals else bytes(self._widths),
             bytes(self._pairs or b""),
             self._doubt,

@@ -25,19 +25,23 @@ class CTest:
     def listed(self, name: str) -> list[str]:
         return list(self.properties.get(name, ()))
 
+    @property
+    def reads_output(self) -> bool:
+        """If so, it needs stdout and stderr as one text."""
+        return any(
+            name.endswith(("_REGULAR_EXPRESSION", "_AFTER_MATCH")) for name in self.properties
+        )
+
     def judge(
-        self, status: int, stdout: OutputCapture, stderr: OutputCapture
+        self, status: int, output: OutputCapture, seconds: float
     ) -> tuple[Verdict, list[Problem]]:
-        out, err = (each.text.replace("\r\n", "\n") for each in (stdout, stderr))
-        # CTest reads both from one pipe. Their order is not known here, so either counts.
-        outputs = {out + err, err + out}
+        text = output.text.replace("\r\n", "\n")
+
+        def is_found(pattern: str) -> bool:
+            return bool(re.search(python_regex(pattern), text, re.DOTALL))
 
         def matching(name: str) -> list[str]:
-            return [
-                each
-                for each in self.listed(f"{name}_REGULAR_EXPRESSION")
-                if any(re.search(python_regex(each), text, re.DOTALL) for text in outputs)
-            ]
+            return list(filter(is_found, self.listed(f"{name}_REGULAR_EXPRESSION")))
 
         if status == self.properties.get("SKIP_RETURN_CODE") or matching("SKIP"):
             return "not run", [Problem("it asked to be skipped")]
@@ -52,10 +56,19 @@ class CTest:
         if self.properties.get("WILL_FAIL"):
             problems = [] if problems else [Problem("it succeeded, but WILL_FAIL is set")]
         forbidden = "PASS" if self.properties.get("WILL_FAIL") else "FAIL"
-        is_cut = not (stdout.is_whole and stderr.is_whole)
+        is_cut = not output.is_whole
         if is_cut and not problems and self.listed(key := f"{forbidden}_REGULAR_EXPRESSION"):
             message = f"its output is too long to be searched for {key}"
             problems = [Problem(message, f"make it print less than {CAPTURE_LIMIT >> 19} MiB")]
+        limit = self.properties.get("TIMEOUT_AFTER_MATCH")
+        if (
+            limit
+            and not problems
+            and seconds > limit["timeout"]
+            and any(map(is_found, limit["regex"]))
+        ):
+            message = "it may have passed its TIMEOUT_AFTER_MATCH, which cubuild cannot time"
+            return "not run", [Problem(message, "use TIMEOUT")]
         return "fail" if problems else "pass", problems
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from cubuild.backends.results import Deployment
 from cubuild.debugging.crash import CrashReporter, signal_name
+from cubuild.machines.model import WITH_ONE_PIPE
 from cubuild.project.test_spec import Expect
 from cubuild.testing.cases import Case
 from cubuild.testing.gpus import gpu_environment, missing_gpu, uses_gpu
@@ -44,7 +45,7 @@ def run_cases(
                     case, cannot_run=Problem(f"its fixture {min(lacking)} is not set up")
                 )
             outcome = runner.run(case)
-            broken.update(listed("FIXTURES_SETUP") if outcome.verdict == "fail" else ())
+            broken.update(listed("FIXTURES_SETUP") if outcome.verdict != "pass" else ())
             yield outcome
 
 
@@ -139,7 +140,7 @@ class _CaseRunner:
         env = self._crashes.watch(argv[0], env)
         stdout, stderr, started = OutputCapture(), OutputCapture(), time.monotonic()
         result = site.machine.run(
-            argv,
+            [*WITH_ONE_PIPE, *argv] if case.ctest and case.ctest.reads_output else argv,
             cwd=folder,
             env=env,
             timeout=timeout,
@@ -154,7 +155,7 @@ class _CaseRunner:
             return _with_problems(outcome, [Problem(f"it was ended after {timeout:g} s", remedy)])
         problems = [*_check_status(spec.expect, result.status)]
         if case.ctest:
-            verdict, problems = case.ctest.judge(result.status, stdout, stderr)
+            verdict, problems = case.ctest.judge(result.status, stdout, seconds)
             if verdict == "not run":
                 return replace(outcome, verdict=verdict, problems=tuple(problems))
         if problems and case.call and result.status:

@@ -667,7 +667,14 @@ def test_a_row_that_starts_like_a_comment_must_be_in_the_output(compare):
     assert compare("csv", b"1,2\n", "csv", b"# x1,x2\n1,2\n") == ""
 
 
-@pytest.mark.parametrize("text", [b"1 2 3 4\n", b"1e-3\n2e-3\n3e-3\n4e-3\n", b"0.5\n"])
+@pytest.mark.parametrize("text", [b"1 2 3 4\n", b"1e-3\n2e-3\n3e-3\n4e-3\n", b"0.5\n", b"0.912345"])
 def test_short_numbers_in_text_are_not_read_as_raw_floats(compare, text):
     with pytest.raises(InputError, match="holds text"):
         compare("dat", text, "dat", text, dtype="float32", atol=1e-3)
+
+
+def test_a_plain_ppm_is_not_read_as_raw_pixels(compare):
+    image = b"P3\n1 1\n255\n%d 120 200\n"
+    with pytest.raises(InputError, match="holds text"):
+        compare("ppm", image % 211, "ppm", image % 100, dtype="uint8", atol=1)
+    assert compare("raw", b"12 gray pixels", "raw", b"13 gray pixels", dtype="uint8", atol=1) == ""

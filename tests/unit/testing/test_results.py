@@ -96,20 +96,34 @@ def test_only_a_clean_summary_satisfies_the_sanitizer(log, words):
 
 
 @pytest.mark.parametrize(
-    ("properties", "status", "streams", "verdict"),
+    ("properties", "status", "text", "verdict"),
     [
-        ({"FAIL_REGULAR_EXPRESSION": ["bad"]}, 0, (b"good", b""), "pass"),
-        ({"FAIL_REGULAR_EXPRESSION": ["^bad"]}, 0, (b"good", b"bad"), "fail"),
-        ({"FAIL_REGULAR_EXPRESSION": ["bad\n"]}, 0, (b"bad\r\n", b""), "fail"),
-        ({"FAIL_REGULAR_EXPRESSION": ["bad"]}, 0, (None, b""), "fail"),
-        ({}, 0, (None, b""), "pass"),
-        ({"WILL_FAIL": True}, 1, (b"", b""), "pass"),
-        ({"WILL_FAIL": True}, 126, (b"", b"Permission denied"), "fail"),
-        ({"WILL_FAIL": True}, 127, (b"", b"error while loading shared libraries"), "fail"),
+        ({"FAIL_REGULAR_EXPRESSION": ["bad"]}, 0, b"good", "pass"),
+        ({"FAIL_REGULAR_EXPRESSION": ["bad\n"]}, 0, b"bad\r\n", "fail"),
+        ({"FAIL_REGULAR_EXPRESSION": ["bad"]}, 0, None, "fail"),
+        ({"TIMEOUT_AFTER_MATCH": {"timeout": 1, "regex": ["up"]}}, 0, b"up", "not run"),
+        ({"TIMEOUT_AFTER_MATCH": {"timeout": 9, "regex": ["up"]}}, 0, b"up", "pass"),
+        ({}, 0, None, "pass"),
+        ({"WILL_FAIL": True}, 1, b"", "pass"),
+        ({"WILL_FAIL": True}, 126, b"Permission denied", "fail"),
+        ({"WILL_FAIL": True}, 127, b"error while loading shared libraries", "fail"),
     ],
 )
-def test_ctests_rules_pass_nothing_that_ctest_fails(properties, status, streams, verdict):
-    captures = OutputCapture(), OutputCapture()
-    for capture, text in zip(captures, streams, strict=True):
-        capture.add(b"bad".center(3 * CAPTURE_LIMIT) if text is None else text)
-    assert CTest("t", ("t",), properties).judge(status, *captures)[0] == verdict
+def test_ctests_rules_pass_nothing_that_ctest_fails(properties, status, text, verdict):
+    output = OutputCapture()
+    output.add(b"bad".center(3 * CAPTURE_LIMIT) if text is None else text)
+    assert CTest("t", ("t",), properties).judge(status, output, 5)[0] == verdict
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("stdout: #mismatches: 0", "'stdout' has no value"),
+        ("pattern: null", "'pattern' has no value"),
+        ("files: {o.csv: a.csv, ./o.csv: b.csv}", "repeated key 'o.csv'"),
+    ],
+)
+def test_no_expectation_is_dropped_silently(tmp_path, line, words):
+    text = PROJECT.replace("{run: a, %s}", f"\n    run: a\n    expect:\n      {line}\n")
+    with pytest.raises(InputError, match=words):
+        load_project(write(tmp_path, {"cubuild.yaml": text}))
