@@ -66,11 +66,13 @@ def assemble_release(build: Built, scratch: Path, settings: Settings) -> Release
     data = _data(build, secrets, settings.reporter)
     own = [each.binary for each in shipped]
     runtime = shipped_cuda_runtime(project, toolchain.target, own)
-    exports, others, forced = make_exports(build, shipped, headers, runtime, settings.environ)
+    exports, others, forced = make_exports(
+        build, shipped, headers, runtime, secrets, settings.environ
+    )
     others |= {f"lib/{soname}": file for soname, file in runtime.items()}
     others |= shipped_conan_libraries([*own, *_libraries_among(others)], toolchain.conan)
-    others |= toolchain.conan.licenses if toolchain.conan else {}
-    files = _merge_files(binaries, data, headers.files, forced, secrets.from_third_parties(others))
+    others |= secrets.from_conan(toolchain.conan.licenses) if toolchain.conan else {}
+    files = _merge_files(binaries, data, headers.files, forced, others)
     loaded = [*own, *_libraries_among({**data, **others})]
     release = Release(
         project=project,

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cubuild.backends.make.secret_filter import SecretFilter
 from cubuild.backends.results import Built
 from cubuild.cpp.include_graph import IncludeScanner, LinkedPath, SearchPath
 from cubuild.cpp.includes import find_includes
@@ -48,7 +49,11 @@ class _ThirdPartyExport:
 
 
 def _conan_export(
-    library: FoundLibrary, conan: ConanFolder, included: Collection[str], is_static: bool
+    library: FoundLibrary,
+    conan: ConanFolder,
+    included: Collection[str],
+    is_static: bool,
+    secrets: SecretFilter,
 ) -> _ThirdPartyExport:
     """Return a Conan package's part. `included` has the names that the public headers include."""
     folders = [each for each in library.include_dirs if each.is_relative_to(conan.folder)]
@@ -64,11 +69,11 @@ def _conan_export(
     for word, file in _link_files(library.link if is_static or is_exposed else (), conan):
         link.append(f"-l:{file.name}" if file else word)
         files |= {f"lib/{file.name}": file} if file else {}
-    return _ThirdPartyExport(files, tuple(include), defines, tuple(link))
+    return _ThirdPartyExport(secrets.from_conan(files), tuple(include), defines, tuple(link))
 
 
 def _prebuilt_export(
-    library: Prebuilt, root: Path, included: Collection[str], is_static: bool
+    library: Prebuilt, root: Path, included: Collection[str], is_static: bool, secrets: SecretFilter
 ) -> _ThirdPartyExport:
     """Return a prebuilt library's part. Its shared files are shipped in any case, as data."""
     search, top = (
@@ -82,7 +87,8 @@ def _prebuilt_export(
         found = IncludeScanner().closure(starts, SearchPath((), (folder,)), ()).found
         for header in (*starts, *(each.join(name) for each, name in found)):
             inside = os.path.relpath(header.path, folder.path)
-            files[posixpath.normpath(f"{top}/{inside}")] = Path(header.real)
+            if secrets.allows_header(header.real):
+                files[posixpath.normpath(f"{top}/{inside}")] = Path(header.real)
     include = (top,) if files else ()
     # A shared library already holds the archives.
     linked = [each for each in library.files if is_static or (include and each.is_shared)]
@@ -104,6 +110,7 @@ def make_exports(
     shipped: Sequence[PackagedArtifact],
     headers: PublicHeaders,
     runtime: Collection[str],
+    secrets: SecretFilter,
     environ: Mapping[str, str],
 ) -> tuple[tuple[ExportedLibrary, ...], dict[str, Path], Files]:
     """Return the exports, the third-party files they need, and their forced headers.
@@ -112,7 +119,7 @@ def make_exports(
     """
     # A CMake project installs its own headers and config files.
     libraries = [e for e in shipped if e.product.traits.is_library and not e.product.cmake]
-    exports = [_export(each, build, headers, runtime, environ) for each in libraries]
+    exports = [_export(each, build, headers, runtime, secrets, environ) for each in libraries]
     files = {path: file for _, needed, _ in exports for path, file in needed.items()}
     forced = {path: text for _, _, written in exports for path, text in written.items()}
     return tuple(export for export, _, _ in exports), files, forced
@@ -123,6 +130,7 @@ def _export(
     build: Built,
     headers: PublicHeaders,
     runtime: Collection[str],
+    secrets: SecretFilter,
     environ: Mapping[str, str],
 ) -> tuple[ExportedLibrary, dict[str, Path], Files]:
     project, plan, toolchain = build.project, build.plan, build.require_toolchain()
@@ -143,11 +151,11 @@ def _export(
     named = [word for each in by_name for word in _external_library(each, toolchain).link]
     is_static = library.product.traits.is_archive
     third_parties = [
-        _prebuilt_export(each, project.root, included, is_static)
+        _prebuilt_export(each, project.root, included, is_static, secrets)
         for each in library.product.prebuilt
     ]
     third_parties += [
-        _conan_export(toolchain.libraries[each.name], toolchain.conan, included, is_static)
+        _conan_export(toolchain.libraries[each.name], toolchain.conan, included, is_static, secrets)
         for each in used
         if each.conan and toolchain.conan
     ]

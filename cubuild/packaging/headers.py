@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 
 from cubuild.backends.make.layout import BundleLayout
@@ -77,7 +78,10 @@ def public_headers(
         files = (*starts, *(folder.join(name) for folder, name in closure.found))
         found[library.artifact] = {s.path: s for s in files if secrets.allows_header(s.real)}
     headers = {path: header for each in found.values() for path, header in each.items()}
-    _check_reached(project, sorted(filter(secrets.allows_header, selector.listed - headers.keys())))
+    # A secret may be listed only to allow it, as a prebuilt library's header or as a forced one.
+    _check_reached(
+        project, sorted(filterfalse(secrets.is_secret, selector.listed - headers.keys()))
+    )
     holders = {parent for path in headers for parent in map(str, Path(path).parents)}
     searched = {name: [f.path for f in each if f.path in holders] for name, each in search.items()}
     tops = {path for each in searched.values() for path in each}

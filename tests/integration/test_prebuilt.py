@@ -215,3 +215,22 @@ def test_a_shipped_tensorrt_engine_gets_a_warning(tmp_path):
         lines = cubuild(command, cwd=tmp_path).stderr.splitlines()
         named = [line.split()[1] for line in lines if "is a TensorRT engine" in line]
         assert named == ["models/a.plan", "models/b.engine"]
+
+
+@pytest.mark.parametrize("listed", ["", "api, sdk/login.h"])
+def test_a_vendors_header_with_a_secret_is_packaged_only_if_named(tmp_path, listed):
+    project = f"""
+        name: kit
+        artifacts: {{kit: {{kind: static, sources: kit.c, include: api, uses: cam}}}}
+        requires: {{cam: {{path: sdk/libcam.a}}}}
+        package: {{headers: [{listed}]}}
+    """
+    files = {"cubuild.yaml": project, "api/kit.h": "#include <cam.h>", "kit.c": "int kit;"}
+    files |= {"sdk/cam.h": '#include "login.h"', "sdk/login.h": f'#define T "hf_{"aB" * 17}"'}
+    write(tmp_path, files)
+    compile_c(tmp_path / "member.o", "int cam;", "-c")
+    run("ar", "rcs", tmp_path / "sdk/libcam.a", tmp_path / "member.o")
+    done = cubuild("package", cwd=tmp_path)
+    names = run("tar", "-tf", tmp_path / "dist/kit-host-x86_64.tar.gz").stdout
+    assert "cam/cam.h" in names and ("login.h" in names) == bool(listed)
+    assert ("sdk/login.h is left out" in done.stderr) != bool(listed)

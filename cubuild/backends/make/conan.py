@@ -54,7 +54,7 @@ def bundle_conan_packages(
     assert deployed
     files = (each for each in sorted(deployed.folder.rglob("*")) if each.is_file())
     names = {file.relative_to(deployed.folder).as_posix(): file for file in files}
-    names = SecretFilter(project, settings.reporter).from_third_parties(names)
+    names = SecretFilter(project, settings.reporter).from_conan(names)
     usages, cflags, libs = deployed.contents.usages, {}, {}
     search = (f"-L{_FOLDER}/{SHARED_LIBRARY_DIR}",) if deployed.contents.shared else ()
     for name, usage in usages.items():

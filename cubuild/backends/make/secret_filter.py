@@ -49,8 +49,7 @@ class SecretFilter:
 
     def allows_in_bundle(self, path: str) -> bool:
         """Return whether a file of a folder that is bundled whole may go along. Warn if not."""
-        is_plain = not self._reason(path)
-        return is_plain or (
+        return not self.is_secret(path) or (
             self._may_be_released(path, self._shown(path)) and self.allows_file(path)
         )
 
@@ -66,11 +65,14 @@ class SecretFilter:
         """Return whether a file may leave this machine. Warn if not."""
         return self._allows(path, self._data, "data")
 
+    def is_secret(self, path: str) -> bool:
+        return bool(self._reason(path))
+
     def allows_header(self, path: str) -> bool:
         """Return whether a header may go into a package. Warn if not."""
         return self._allows(path, self._headers, "package.headers")
 
-    def from_third_parties(self, files: Mapping[str, Path]) -> dict[str, Path]:
+    def from_conan(self, files: Mapping[str, Path]) -> dict[str, Path]:
         """Return the files without secrets. Headers and libraries stay, since users need them."""
         return {
             name: file
