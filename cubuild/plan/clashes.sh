@@ -126,15 +126,24 @@ nm=$nm awk '
             # Code may start from the address of a neighbour, so it gets the whole section.
             name = name_at[file, section, at]; offset = 0
         }
+        # A name that a shared library keeps to itself clashes with none, so it counts for its users.
         if (name ~ /^\./ || is_local[file, name]) follow(file, name)
+        else if (name in unexported) follow(definer(file, name), name)
         return " " name "+" offset
     }
+    # Return the object from which the group that is being described gets a name.
+    function definer(file, name) {
+        if ((file, name) in home && home[file, name] != "*UND*") return file
+        if ((side, name) in defined) return defined[side, name]
+        return (holder[side], name) in held ? held[holder[side], name] : anywhere[name]
+    }
     function follow(file, name) {
+        load(file)
         if ((file, name) in home && (file, home[file, name], start[file, name]) in label)
             name = label[file, home[file, name], start[file, name]]  # of its aliases
-        if (!(name in followed)) { followed[name]; queue[++queued] = name }
+        if (!((file, name) in followed)) { followed[file, name]; queue[++queued] = name; queued_in[queued] = file }
     }
-    # Add a definition or a section to `parts`, and follow the file-local things that it refers to.
+    # Add a definition or a section to `parts`, and follow the private things that it refers to.
     function describe(file, name, parts,    others, n, i, section, from, count, at) {
         section = (file, name) in home ? home[file, name] : name
         from = start[file, name] + 0
@@ -157,17 +166,16 @@ nm=$nm awk '
         }
     }
     # The walk has a queue, as some awks allow little recursion.
-    function definition(file, name, parts,    i) {
-        load(file)
-        split("", followed); queued = parts[0] = 0
-        follow(file, name)
-        for (i = 1; i <= queued; i++) describe(file, queue[i], parts)
+    function definition(owner, name, parts,    i) {
+        split("", followed); queued = parts[0] = 0; side = owner
+        follow(object[owner, name], name)
+        for (i = 1; i <= queued; i++) describe(queued_in[i], queue[i], parts)
     }
     function differ(a, b, name,    one, other, i) {
         # The host code of a kernel only launches it, so the device code of its file is compared.
         if (name in kernels) return device_code(object[a, name]) != device_code(object[b, name])
-        split("", one); definition(object[a, name], name, one)
-        split("", other); definition(object[b, name], name, other)
+        split("", one); definition(a, name, one)
+        split("", other); definition(b, name, other)
         for (i = 0; i <= one[0]; i++) if (one[i] != other[i]) return 1
         return 0
     }
@@ -192,10 +200,13 @@ nm=$nm awk '
     !(at = index($0, ".o: ")) { sub(/@.*/, "", $1); exported[group, $1]; next }
     {
         file = substr($0, 1, at + 1); split(substr($0, at + 4), field, " "); name = field[1]
-        if (field[2] == "U") { wanted[group, name]; next }
+        if (field[2] == "U") wanted[group, name]
+        if (field[2] ~ /^[Uvw]$/) next
+        if (holder[group] != "" && !((group, name) in exported)) unexported[name]
         # A forwarded function of a component has its hash in its name.
         if (split(name, pair, /\.code_|\.own_/) == 3) hash[group, name = pair[1]] = pair[2]
-        defined[group, name]
+        if (field[2] !~ /^[VWu]$/ || !((group, name) in defined))
+            defined[group, name] = held[holder[group], name] = anywhere[name] = file
         if (match(name, /^_Z[0-9]+__device_stub_/)) {
             rest = substr(name, RLENGTH + 1); kernels[substr(rest, 1, substr(name, 3, RLENGTH - 16) - 14)]
             next

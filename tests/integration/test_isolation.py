@@ -554,3 +554,25 @@ def test_a_long_chain_of_static_functions_is_compared_to_its_end(tmp_path):
     first = "static int f0() {{ return {}; }}\n"
     files = {f"{name}/chain.c": first.format(len(name)) + chain for name in ("one", "other")}
     assert warned_names(tmp_path, files, two_libraries(", flags: {c: [-O0]}")) == ["top"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_hidden_names_that_a_definition_uses_count(tmp_path, kind):
+    hidden = '__attribute__((visibility("hidden")))'
+    files = {}
+    for library, own in (("one", 1), ("other", 2)):
+        for name, n in (("same", 3), ("differs", own)):
+            files[f"{library}/{name}.c"] = (
+                f"{hidden} extern int {name}_table[], {name}_far(void);\n"
+                f"{hidden} __attribute__((noipa)) int {name}_near(void) {{ return {n}; }}\n"
+                f"int {name}_here(void) {{ return {name}_near(); }}\n"
+                f"int {name}_there(void) {{ return {name}_far(); }}\n"
+                f"int {name}_data(int i) {{ return {name}_table[i]; }}\n"
+            )
+            files[f"{library}/{name}_far.c"] = (
+                f"{hidden} int {name}_table[] = {{0, {n}}};\n"
+                f"{hidden} int {name}_far(void) {{ return {n}; }}\n"
+            )
+    artifacts = two_libraries().replace("static", "shared", 1).replace("static", kind)
+    named = warned_names(tmp_path, files, artifacts)
+    assert named == ["differs_data", "differs_here", "differs_there"]
