@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from cubuild.backends.results import Built
@@ -38,14 +38,20 @@ _WORD = re.compile(r"\w+")
 
 
 def exported_defines(
-    built: Built, product: Product, headers: Iterable[bytes], outside: Sequence[Path] = ()
+    built: Built,
+    product: Product,
+    headers: Iterable[bytes],
+    outside: Sequence[Path] = (),
+    check: Callable[[Path, str], None] = lambda header, macro: None,
 ) -> tuple[list[str], str]:
     """Return each NAME=VALUE that the headers use, and a header for those that are no options.
 
     Their includes are followed into prebuilt libraries, and into the `outside` folders.
+    `check` gets each macro that is taken from a forced header.
     """
     root = built.project.root
-    defines, forced, folders, for_cuda = _macros(built, product)
+    defines, located, folders, for_cuda = _macros(built, product)
+    forced = [directive for _, directive in located]
     values = {name.partition("(")[0]: value or "" for name, value in defines.items()}
     for each in forced:
         if name := macro_of(each):
@@ -67,6 +73,9 @@ def exported_defines(
     found = reachable(used, lambda name: _WORD.findall(values.get(name, "")))
     privacy = MacroPrivacy(texts, for_cuda)
     public = {name for name in found & values.keys() if not privacy.is_private(name)}
+    for header, each in located:
+        if (name := macro_of(each)) and name in public:
+            check(header, name)
     options, text = route_defines(
         {name: value for name, value in defines.items() if name.partition("(")[0] in public}
     )
@@ -75,7 +84,7 @@ def exported_defines(
 
 def _macros(
     built: Built, product: Product
-) -> tuple[dict[str, str | None], list[Directive], list[Path], set[str]]:
+) -> tuple[dict[str, str | None], list[tuple[Path, Directive]], list[Path], set[str]]:
     """Return the defines, the directives of the forced headers, the folders that flags add, and
     the macros that only CUDA sources get.
     """
@@ -101,8 +110,9 @@ def _macros(
     headers = filter(None, (find_header(name, (root, *search)) for name in names))
     seen: set[Path] = set()
     forced = [d for each in headers for d in forced_directives(each, search, seen)]
-    macros = {*map(macro_of, forced), *(name.partition("(")[0] for name in defines)}
-    return defines, [d for d in forced if not _calls_function(d, macros)], folders, for_cuda
+    macros = {*(macro_of(d) for _, d in forced), *(name.partition("(")[0] for name in defines)}
+    usable = [(header, d) for header, d in forced if not _calls_function(d, macros)]
+    return defines, usable, folders, for_cuda
 
 
 def _calls_function(directive: Directive, macros: Collection[str | None]) -> bool:

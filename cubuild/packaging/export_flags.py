@@ -93,15 +93,17 @@ def plain_options(flags: Iterable[str], root: Path, *, nvcc: bool, depth: int = 
     return plain + (plain_options(host, root, nvcc=False, depth=depth + 1) if host else [])
 
 
-def forced_directives(header: Path, search: Sequence[Path], seen: set[Path]) -> Iterator[Directive]:
-    """Yield a header's directives, with those of the headers that it includes in their places."""
+def forced_directives(
+    header: Path, search: Sequence[Path], seen: set[Path]
+) -> Iterator[tuple[Path, Directive]]:
+    """Yield a header's directives and their files, with included headers' in their places."""
     if (header := header.resolve()) in seen:
         return
     seen.add(header)
     for each in _without_guard(header.read_bytes()):
         include = parse_header_name(each.body, 0, False) if each.name == "include" else None
         found = include and find_header(include.name, (header.parent, *search))
-        yield from forced_directives(found, search, seen) if found else (each,)
+        yield from forced_directives(found, search, seen) if found else [(header, each)]
 
 
 def _without_guard(text: bytes) -> list[Directive]:

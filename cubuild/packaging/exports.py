@@ -160,7 +160,7 @@ def _export(
         if each.conan and toolchain.conan
     ]
     folders = _outside_folders(library, [e for e in used if e.is_from_system or e.conan], toolchain)
-    defines, unsafe = exported_defines(build, library.product, texts, folders)
+    defines, unsafe = exported_defines(build, library.product, texts, folders, secrets.check_macro)
     given = all_options(project, plan, name)
     defines += eigen_defines(given, texts, (*defines, unsafe), toolchain.cxx, environ)
     unsafe += option_checks(name, given, texts)

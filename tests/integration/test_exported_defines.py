@@ -428,3 +428,22 @@ def test_a_header_that_only_a_define_names_reaches_the_users(tmp_path, setting):
     assert output_with_cmake(tmp_path / "packaged", package) == "9 9"
     cubuild("build", cwd=root)
     assert output_with_cmake(tmp_path / "built", root / "build/host") == "9 9"
+
+
+def test_a_forced_header_with_a_secret_gives_macros_only_if_named(tmp_path):
+    project = """
+        name: p
+        artifacts: {l: {kind: static, sources: l.c, include: api, flags: {c: [-include, all.h]}}}
+    """
+    token = f"hf_{'aB' * 17}"
+    files = {"all.h": '#include "login.h"\n#define N 3', "login.h": f'#define T "{token}"'}
+    write(tmp_path, {**files, "cubuild.yaml": project, "l.c": "int l;", "api/l.h": "int n[N];"})
+
+    def exported():
+        return run("tar", "-xOf", packaged(tmp_path)["tar"], "--wildcards", "*_defines.h").stdout
+
+    assert exported() == "#define N 3\n"
+    write(tmp_path, {"api/l.h": "char t[] = T;"})
+    assert "need T from login.h, which holds" in cubuild("package", cwd=tmp_path, status=2).stderr
+    write(tmp_path, {"cubuild.yaml": project + "    package: {headers: [api, login.h]}"})
+    assert token in exported()

@@ -17,7 +17,7 @@ from cubuild.project.globs import FileTree
 from cubuild.project.model import PROJECT_FILE, Project
 from cubuild.project.secrets import SecretDetector
 from cubuild.project.sources import is_header, language_of
-from cubuild.util.errors import Problem
+from cubuild.util.errors import InputError, Problem
 from cubuild.util.reporter import Reporter
 
 # Projects name these under `data` for their own runs, so naming one does not release it.
@@ -71,6 +71,19 @@ class SecretFilter:
     def allows_header(self, path: str) -> bool:
         """Return whether a header may go into a package. Warn if not."""
         return self._allows(path, self._headers, "package.headers")
+
+    def check_macro(self, header: Path, macro: str) -> None:
+        """Refuse a secret header's macro. Without it, a package's users could get other types."""
+        if str(header) in self._headers or not (reason := self._reason(str(header))):
+            return
+        message = (
+            f"the package's users need {macro} from {self._shown(str(header))}, which {reason}"
+        )
+        remedy = (
+            "keep secrets in a header whose macros the public headers do not use; "
+            "or, to ship the macro, name the file itself under `package.headers`"
+        )
+        raise InputError(Problem(message, remedy))
 
     def from_conan(self, files: Mapping[str, Path]) -> dict[str, Path]:
         """Return the files without secrets. Headers and libraries stay, since users need them."""
