@@ -7,6 +7,7 @@ import re
 import pytest
 
 from tests.helpers import cubuild, run, write
+from tests.rigs.cmake import make_bundle, project
 
 COMMIT = "git -c user.name=a -c user.email=a@b commit --allow-empty -m next"
 EMBED = '__asm__(".data\\nw: .incbin \\"%s\\"\\n.text"); extern char w[];\n#define N w[2] - 48'
@@ -240,15 +241,6 @@ def test_a_local_build_follows(tmp_path, case):
     check(tmp_path, case, build)
 
 
-def make_bundle(root, toolchain, env=None, status=0):
-    """Unpack a new bundle over the last one in `there`, and return what make says."""
-    top = write(root.parent / "there", {"empty": ""})
-    cubuild("bundle", "-o", root.parent / "b.tar.gz", cwd=root)
-    run("tar", "xf", "../b.tar.gz", "--strip-components=1", cwd=top)
-    env = {"NVCC": toolchain.nvcc[0], **(env or {})}
-    return run("make", "SM=90", cwd=top, env=env, status=status).stderr
-
-
 @pytest.mark.parametrize("case", BUNDLED)
 def test_a_bundle_follows(tmp_path, host_toolchain, case):
     def build(root, env):
@@ -256,12 +248,6 @@ def test_a_bundle_follows(tmp_path, host_toolchain, case):
         return tmp_path / "there/bin/app", "Building C" in said or "Linking" in said
 
     check(tmp_path, case, build)
-
-
-def project(root, lines, files):
-    lists = f"cmake_minimum_required(VERSION 3.18)\nproject(p C)\n{lines}"
-    artifact = "name: p\nartifacts: {p: {kind: cmake, path: .}}"
-    return write(root, {"cubuild.yaml": artifact, "CMakeLists.txt": lists, **files})
 
 
 def test_what_a_removed_rule_made_is_not_delivered(tmp_path):

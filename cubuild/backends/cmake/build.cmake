@@ -20,6 +20,7 @@ set(api "${build}/.cmake/api/v1")
 set(padding "/cubuild/reserves/this/room/for/the/rpath/that/it/writes/later")
 set(outdated 1971)  # the year of a file that this build has not made
 set(learnt read made globs searched undeclared)  # by read_trace
+include("${CMAKE_CURRENT_LIST_DIR}/made_inputs.cmake")
 
 macro(stop_unless condition text)
   if(NOT ${condition})
@@ -455,9 +456,7 @@ endfunction()
 # Has the build repeat each rule that makes a file of this name.
 function(run_again name)
   if(EXISTS "${build}/.ninja_log")
-    execute_process(COMMAND grep -avF -e "\t${name}\t" -e "/${name}\t" "${build}/.ninja_log"
-      OUTPUT_FILE "${WORK}/ninja_log")
-    file(RENAME "${WORK}/ninja_log" "${build}/.ninja_log")
+    remove_from_log("\t${name}\t\n/${name}\t")
   elseif(EXISTS "${build}/CMakeFiles/CMakeRuleHashes.txt")
     file(STRINGS "${build}/CMakeFiles/CMakeRuleHashes.txt" outputs ENCODING UTF-8)
     list(TRANSFORM outputs REPLACE "^[0-9a-f]+ (.*)" "\\1")
@@ -469,6 +468,27 @@ function(run_again name)
       endif()
     endforeach()
   endif()
+endfunction()
+
+# Has the build repeat the rules that make these outputs, as the build tool spells them.
+function(make_again)
+  if(EXISTS "${build}/.ninja_log")
+    list(JOIN ARGN "\t\n\t" outputs)
+    remove_from_log("\t${outputs}\t")
+  else()
+    foreach(output IN LISTS ARGN)
+      get_filename_component(output "${output}" ABSOLUTE BASE_DIR "${build}")
+      outdate("${output}")
+    endforeach()
+  endif()
+endfunction()
+
+# Ninja repeats a rule that its log lacks. `texts` has a line for each text to look for.
+function(remove_from_log texts)
+  file(WRITE "${WORK}/unlogged" "${texts}")
+  execute_process(COMMAND grep -avFf "${WORK}/unlogged" "${build}/.ninja_log"
+    OUTPUT_FILE "${WORK}/ninja_log")
+  file(RENAME "${WORK}/ninja_log" "${build}/.ninja_log")
 endfunction()
 
 # A file outside the build folder may be the user's. An old date has it made anew.
@@ -644,6 +664,11 @@ foreach(index RANGE ${last})
   endif()
 endforeach()
 
+has_news(is_unrecorded)  # before configuring changes what the last build used
+if(is_unrecorded AND EXISTS "${build}/CMakeFiles")
+  follow_made_inputs(before)
+endif()
+
 # CMake remembers every setting, and every default that the project's own files once gave. So a
 # change to either starts from an empty cache. Objects are kept.
 file(SHA256 "${SETTINGS}" wanted)
@@ -706,6 +731,10 @@ if(NOT configured STREQUAL "${wanted} ${lists} ${inputs} ${surroundings}"
   describe_surroundings(surroundings)
   file(WRITE "${WORK}/configured" "${wanted} ${lists} ${inputs} ${surroundings}")
 endif()
+if("${WORK}/configured" IS_NEWER_THAN "${build}/${uses}-named")
+  list_named_files()
+  follow_made_inputs(before)
+endif()
 
 read_targets()
 string(COMPARE EQUAL "${unknown}" "" is_known)
@@ -734,7 +763,7 @@ if(NOT "${TARGETS}" STREQUAL "")
   list(APPEND options --target ${TARGETS})
 endif()
 file(GLOB replies_before "${api}/reply/codemodel-v2-*.json")
-run(succeeded --build "${build}" ${options})
+build_until_current(succeeded ${options})
 follow_undeclared(TRUE)
 stop_unless(succeeded "could not be built")
 

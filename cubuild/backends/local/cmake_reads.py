@@ -16,6 +16,7 @@ from pathlib import Path
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
+from cubuild.backends.local.cmake_made_inputs import note_made_inputs
 from cubuild.backends.local.cmake_rules import CustomCommand, NinjaRules
 from cubuild.backends.local.cmake_variables import Variables, asked_in, named_in, variables
 from cubuild.backends.local.cmake_writes import SharedWrites
@@ -233,6 +234,8 @@ class UndeclaredReads:
         names |= named_in(self._in_project(early.read))
         scanned = set(filter(language_of, early.read & known)) - every.written
         sources = self._states_of(scanned, last.scanned_sources)
+        commands, traced = list(self._rules.custom_commands()), reads_by_command(self._trace)
+        note_made_inputs(self._build, commands, traced)
         record = _Record(
             configuring,
             building,
@@ -240,7 +243,7 @@ class UndeclaredReads:
             {folder: os.path.realpath(folder) for folder in self._rules.system_folders()},
             self._git_references() if is_configured else last.git_references,
             sources if is_configured else last.scanned_sources,
-            self._command_uses(known, every.read),
+            self._command_uses(commands, traced, known, every.read),
         )
         with atomic_path(self._file) as draft:
             draft.write_bytes(_encoded(record))
@@ -249,11 +252,15 @@ class UndeclaredReads:
         return {path for path in paths if path.startswith(self._project)}
 
     def _command_uses(
-        self, known: set[str], inputs: set[str]
+        self,
+        commands: list[CustomCommand],
+        traced: Mapping[str, set[str]],
+        known: set[str],
+        inputs: set[str],
     ) -> dict[str, tuple[_States, Variables]]:
         """A command that did not run keeps what it used the last time."""
-        found, traced, own = {}, reads_by_command(self._trace), f"{self._work}/"
-        for command in self._rules.custom_commands():
+        found, own = {}, f"{self._work}/"
+        for command in commands:
             states, (names, _) = self._last.commands.get(command.number, ({}, (set[str](), "")))
             read = traced.get(command.number)
             if read is not None and command.external_step:  # it reads only what it builds again

@@ -13,6 +13,7 @@ from cubuild.plan.model import CMakeBuild, File, Plan, cflags_of, libs_of
 from cubuild.toolchain.tool_wrappers import nvcc_wrapper_outline
 
 _HERE = Path(__file__).parent
+_SCRIPTS = ("build.cmake", "made_inputs.cmake", "made_inputs.sh", "named_files.awk")
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def cmake_texts(plan: Plan, folder: str) -> dict[str, str]:
         return {}
     return {
         "scripts/cmake.sh": (_HERE / "templates/cmake.sh").read_text("utf-8"),
-        "scripts/build.cmake": (_HERE.parent / "cmake/build.cmake").read_text("utf-8"),
+        **{f"scripts/{n}": (_HERE.parent / "cmake" / n).read_text("utf-8") for n in _SCRIPTS},
         "scripts/nvcc.sh": nvcc_wrapper_outline(),
         **{_settings_file(build, folder): build.settings for build in plan.cmake},
     }
