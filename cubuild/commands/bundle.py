@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from cubuild.backends.make.bundle import variant_bundle_files, with_checksums
@@ -54,8 +55,10 @@ def bundle(
     with lock_outputs(project.root, settings.reporter) if writes else nullcontext() as ledger:
         variants, unsupported = prepare_variants(project, resolved, settings, ledger)
         content = with_checksums(variant_bundle_files(variants, unsupported, settings))
+        write = partial(write_archive, content, top, mtime=mtime)
         if ledger and not chosen:
-            ledger.add([name])
-        write_archive(content, top, path, mtime)
+            ledger.publish(name, write)
+        else:
+            write(path)
     files = tuple(sorted(content.files))
     return Bundle(path, resolved.name, top, files, path.stat().st_size, sha256_of(path))

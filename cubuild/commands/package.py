@@ -2,12 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from cubuild.backends.local.compile_cache import SCCACHE_VARIABLE
 from cubuild.backends.results import Built
 from cubuild.packaging.assemble import assemble_release, check_artifacts
-from cubuild.packaging.formats import PackageFormat, check_formats, file_stem, package_writers
+from cubuild.packaging.formats import (
+    PackageFormat,
+    Writer,
+    check_formats,
+    file_stem,
+    package_writers,
+)
 from cubuild.packaging.model import Release
 from cubuild.pipeline.build_local import build_locally
 from cubuild.pipeline.target_lookup import find_target
@@ -110,17 +117,15 @@ def _write(
     ledger: Ledger,
     reporter: Reporter,
 ) -> tuple[PackageFile, ...]:
-    folder = output or release.project.root / "dist"
-    wanted, sums = package_writers(release, formats, reporter), f"{file_stem(release)}.sha256"
-    if not output:
-        ledger.add(f"dist/{name}" for name in (*(name for _, name, _ in wanted), sums))
-    files = []
-    for role, name, write in wanted:
-        write(folder / name)
-        files.append(_describe(role, folder / name))
-    write_if_changed(folder / sums, checksum_list({file.path.name: file.sha256 for file in files}))
-    return (*files, _describe("checksums", folder / sums))
+    def publish(role: str, name: str, write: Writer) -> PackageFile:
+        path = (output or release.project.root / "dist") / name
+        if output:
+            write(path)
+        else:
+            ledger.publish(f"dist/{name}", write)
+        return PackageFile(role, path, path.stat().st_size, sha256_of(path))
 
-
-def _describe(role: str, path: Path) -> PackageFile:
-    return PackageFile(role, path, path.stat().st_size, sha256_of(path))
+    files = [publish(*each) for each in package_writers(release, formats, reporter)]
+    sums = checksum_list({file.path.name: file.sha256 for file in files})
+    name = f"{file_stem(release)}.sha256"
+    return (*files, publish("checksums", name, partial(write_if_changed, content=sums)))

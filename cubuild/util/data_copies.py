@@ -1,4 +1,4 @@
-"""Knows the copies of data in bin/ as they were written, since users and programs change them."""
+"""Knows the data in bin/ and the files in dist/ as they were written, since others change them."""
 
 import json
 import shutil
@@ -33,7 +33,7 @@ class DataCopies:
             backup = f"{self._backup_folder}/{path}"
             (self._root / backup).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(file, self._root / backup)
-            self._reporter.warning(f"{path} is not as cubuild copied it; it is now {backup}")
+            self._reporter.warning(f"{path} is not as cubuild wrote it; it is now {backup}")
 
     def save(self) -> None:
         if self._written or self._file.exists():

@@ -1,12 +1,14 @@
 """The list of what cubuild made in a project, so that `clean` removes nothing else."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
 from cubuild.util.data_copies import DataCopies
 from cubuild.util.files import file_lock, remove
+from cubuild.util.fingerprint import fingerprint_of
+from cubuild.util.hashing import sha256_of
 from cubuild.util.reporter import Reporter
 from cubuild.util.settings import OUTPUT_FOLDERS
 
@@ -24,9 +26,9 @@ class Ledger:
         self._paths = set(self._read())
 
     def __contains__(self, path: str) -> bool:
-        """In bin/ and lib/ only files are listed, so a folder in the place of one is the user's."""
+        """In bin/, lib/ and dist/ only files are listed, so a folder there is the user's."""
         place = self._root / path
-        is_product = PurePosixPath(path).parts[2:3] in (("bin",), ("lib",))
+        is_product = PurePosixPath(path).parts[2:3] in (("bin",), ("lib",)) or _is_in_dist(path)
         is_replaced = is_product and place.is_dir() and not place.is_symlink()
         return path in self._paths and not is_replaced
 
@@ -38,6 +40,22 @@ class Ledger:
             with self._file.open("a", encoding="ascii") as stream:
                 stream.write(f"\n{json.dumps(new)}")
 
+    def publish(self, path: str, write: Callable[[Path], None]) -> None:
+        """Write a file of dist/. One that someone else put there is set aside, if it differs."""
+        from tempfile import TemporaryDirectory  # every build imports this module
+
+        file = self._root / path
+        file.parent.mkdir(exist_ok=True)
+        with TemporaryDirectory(prefix=".cubuild-", dir=file.parent) as folder:
+            write(new := Path(folder, file.name))
+            digest = sha256_of(new)
+            if file.is_file() and sha256_of(file) != digest:
+                self.data.set_aside_if_changed(path)
+            self.add([path])
+            new.replace(file)
+        self.data.record(path, fingerprint_of(file), digest)
+        self.data.save()
+
     def under(self, folder: str) -> list[str]:
         return sorted(path for path in self._paths if path.startswith(f"{folder}/"))
 
@@ -47,7 +65,7 @@ class Ledger:
         own = (path for path in listed if path in self and not self._is_behind_link(path))
         existed = [path for path in own if self._exists(path)]
         for path in existed:
-            if path in self.data:
+            if path in self.data or _is_in_dist(path):
                 self.data.set_aside_if_changed(path)
             remove(self._root / path)
             if path.endswith(".py"):
@@ -77,6 +95,10 @@ class Ledger:
 def _is_output(path: str) -> bool:
     parts = PurePosixPath(path).parts
     return len(parts) > 1 and parts[0] in OUTPUT_FOLDERS and ".." not in parts
+
+
+def _is_in_dist(path: str) -> bool:
+    return path.startswith("dist/")
 
 
 def _remove_bytecode(source: Path) -> None:

@@ -1,4 +1,9 @@
+import shutil
+
+from cubuild.commands.bundle import bundle
+from cubuild.commands.clean import clean
 from cubuild.util.ledger import Ledger
+from cubuild.util.settings import Settings
 from tests.helpers import write
 
 
@@ -19,3 +24,29 @@ def test_a_folder_in_the_place_of_a_product_is_kept(tmp_path):
     assert "build/host/bin/app" not in ledger
     assert ledger.remove(ledger.under("build")) == ["build/host/obj"]
     assert (tmp_path / "build/host/bin/app/notes.txt").read_text() == "mine"
+    ledger.add(["dist/p.tar.gz"])
+    write(tmp_path, {"dist/p.tar.gz/notes.txt": "mine"})
+    assert ledger.remove(ledger.under("dist")) == []
+
+
+PROJECT = {"cubuild.yaml": "name: p\nartifacts: {a: {kind: executable, sources: a.c}}", "a.c": ""}
+
+
+def saved(root):
+    return [path.read_text() for path in sorted(root.glob(".cubuild/saved/*/**/*.*"))]
+
+
+def test_the_users_file_in_dist_is_set_aside(tmp_path):
+    bundle(write(tmp_path, {**PROJECT, "dist/p.tar.gz": "mine"}))
+    bundle(write(tmp_path, {"dist/p.tar.gz": "replaced"}))
+    clean(write(tmp_path, {"dist/p.tar.gz": "signed"}), None, Settings())
+    assert saved(tmp_path) == ["mine", "replaced", "signed"]
+
+
+def test_cubuilds_own_file_in_dist_gets_no_backup(tmp_path):
+    bundle(write(tmp_path, PROJECT))
+    bundle(write(tmp_path, {"a.c": "int a;"}))
+    shutil.rmtree(tmp_path / "build")
+    bundle(tmp_path)
+    clean(tmp_path, None, Settings())
+    assert {each.name for each in tmp_path.iterdir()} == PROJECT.keys()
