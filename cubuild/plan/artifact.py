@@ -56,6 +56,11 @@ class ArtifactPlan(Struct, frozen=True):
         return self.traits.linker == "none" or (self.traits.is_device_code and not self.rdc)
 
     @property
+    def is_compared(self) -> bool:
+        """Whether a link may compare its definitions with those of another artifact."""
+        return self.traits.is_library and (self.is_used or bool(self.dependencies))
+
+    @property
     def mex_version_source(self) -> File:
         return self.scratch("mex_api_version.c")
 

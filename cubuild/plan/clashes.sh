@@ -145,6 +145,8 @@ nm=$nm awk '
     }
     # Add a definition or a section to `parts`, and follow the private things that it refers to.
     function describe(file, name, parts,    others, n, i, section, from, count, at) {
+        # An object with only LTO bytecode has no symbols for objdump.
+        if (!((file, name) in home || (file, name) in body) && name ~ /^[^.]/) unreadable = 1
         section = (file, name) in home ? home[file, name] : name
         from = start[file, name] + 0
         if ((file, name) in body) {
@@ -172,12 +174,13 @@ nm=$nm awk '
         for (i = 1; i <= queued; i++) describe(queued_in[i], queue[i], parts)
     }
     function differ(a, b, name,    one, other, i) {
+        unreadable = 0
         # The host code of a kernel only launches it, so the device code of its file is compared.
         if (name in kernels) return device_code(object[a, name]) != device_code(object[b, name])
         split("", one); definition(a, name, one)
         split("", other); definition(b, name, other)
         for (i = 0; i <= one[0]; i++) if (one[i] != other[i]) return 1
-        return 0
+        return unreadable
     }
     # Note that the current group defines a name too.
     function clash(other, name, scope, is_weak,    key) {
@@ -242,7 +245,8 @@ nm=$nm awk '
                 print "  help: generate both entry points into one component, or give one a C++ namespace"
                 status = 1
             } else if (differ(a, b, name)) {
-                print "warning: " both " define " readable(name) " differently, and one link holds both"
+                how = unreadable ? " in objects with no machine code to compare" : " differently"
+                print "warning: " both " define " readable(name) how ", and one link holds both"
                 print "  help: all callers get the same one; rename one, or make it static"
             }
         }

@@ -1,6 +1,7 @@
 """Link-time optimisation (LTO), from `lto` or from the user's own -flto and -dlto.
 
-Objects keep their machine code beside the intermediate code wherever another link may take them.
+Objects keep their machine code beside the intermediate code wherever another link may take them,
+or clashes.sh may compare them.
 """
 
 from collections.abc import Mapping, Sequence
@@ -49,7 +50,7 @@ def compile_flags(language: Language, part: ArtifactPlan, given: Sequence[str]) 
             return []
         flags.append("-flto")
     # With machine code beside the bytecode, ar, nm, objcopy and the audit need no plugin.
-    return [*flags, "-ffat-lto-objects"] if part.traits.is_archive else flags
+    return [*flags, "-ffat-lto-objects"] if part.traits.is_archive or part.is_compared else flags
 
 
 def link_flags(part: ArtifactPlan) -> list[Arg]:

@@ -6,6 +6,8 @@ import tarfile
 
 import pytest
 
+from cubuild.plan.model import shipped_script
+from cubuild.plan.symbol_checks import CLASH_SCRIPT
 from tests.helpers import cubuild, run, write
 from tests.rigs.gpu_coder import banner
 from tests.rigs.isolation import project
@@ -576,3 +578,20 @@ def test_the_hidden_names_that_a_definition_uses_count(tmp_path, kind):
     artifacts = two_libraries().replace("static", "shared", 1).replace("static", kind)
     named = warned_names(tmp_path, files, artifacts)
     assert named == ["differs_data", "differs_here", "differs_there"]
+
+
+def test_shared_libraries_are_compared_under_lto(tmp_path):
+    files = {
+        f"{name}/gain.c": f"int gain(void) {{ return {len(name)}; }}\nint same = 1;\n"
+        for name in ("one", "other")
+    }
+    artifacts = two_libraries(", lto: true").replace("static", "shared")
+    assert warned_names(tmp_path, files, artifacts) == ["gain"]
+
+
+def test_definitions_that_cannot_be_read_do_not_count_as_equal(tmp_path):
+    write(tmp_path, {f"{name}.c": f"int gain(void) {{ return {n}; }}" for name, n in ("a1", "b2")})
+    run("gcc", "-flto", "-c", "a.c", "b.c", cwd=tmp_path)
+    script = write(tmp_path, {"clashes.sh": shipped_script(CLASH_SCRIPT).content}) / "clashes.sh"
+    done = run("sh", script, "stamp", "nm", "library:a", "a.o", "library:b", "b.o", cwd=tmp_path)
+    assert "'a' and 'b' define gain in objects with no machine code" in done.stderr
