@@ -201,15 +201,23 @@ def folders_to_follow(
     if every and listed and {"", *tops}.difference(OUTPUT_FOLDERS, outputs) <= accesses.listed:
         listed.add("")  # it searched the whole project
     unread = listed.difference(map(posixpath.dirname, accesses.read - accesses.written))
-    for folder in listed:
-        is_part_of_search = every and posixpath.dirname(folder) in listed
-        wants_names = folder in unread and not is_part_of_search
+    wanted_kinds = cache(scripts.wanted_kinds)
+    # A search picks by type if it passed over a file, and the scripts name a type that it read.
+    # One of the whole project must pick somehow.
+    starts = {folder: _start_of_search(folder, listed) for folder in listed}
+    picky = {
+        start
+        for folder, start in starts.items()
+        if every and (not start or every & wanted_kinds(is_subfolder=True))
+        if not {*map(_kind, _names(root, folder))} <= {*every, _SUBFOLDERS}
+    }
+    for folder, start in starts.items():
+        wants_names = folder in unread and (folder == start != "" or start not in picky)
         has_data = folder and kinds.get(folder, set()) - {".py"}
         if wants_names or has_data or not any(_names(root, folder)):
             kinds[folder] = {_ANY_NAME}
         elif every:
             kinds[folder] = {*every, _SUBFOLDERS}
-    wanted_kinds = cache(scripts.wanted_kinds)
     # Python finds a module in its folder's listing, so no lookup shows that one was missing.
     module_kinds = cache(scripts.module_kinds)
     for folder in listed | ({""} & accesses.listed):
@@ -218,6 +226,11 @@ def folders_to_follow(
         if wanted:
             kinds.setdefault(folder, set()).update(wanted)
     return {folder: tuple(sorted(kinds[folder])) for folder in sorted(kinds)}
+
+
+def _start_of_search(folder: str, listed: Collection[str]) -> str:
+    parent = posixpath.dirname(folder)
+    return _start_of_search(parent, listed) if parent != folder and parent in listed else folder
 
 
 def names_in(root: Path, folders: Mapping[str, Collection[str]], watch: Watch) -> Iterator[str]:

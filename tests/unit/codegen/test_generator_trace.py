@@ -94,6 +94,18 @@ def test_a_module_that_was_sought_counts_once_it_appears(tmp_path, statement, ne
     assert generated(root, {new: "v = 2"}) == "2"
 
 
+@pytest.mark.parametrize(
+    ("test", "counts"), [("", True), ("! -name README", True), ("-name '*.png'", False)]
+)
+def test_a_search_that_picks_no_type_finds_any_in_any_folder(tmp_path, test, counts):
+    script = f"d=ass; find ../${{d}}ets -type f {test} -exec cat {{}} +"
+    files = {"gen.sh": script, "../assets/icons/16/a.png": "1"}
+    files |= {"../assets/icons/README": ""} if test else {}
+    assert generated(root := project(tmp_path / "p", files, SHELL)) == "1"
+    assert ("generating" in Planned(write(root, {"../assets/icons/a.theme": "1"})).said) == counts
+    assert generated(root, {"../assets/icons/b.png": "1"}) == "1" * (2 + counts)
+
+
 def test_where_a_link_leads_is_an_input(tmp_path):
     project(tmp_path, {"gen.sh": "readlink now"}, SHELL)
     for target in ("one", "two"):
