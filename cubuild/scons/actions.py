@@ -44,6 +44,7 @@ class TracedCommand:
     plain: list[str]
     argv: list[str]
     search: Sequence[str]
+    scanned: Sequence[str]  # the folders that SCons searches too
     trace: Callable[[str], ReportedDeps]  # from its stdout
     shows_stdout: bool = True
 
@@ -143,7 +144,7 @@ class PlanAction:
             if main:
                 trace = main.trace(done.stdout)
                 trace = msgspec.structs.replace(trace, read=[*trace.read, *options.files])
-                hidden.save(trace, main.search, [*work.temporary, *work.aliases])
+                hidden.save(trace, main.search, main.scanned, [*work.temporary, *work.aliases])
                 if not isinstance(given.env.get_CacheDir(), CheckedCacheDir):
                     given.targets[0].set_nocache()  # it would go to builds with other files
         return 0

@@ -27,7 +27,7 @@ class CompileAction(PlanAction):
         keys["lto"] = env.get("CUBUILD_LTO")
         artifact = msgspec.structs.replace(
             read_artifact({"kind": "static", "defines": given.defines() or None, **keys}),
-            include=given.include(),
+            include=given.folders("CPPPATH"),
             flags=self._all_flags(given),
         )
         if self._language == "cuda":
@@ -65,7 +65,8 @@ class CompileAction(PlanAction):
                 check.check(f"compile {given.sources[0]}", plain, read)
             return depfiles.compile_deps(hidden.snapshot, read, assembled, options)
 
-        return TracedCommand(plain, argv, (*options.header_folders, *driver.search), trace)
+        search = (*options.header_folders, *driver.search)
+        return TracedCommand(plain, argv, search, given.folders("CPPPATH"), trace)
 
     def _all_flags(self, given: Variables) -> Flags:
         """C++ and CUDA each get the other's flags too, which may choose the sign of char."""

@@ -6,7 +6,7 @@ signature holds a token instead, which moves on whenever one of them has changed
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -26,12 +26,21 @@ _FOLDER = ".sconsign.cubuild"
 _DRIVERS: dict[str, CompilerDriver] = {}
 
 
+class _Search(Struct, frozen=True):
+    """Names that the tools sought in folders where SCons's scanners do not seek them."""
+
+    folders: list[str]
+    names: list[str]
+    found: list[str]
+
+
 class _Record(Struct, frozen=True):
     token: str
     reads: Deps | None  # None if they are not all known
     search: tuple[str, ...]
     system_sets: dict[str, Digests] = field(default_factory=dict)
     contents: dict[str, FileContent] = field(default_factory=dict)
+    searches: tuple[_Search, ...] = ()
 
 
 class HiddenInputs:
@@ -51,7 +60,14 @@ class HiddenInputs:
         file.unlink(missing_ok=True)
         return f"{_FOLDER}/{file.name}"
 
-    def save(self, trace: ReportedDeps, search: Sequence[str], temporary: Sequence[str]) -> None:
+    def save(
+        self,
+        trace: ReportedDeps,
+        search: Sequence[str],
+        scanned: Sequence[str],
+        temporary: Sequence[str],
+    ) -> None:
+        """`scanned` are the folders that SCons's scanners search."""
         snapshot = self.snapshot
 
         @cache
@@ -62,12 +78,38 @@ class HiddenInputs:
         known = {real(each.abspath) for file in files for each in (file, file.srcnode())}
         ours = set(map(real, temporary))
         hidden = [path for path in trace.read if real(path) not in known and real(path) not in ours]
+        seen = [path for path in trace.read if real(path) in known]
+        covered = set(map(real, scanned))
+        # A new file may shadow a known one, or a hidden one from beside the file that includes it.
+        searches = (
+            self._search((each for each in search if real(each) not in covered), seen),
+            self._search(map(os.path.dirname, seen), (p for p in hidden if not os.path.isabs(p))),
+        )
         # What a known file looks for with __has_include is hidden too.
-        probing = [p for p in trace.read if real(p) in known and _probes(snapshot.content(p))]
+        probing = [path for path in seen if _probes(snapshot.content(path))]
         sets: dict[str, Digests] = {}
         trace = ReportedDeps([*hidden, *probing], trace.missing, trace.is_complete)
         reads = DepsTracker(snapshot, sets, _FOLDER).record(trace, search, self._started)
-        self._write(_Record(self.token, reads, tuple(search), sets))
+        if not all(snapshot.steady_since(self._started, each.found) for each in searches):
+            reads = None
+        self._write(_Record(self.token, reads, tuple(search), sets, searches=searches))
+
+    def _search(self, folders: Iterable[str], files: Iterable[str]) -> _Search:
+        paths = (os.path.normpath(each).strip("/").split("/") for each in files)
+        endings = {"/".join(parts[start:]) for parts in paths for start in range(len(parts))}
+        # A linker prefers a shared library to a static one in the same folder.
+        names = sorted(endings | {f"{name[:-2]}.so" for name in endings if name.endswith(".a")})
+        places = sorted({each or "." for each in folders})
+        return _Search(places, names, self._found(places, names))
+
+    def _found(self, folders: Sequence[str], names: Sequence[str]) -> list[str]:
+        paths = (
+            f"{folder}/{name}"
+            for folder in folders
+            for name in names
+            if name.partition("/")[0] in self.snapshot.listing(folder)
+        )
+        return list(filter(self.snapshot.watch, paths))
 
     @property
     def is_tracked(self) -> bool:
@@ -100,6 +142,8 @@ class HiddenInputs:
         return record.token if self._is_current(record) else digest_of(record.token)
 
     def _is_current(self, record: _Record) -> bool:
+        if any(self._found(each.folders, each.names) != each.found for each in record.searches):
+            return False
         tracker = DepsTracker(self.snapshot, record.system_sets, _FOLDER)
         return bool(record.reads and not tracker.dirty_reason(record.reads, record.search))
 

@@ -117,7 +117,8 @@ class LinkAction(PlanAction):
         tracing = depfiles.linker_options(linker, options, depfile, given.environ, _LINKERS)
         trace = partial(depfiles.link_deps, hidden.snapshot, depfile=depfile)
         argv = [*depfiles.LINK_LAUNCHER, *plain, *tracing]
-        return TracedCommand(plain, argv, options.library_folders, trace, shows_stdout=False)
+        search, scanned = options.library_folders, given.folders("LIBPATH")
+        return TracedCommand(plain, argv, search, scanned, trace, shows_stdout=False)
 
     def finish(self, given: Variables, work: ActionCommands) -> None:
         session, name, toolchain = given.session, str(given.targets[0]), work.toolchain

@@ -51,9 +51,9 @@ class Variables:
     def flags(self, text: str) -> tuple[str, ...]:
         return tuple(piece for word in self.words(text) for piece in _unquoted(word))
 
-    def include(self) -> tuple[str, ...]:
-        """Return the folders of CPPPATH, and for a VariantDir also its source folder."""
-        find = FindPathDirs("CPPPATH")
+    def folders(self, variable: str) -> tuple[str, ...]:
+        """Return the folders of a search path, and for a VariantDir also its source folder."""
+        find = FindPathDirs(variable)
         folders = find(self.env, self.targets[0].cwd, self.targets, self.sources)
         both = (each for folder in folders for each in (folder, folder.srcnode()))
         return tuple(dict.fromkeys(each.path for each in both))

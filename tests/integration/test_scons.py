@@ -271,3 +271,22 @@ def test_a_target_from_a_cachedir_follows_the_headers_that_scons_does_not_scan(t
     assert "up to date" in scons(tmp_path / "c").stdout
     assert built("d", 2) == ("2", True)
     assert built("c", 3) == ("3", False)
+
+
+def test_a_new_file_shadows_one_that_scons_found(tmp_path):
+    files = {
+        "SConstruct": START
+        + 'env.Append(CCFLAGS=["-iquote", "first"], CPPPATH="last", LINKFLAGS=["-Lfirst"])\n'
+        + 'env.Program("app", "src/main.c", LIBS="n", LIBPATH="last")\n',
+        "src/main.c": '#include "a.h"\n#define NAME "b.h"\n#include NAME\n'
+        + "extern char n[], m[];\nint main(void) { return A + B + (n - m); }\n",
+        "last/a.h": "#define A 1\n",
+        "last/b.h": "#define B 1\n",
+        "last/libn.a": "m = main; n = m + 1;\n",
+    }
+    shadows = {"first/a.h": "#define A 2\n", "src/b.h": "#define B 2\n"}
+    shadows["first/libn.so"] = "m = main; n = m + 2;\n"
+    for status, change in enumerate((files, *({n: text} for n, text in shadows.items())), 3):
+        scons(write(tmp_path, change))
+        run(tmp_path / "app", status=status)
+    assert "up to date" in scons(tmp_path).stdout
