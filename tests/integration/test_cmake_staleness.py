@@ -336,6 +336,42 @@ def test_a_bundle_builds_what_a_failed_build_left_undone(tmp_path, host_toolchai
     run(tmp_path / "there/bin/app", status=2)
 
 
+@pytest.mark.parametrize("in_bundle", [False, True])
+def test_what_path_leads_to_is_followed(tmp_path, host_toolchain, in_bundle):
+    lines = """
+        find_program(FOUND sought)
+        find_package(Part REQUIRED)
+        add_custom_command(OUTPUT a.h COMMAND ${FOUND} >a.h)
+        add_custom_command(OUTPUT b.h COMMAND env bare >b.h)
+        add_executable(app main.c other.c a.h b.h)
+        include_directories(${PROJECT_BINARY_DIR})
+    """
+    main = 'int main() { return\n#include "a.h"\n#include "b.h"\n#include "c.h"\n; }'
+    root = project(tmp_path / "p", lines, {"main.c": main, "other.c": "int other;"})
+    app = tmp_path / "there/bin/app" if in_bundle else root / "build/host/bin/app"
+    env = {"PATH": os.environ["PATH"]}
+
+    def build_with(prefix, programs, part=None):
+        files = {f"bin/{name}": f"#!/bin/sh\necho +{value}" for name, value in programs.items()}
+        if part:
+            config = f"file(WRITE ${{PROJECT_BINARY_DIR}}/c.h +{part})"
+            files["lib/cmake/Part/PartConfig.cmake"] = config
+        run("chmod", "-R", "+x", write(tmp_path / prefix, files))
+        env["PATH"] = f"{tmp_path / prefix}/bin:{env['PATH']}"
+        if in_bundle:
+            return make_bundle(root, host_toolchain, env)
+        return cubuild("build", cwd=root, env=env).stderr
+
+    build_with("first", {"sought": 1, "bare": 1}, part=1)
+    assert not re.search("Generating|Building|Linking", build_with("idle", {"unused": 0}))
+    for status, programs in ((4, {"sought": 2}), (6, {"bare": 3})):
+        assert "other.c" not in build_with(str(status), programs)
+        run(app, status=status)
+    if not in_bundle:  # bundles share this part
+        build_with("package", {"unused": 0}, part=5)
+        run(app, status=10)
+
+
 def test_a_new_file_that_nothing_reads_repeats_no_step(tmp_path):
     files = {
         "cubuild.yaml": "name: p\nartifacts: {p: {kind: cmake, path: .}}",

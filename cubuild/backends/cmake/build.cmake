@@ -1,10 +1,10 @@
 # Configures and builds a CMake project, and collects its products. Written by cubuild.
 #
 #   cmake -DSOURCE=... -DWORK=... -DSETTINGS=... [-DTARGETS=a;b] [-DJOBS=n] [-DLOCAL=folder]
-#         [-DLISTING=digest] -P build.cmake -- CONFIGURE_ARGUMENT...
+#         [-DLISTING=digest] [-DSEARCH_PATH=a:b] -P build.cmake -- CONFIGURE_ARGUMENT...
 #
 # SETTINGS is an initial cache. No product's RPATH may name a folder below LOCAL.
-# LISTING changes when a file appears in SOURCE or leaves it.
+# LISTING changes when a file appears in SOURCE or leaves it. SEARCH_PATH is the builder's PATH.
 # It leaves these in WORK:
 #   build/    CMake's own folder
 #   stage/    the results, in bin/, lib/ and so on
@@ -336,10 +336,30 @@ function(digest_files result)
   set(${result} "${digest}" PARENT_SCOPE)
 endfunction()
 
+# Sets `result` to the folders of packages that lie beside those of SEARCH_PATH, in order.
+function(package_folders result)
+  set(found "")
+  string(REGEX MATCHALL "[^:]+" folders "${SEARCH_PATH}")
+  list(TRANSFORM folders REPLACE "/s?bin/*$" "")
+  foreach(top IN LISTS folders)
+    foreach(place lib/cmake lib64/cmake share/cmake)
+      if(EXISTS "${top}/${place}")
+        file(REAL_PATH "${top}/${place}" real)
+        list(APPEND found "${real}")
+      endif()
+    endforeach()
+  endforeach()
+  list(REMOVE_DUPLICATES found)
+  set(${result} "${found}" PARENT_SCOPE)
+endfunction()
+
 # Sets `result` to a digest of the files that the last configuration read, other than CMake's own,
-# and of the environment variables that they name.
+# of the environment variables that they name, and of where PATH leads find_package.
 function(digest_lists result)
   set(digests "")
+  if(searched MATCHES "_DIR(;|$)")
+    package_folders(digests)
+  endif()
   file(GLOB replies "${api}/reply/cmakeFiles-v1-*.json")
   foreach(reply IN LISTS replies)
     file(READ "${reply}" json)

@@ -115,6 +115,7 @@ def _build(
         f"-DSETTINGS={work / 'settings.cmake'}",
         f"-DTARGETS={';'.join(build.targets)}",
         f"-DLISTING={digest_of(sources)}",
+        f"-DSEARCH_PATH={environ['PATH']}",
         f"-DJOBS={settings.jobs}",
         f"-DLOCAL={settings.home};{root};{RPATH_FILLER}",
         *("-P", str(_SCRIPT), "--", "-GNinja", f"-DCMAKE_MAKE_PROGRAM={tools.ninja}"),

@@ -17,6 +17,7 @@ from msgspec import Struct, field
 from msgspec.structs import astuple
 
 from cubuild.backends.local.cmake_made_inputs import note_made_inputs
+from cubuild.backends.local.cmake_programs import Programs, located, replaced, sought_in
 from cubuild.backends.local.cmake_rules import CustomCommand, NinjaRules
 from cubuild.backends.local.cmake_variables import Variables, asked_in, named_in, variables
 from cubuild.backends.local.cmake_writes import SharedWrites
@@ -46,6 +47,7 @@ class _Phase(Struct):
     listed: _Listings = field(default_factory=dict)
     absent: set[str] = field(default_factory=set)  # looked for in vain
     written: set[str] = field(default_factory=set)  # outside the build folder
+    programs: Programs = field(default_factory=dict)
 
 
 class _Record(Struct):
@@ -117,13 +119,17 @@ class UndeclaredReads:
             last.building.written | last.configuring.written
         )
         configuring = _changed(last.configuring.read) | (self.appeared & last.configuring.absent)
-        building = _changed(last.building.read) | self.appeared
+        configuring |= replaced(last.configuring.programs, self._settings.environ)
+        programs = replaced(last.building.programs, self._settings.environ)
+        building = _changed(last.building.read) | self.appeared | programs
         self._changed = configuring | building
         commands = self._outdated_commands()
         if (
             any(os.path.realpath(path) != real for path, real in last.system_folders.items())
             or any(map(_USED_ONCE.search, self._changed))
             or any(self._would_miss(each, since=recorded[1]) for each in commands)
+            # An ExternalProject keeps the programs that it found.
+            or (programs and any(each.external_step for each in self._rules.custom_commands()))
         ):
             shutil.rmtree(self._build)
             self._last = _Record()
@@ -221,6 +227,7 @@ class UndeclaredReads:
             last.configuring.listed | _listings(early.listed - self._folders),
             (every.absent & early.absent) | (last.configuring.absent - self._changed),
             last.configuring.written | (written & early.written),
+            self._programs(last.configuring, configuring_trace),
         )
         states = self._states(last.building.read, phases.read)
         building = _Phase(
@@ -229,6 +236,7 @@ class UndeclaredReads:
             every.absent | (last.building.absent - self._changed),
             # A log is no input.
             last.building.written | (written - early.written) & (known | _paths(self._trace, READ)),
+            self._programs(last.building, self._trace),
         )
         names = last.variables[0] | asked_in(configuring_trace, self._work)
         names |= named_in(self._in_project(early.read))
@@ -247,6 +255,10 @@ class UndeclaredReads:
         )
         with atomic_path(self._file) as draft:
             draft.write_bytes(_encoded(record))
+
+    def _programs(self, last: _Phase, trace: Trace) -> Programs:
+        environ = self._settings.environ
+        return located({*last.programs, *sought_in(trace, environ)}, environ)
 
     def _in_project(self, paths: set[str]) -> set[str]:
         return {path for path in paths if path.startswith(self._project)}

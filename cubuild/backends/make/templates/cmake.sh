@@ -87,6 +87,21 @@ variables() {
         grep -vE '^(MAKE|MFLAGS|SSH_|SUDO_|XDG_|TERM|(OLDPWD|PWD|PATH|HOME|SHLVL|SHELL|USER|DISPLAY)=)' | cksum
 }
 
+script_words() {
+    find src -type f -size -128k \( -perm -u+x -o -name CMakeLists.txt -o -name '[Mm]akefile' \
+        -o -regex '.*\.\(cmake\|sh\|py\|pl\)\(\.in\)?' \) \
+        -exec grep -ohIE '[[:alnum:]_][[:alnum:]_.+-]*' {} + || :
+}
+
+# Describes the programs on PATH that the last build's scripts name.
+programs() {
+    tr ':' '\n' <"$work/path" | xargs -r -d '\n' readlink -e -- |
+        xargs -r -d '\n' sh -c 'find "$@" -maxdepth 1 ! -type d' find 2>/dev/null |
+        awk -F / 'pass == 1 { named[$0] } pass == 2 && $NF in named { print; delete named[$NF] }' \
+            pass=1 "$work/words" pass=2 - |
+        LC_ALL=C sort | xargs -r -d '\n' stat -L -c '%s %Y %i %n' 2>/dev/null || :
+}
+
 # Lists the files outside the bundle that the build has read.
 outside() {
     { (cd "$work/build" && [ -f build.ninja ] && ninja -t deps && ninja -t targets rule) ||
@@ -186,7 +201,8 @@ restore_dates() {
 # has changed gets today's. A clock that has gone back means starting again, and so does a changed
 # file of the system, which keeps the date of its package.
 mkdir -p "$work"
-touch "$work/opened" "$work/watched" "$work/outside" "$work/system" "$work/written" "$work/prefixes" "$work/dates"
+touch "$work/opened" "$work/watched" "$work/outside" "$work/system" "$work/written" "$work/prefixes" \
+    "$work/dates" "$work/words"
 restore_dates
 find src generated -type f -exec sha256sum {} + | LC_ALL=C sort >"$work/sums.new"
 if [ ! -f "$work/sums" ] || [ -n "$(find "$work/sums" -newer "$work/sums.new")" ] ||
@@ -231,12 +247,16 @@ mv -f "$work/dates.new" "$work/dates"
 mv -f "$work/sums.new" "$work/sums"
 searches | cmp -s - "$work/searches" || rm -f "$work/configured"
 installed | cmp -s - "$work/installed" || rm -f "$work/configured"
+# The PATH of another user, as under `sudo make install`, does not count.
+[ -f "$work/path" ] && [ ! -O "$work/path" ] || printf '%s\n' "$PATH" >"$work/path"
 variables >"$work/variables.new"
-if ! cmp -s "$work/variables.new" "$work/variables"; then
+programs >"$work/programs.new"
+if ! cmp -s "$work/variables.new" "$work/variables" || ! cmp -s "$work/programs.new" "$work/programs"; then
     rm -f "$work/configured"
     run_custom_commands
 fi
 mv -f "$work/variables.new" "$work/variables"
+mv -f "$work/programs.new" "$work/programs"
 searches >"$work/searches"
 
 case " $MAKEFLAGS" in
@@ -253,10 +273,15 @@ for language in ${LDLIBS:+C CXX CUDA}; do
     set -- "$@" "-DCMAKE_${language}_STANDARD_LIBRARIES=$LDLIBS" --no-warn-unused-cli
 done
 cmake "-DLISTING=$(names "$work/sums")" "-DSOURCE=$top/$source" "-DWORK=$top/$work" "-DSETTINGS=$top/$settings" \
-    "-DTARGETS=$targets" "-DJOBS=$jobs" "-DLOCAL=$top" -P scripts/build.cmake -- \
+    "-DTARGETS=$targets" "-DJOBS=$jobs" "-DLOCAL=$top" "-DSEARCH_PATH=$(cat "$work/path")" -P scripts/build.cmake -- \
     "-G$generator" "-DCMAKE_CUDA_COMPILER:FILEPATH=$CUDACXX" "$@"
 find src -type f -newer "$work/searches" -exec sha256sum {} + >"$work/written"
 touch "$work/sums"
+script_words >"$work/words.new"
+if ! cmp -s "$work/words.new" "$work/words"; then
+    mv -f "$work/words.new" "$work/words"
+    programs >"$work/programs"
+fi
 outside >"$work/opened" || :
 probed "$work/opened" | cat "$work/opened" - >"$work/watched"
 describe <"$work/watched" >"$work/outside"
