@@ -372,6 +372,27 @@ def test_what_path_leads_to_is_followed(tmp_path, host_toolchain, in_bundle):
         run(app, status=10)
 
 
+def test_a_command_that_asks_git_runs_again_for_another_answer(tmp_path):
+    lines = """
+        set(git git -C ${PROJECT_SOURCE_DIR})
+        add_custom_command(OUTPUT count.h COMMAND ${git} rev-list --count HEAD >count.h)
+        add_custom_command(OUTPUT name COMMAND ${git} describe --always --dirty >name)
+        add_custom_command(OUTPUT other.c COMMAND touch other.c)
+        add_executable(app main.c other.c count.h name)
+        include_directories(${PROJECT_BINARY_DIR})
+    """
+    root = project(tmp_path, lines, {"main.c": 'int main() { return\n#include "count.h"\n; }'})
+
+    def generated_after(change, status):
+        run("sh", "-ec", change, cwd=root)
+        return set(re.findall(r"Generating (\w+)", cubuild("run", cwd=root, status=status).stderr))
+
+    generated_after(f"git init; git add .; {COMMIT}; git pack-refs --all", 1)
+    assert generated_after(COMMIT, 2) == {"count", "name"}
+    assert generated_after("echo >>main.c", 2) == {"name"}
+    assert generated_after("git status", 2) == set()
+
+
 def test_a_new_file_that_nothing_reads_repeats_no_step(tmp_path):
     files = {
         "cubuild.yaml": "name: p\nartifacts: {p: {kind: cmake, path: .}}",

@@ -16,6 +16,7 @@ from pathlib import Path
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
+from cubuild.backends.local.cmake_git import GitUse, GitUses, have_moved
 from cubuild.backends.local.cmake_made_inputs import note_made_inputs
 from cubuild.backends.local.cmake_programs import Programs, located, replaced, sought_in
 from cubuild.backends.local.cmake_rules import CustomCommand, NinjaRules
@@ -34,7 +35,6 @@ from cubuild.util.settings import OUTPUT_FOLDERS, Settings
 _USED_ONCE = re.compile(r"\.(zip|7z|tar(\.\w+)?|t[gx]z|tbz2|patch|diff)\Z")
 _BUILD_RULES = re.compile(r"/(CMakeLists\.txt|(GNU)?[Mm]akefile[^/]*|configure)\Z|\.(cmake|mk)\Z")
 _OF_TOOLS = re.compile(r"/etc/|.*(\.so(\.[\d.]+)?|/\.gitconfig)\Z")
-_GIT_REFERENCE = re.compile(r"/\.git/(.*/)?(HEAD|packed-refs|refs/.*)\Z")
 
 _States = dict[str, Fingerprint]
 _Listings = dict[str, tuple[Fingerprint, str]]  # with a digest of the folder's names
@@ -62,6 +62,7 @@ class _Record(Struct):
     # Each custom command's variables, and the files that it read which Ninja knows only for other
     # steps. A step of an ExternalProject has all its files.
     commands: dict[str, tuple[_States, Variables]] = field(default_factory=dict)
+    git_uses: dict[str, GitUse] = field(default_factory=dict)  # of the commands that ran Git
 
 
 class _Phases(Accesses):
@@ -100,6 +101,7 @@ class UndeclaredReads:
         self._file, self._marker = self._build / "cubuild-uses", work / "configured"
         self._last, self._phases = _Record(), _Phases(str(self._marker))
         self._shared = SharedWrites(root, work)
+        self._git = GitUses(source, self._outputs, settings.environ)
         self._overwritten: set[str] = set()
         self._changed: set[str] = set()
         self.appeared: set[str] = set()  # where a tool had looked in vain
@@ -139,11 +141,7 @@ class UndeclaredReads:
         is_rewritten = not self._overwritten.isdisjoint(last.configuring.written)
         if configuring or _relisted(last.configuring.listed) or self._differ(last.variables):
             self.configure_again()
-        elif (
-            is_rewritten
-            or _changed(last.scanned_sources)
-            or any(fingerprint_of(path) != state for path, state in last.git_references.items())
-        ):
+        elif is_rewritten or _changed(last.scanned_sources) or have_moved(last.git_references):
             self._configure_with_cache()
         self.changed_building = building | _relisted(last.building.listed)
         if self.changed_building:
@@ -156,6 +154,7 @@ class UndeclaredReads:
     def _outdated_commands(self) -> list[CustomCommand]:
         last = self._last.commands.items()
         numbers = {n for n, (read, names) in last if _changed(read) or self._differ(names)}
+        numbers.update(n for n, use in self._last.git_uses.items() if self._git.differs(use))
         return [c for c in self._rules.custom_commands() if c.number in numbers] if numbers else []
 
     def _differ(self, last: Variables) -> bool:
@@ -249,9 +248,10 @@ class UndeclaredReads:
             building,
             variables(names, self._settings.environ),
             {folder: os.path.realpath(folder) for folder in self._rules.system_folders()},
-            self._git_references() if is_configured else last.git_references,
+            self._git.references(configuring_trace) if is_configured else last.git_references,
             sources if is_configured else last.scanned_sources,
             self._command_uses(commands, traced, known, every.read),
+            self._git_uses(commands, traced),
         )
         with atomic_path(self._file) as draft:
             draft.write_bytes(_encoded(record))
@@ -286,17 +286,22 @@ class UndeclaredReads:
             found[command.number] = states, variables(names, self._settings.environ)
         return found
 
+    def _git_uses(
+        self, commands: list[CustomCommand], traced: Mapping[str, set[str]]
+    ) -> dict[str, GitUse]:
+        uses = {
+            number: self._git.of_command(traced[number], self._trace)
+            if number in traced
+            else self._last.git_uses.get(number)
+            for number in (each.number for each in commands if not each.external_step)
+        }
+        return {number: use for number, use in uses.items() if use}
+
     def _configuring_trace(self) -> Trace:
         marker = WRITTEN, str(self._marker)
         if marker in self._trace:
             return self._trace[: self._trace.index(marker)]
         return self._trace if self._phases.configuring is not None else []
-
-    def _git_references(self) -> dict[str, Fingerprint]:
-        """A script may run git, which CMake's own trace does not show."""
-        own = tuple(f"{folder}/" for folder in self._outputs)
-        paths = {path for _, path in self._configuring_trace() if _GIT_REFERENCE.search(path)}
-        return {path: fingerprint_of(path) for path in paths if not path.startswith(own)}
 
     def _add_outside_reads(self, early: TracedInputs, every: TracedInputs) -> None:
         """Add the traced files to the phases."""
