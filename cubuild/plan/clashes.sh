@@ -1,4 +1,5 @@
 # clashes.sh STAMP NM [ROLE:ARTIFACT [SHARED_LIBRARY] OBJECT...]... [prebuilt:NAME LIBRARY...]...
+#     [-- GENCODE... NVCC...]
 #
 # Warns of a name that two libraries of a link define differently. It is an error if one of them is
 # a GPU Coder component, and the name is a variable or other code uses it. Weak names, which inline
@@ -10,19 +11,23 @@ set -ef
 export LC_ALL=C
 stamp=$1 nm=$2
 shift 2
-trap 'rm -f "$stamp.symbols" "$stamp.errors"' EXIT
+trap 'rm -f "$stamp.symbols" "$stamp.errors" "$stamp.cubin"' EXIT
 newline='
 '
 IFS=$newline
 
-objects=
+objects= nvcc= sms= is_nvcc=
 # nm remarks on each object that has no symbols, and older ones lack --quiet.
 list() {
     [ -z "$objects" ] || "$nm" -APg $objects 2>"$stamp.errors" || { cat "$stamp.errors" >&2; exit 1; }
     objects=
 }
 for word in $(for each; do case $each in @*) cat "${each#@}" ;; *) printf '%s\n' "$each" ;; esac; done); do
-    case $word in
+    case $is_nvcc$word in
+        --) is_nvcc=: ;;
+        :-gencode*code=sm_*) sms="$sms ${word##*=}" ;;
+        :-gencode*) ;;
+        :*) nvcc=$nvcc$word$newline ;;
         *.o) objects=$objects$word$newline ;;
         program:* | component:* | library:* | prebuilt:*) list && printf 'group %s\n' "$word" ;;
         *.a) "$nm" -Pg --defined-only "$word" 2>/dev/null ;;
@@ -31,7 +36,7 @@ for word in $(for each; do case $each in @*) cat "${each#@}" ;; *) printf '%s\n'
 done >"$stamp.symbols"
 list >>"$stamp.symbols"
 
-nm=$nm awk '
+nm=$nm nvcc=$nvcc sms=$sms cubin=$stamp.cubin awk '
     function quoted(text) { gsub(/\047/, "\047\\\\\047\047", text); return "\047" text "\047" }
     function tool(name,    path) { path = ENVIRON["nm"]; sub(/nm$/, name, path); return quoted(path) }
     function readable(name,    command, text) {
@@ -50,7 +55,7 @@ nm=$nm awk '
             n = split(line, field, " ")
             if (line ~ /^SYMBOL TABLE/) part = "symbols"
             else if (line ~ /^(Contents of section|RELOCATION RECORDS FOR)/) {
-                section = field[4]; gsub(/^\[|\]?:$/, "", section)
+                section = field[4]; gsub(/^\[|\]?:$/, "", section); sections[file, section]
                 part = section ~ /^\.(text|debug|eh_frame|gnu\.lto)|fatbin/ ? "" : line ~ /^C/ ? "data" : "pointers"
             } else if (line ~ /^Disassembly of/) { part = "code"; section = field[4]; sub(/:$/, "", section) }
             else if (part == "symbols" && split(line, field, "\t") == 2) {
@@ -85,12 +90,39 @@ nm=$nm awk '
         }
         close(command)
     }
-    function device_code(file,    command, sum) {
-        if (file in device_sums) return device_sums[file]
-        command = tool("objdump") " -s -j .nv_fatbin " quoted(file) " 2>/dev/null | grep \"^ \" | cksum"
+    # Return the checksum and length of the sections that match a pattern.
+    function checksum(file, pattern,    command, sum) {
+        command = "/^[^ ]/ { on = /^Contents of section " pattern "/; next } on"
+        command = tool("objdump") " -s " quoted(file) " 2>/dev/null | awk " quoted(command) " | cksum"
         command | getline sum
         close(command)
-        return device_sums[file] = sum
+        return sum
+    }
+    # Relocatable device code is compressed, and its names hold an id of the source. So it is linked
+    # by itself, and only the contents count. Note the names that it takes from other files.
+    function unpacked(file,    link, words, sms, n, i, command, line, sum, sums) {
+        for (n = split(ENVIRON["nvcc"], words, "\n"); n; n--) if (words[n] != "") link = quoted(words[n]) " " link
+        link = link "-dlink -cubin -cudadevrt none -Xnvlink -r " quoted(file) " -o " quoted(ENVIRON["cubin"])
+        for (i = split(ENVIRON["sms"], sms, " "); i; i--) {
+            if (system(link " -arch=" sms[i] " >/dev/null 2>&1")) return ""
+            if ((sum = checksum(ENVIRON["cubin"], "[.](text|nv[.]constant|nv[.]global)")) ~ / 0$/) return ""
+            sums = sums " " sum
+            command = tool("objdump") " -t " quoted(ENVIRON["cubin"]) " 2>/dev/null"
+            while ((command | getline line) > 0) if (line ~ /\*UND\*/ && sub(/.* /, " ", line)) imports[file] = imports[file] line
+            close(command)
+        }
+        return sums
+    }
+    # Add the device code of a file to `parts`, and follow the device code that it is linked with.
+    function describe_device(file, parts,    names, n, i) {
+        if (!(file in device_code)) {
+            if ((file, "__nv_relfatbin") in sections) device_code[file] = unpacked(file)
+            if (device_code[file] == "") device_code[file] = checksum(file, "([.]nv_|__nv_rel)fatbin")
+        }
+        parts[++parts[0]] = device_code[file] imports[file]
+        # nvcc gives each of these names a stand-in on the host.
+        n = split(imports[file], names, " ")
+        for (i = 1; i <= n; i++) if (names[i] in anywhere) follow(definer(file, names[i]), DEVICE)
     }
     function number(hex,    i, value) {
         for (i = 1; i <= length(hex); i++) value = value * 16 + index("123456789abcdef", substr(hex, i, 1))
@@ -157,7 +189,8 @@ nm=$nm awk '
             if ((file, name ".cold") in body) follow(file, name ".cold")
         } else if (section ~ /^\.bss/) {
             # Such a variable gets its value at the start, or stands for something on the device.
-            parts[++parts[0]] = size[file, name] + 0 ":" device_code(file)
+            parts[++parts[0]] = size[file, name] + 0
+            follow(file, DEVICE)
             follow(file, start_up[file])
         } else {
             count = size[file, name] ? size[file, name] : length(bytes[file, section]) / 2
@@ -170,13 +203,14 @@ nm=$nm awk '
     # The walk has a queue, as some awks allow little recursion.
     function definition(owner, name, parts,    i) {
         split("", followed); queued = parts[0] = 0; side = owner
-        follow(object[owner, name], name)
-        for (i = 1; i <= queued; i++) describe(queued_in[i], queue[i], parts)
+        # The host code of a kernel only launches it, so the device code of its file is compared.
+        follow(object[owner, name], name in kernels ? DEVICE : name)
+        for (i = 1; i <= queued; i++)
+            if (queue[i] == DEVICE) describe_device(queued_in[i], parts)
+            else describe(queued_in[i], queue[i], parts)
     }
     function differ(a, b, name,    one, other, i) {
         unreadable = 0
-        # The host code of a kernel only launches it, so the device code of its file is compared.
-        if (name in kernels) return device_code(object[a, name]) != device_code(object[b, name])
         split("", one); definition(a, name, one)
         split("", other); definition(b, name, other)
         for (i = 0; i <= one[0]; i++) if (one[i] != other[i]) return 1
@@ -191,6 +225,7 @@ nm=$nm awk '
         if (scope != "") is_hidden[key]
         if (is_weak) are_weak[key]
     }
+    BEGIN { DEVICE = "device code" }
     $1 == "group" { split($2, pair, ":"); role[++group] = pair[1]; artifact[group] = pair[2]; next }
     $1 == "shared" && /\// { holder[group] = $0; next }
     role[group] == "prebuilt" {

@@ -7,7 +7,7 @@ sibling library. The checks are shell scripts, so that a bundle's Makefile runs 
 from collections.abc import Iterator, Mapping, Sequence
 
 from cubuild.plan.artifact import ArtifactPlan
-from cubuild.plan.model import Arg, File, GeneratedFile, Step, Var
+from cubuild.plan.model import NVCC, Arg, File, GeneratedFile, Step, Var
 from cubuild.plan.python import API_SYMBOL
 
 CLASH_SCRIPT = File("build", "obj/clashes.sh")
@@ -101,5 +101,7 @@ def clash_checks(part: ArtifactPlan) -> list[Step]:
         groups += [f"prebuilt:{library.name}", *(each.file for each in library.files)]
     done = part.scratch("libraries.compared")
     inputs = (*dict.fromkeys(arg for arg in groups if isinstance(arg, File)), CLASH_SCRIPT)
-    flags = (CLASH_SCRIPT, done, Var("NM"), *groups)
+    has_rdc = any(each.has_relocatable_code for each in (part, *part.dependencies))
+    unpack: tuple[Arg, ...] = ("--", Var("GENCODE"), NVCC) if has_rdc else ()
+    flags = (CLASH_SCRIPT, done, Var("NM"), *groups, *unpack)
     return [Step("compare", part.name, "sh", flags, done, inputs)]

@@ -595,3 +595,18 @@ def test_definitions_that_cannot_be_read_do_not_count_as_equal(tmp_path):
     script = write(tmp_path, {"clashes.sh": shipped_script(CLASH_SCRIPT).content}) / "clashes.sh"
     done = run("sh", script, "stamp", "nm", "library:a", "a.o", "library:b", "b.o", cwd=tmp_path)
     assert "'a' and 'b' define gain in objects with no machine code" in done.stderr
+
+
+def test_relocatable_device_code_counts_without_the_id_of_its_source(tmp_path):
+    launcher = (
+        "__device__ int NAME_value();\nstatic __global__ void k(int *p) { *p = NAME_value(); }\n"
+        "void NAME(int *p) { k<<<1, 1>>>(p); }\n"
+    )
+    files = {}
+    for library, n in (("one", 1), ("other", 2)):
+        both = launcher.replace("NAME_value(); }", "5; }").replace("NAME", "same")
+        files[f"{library}/{library}.cu"] = both
+        files[f"{library}/far.cu"] = launcher.replace("NAME", "far")
+        files[f"{library}/value.cu"] = f"__device__ int far_value() {{ return {n}; }}\n"
+    artifacts = two_libraries(", rdc: true").replace("static", "shared")
+    assert warned_names(tmp_path, files, artifacts) == ["far"]
