@@ -4,7 +4,8 @@
 # Warns of a name that two libraries of a link define differently. It is an error if one of them is
 # a GPU Coder component, and the name is a variable or other code uses it. Weak names, which inline
 # functions and templates have, and names that the program defines itself, are meant to be replaced.
-# But one component must not replace another's weak function with a different one.
+# But one component must not replace another's weak function with a different one, and nothing may
+# replace a component's variable that is not weak.
 # Prebuilt libraries are compared with components alone. An artifact is listed once for each link
 # that holds it: this one, or that of a SHARED_LIBRARY.
 set -ef
@@ -225,6 +226,11 @@ nm=$nm nvcc=$nvcc sms=$sms cubin=$stamp.cubin awk '
         if (scope != "") is_hidden[key]
         if (is_weak) are_weak[key]
     }
+    function both(a, b) { return "\047" artifact[a] "\047 and \047" artifact[b] "\047" }
+    function fail(name, a, b, remedy) {
+        print "error: " readable(name) " is ambiguous: " both(a, b) " each have their own\n  help: " remedy
+        status = 1
+    }
     BEGIN { DEVICE = "device code" }
     $1 == "group" { split($2, pair, ":"); role[++group] = pair[1]; artifact[group] = pair[2]; next }
     $1 == "shared" && /\// { holder[group] = $0; next }
@@ -249,6 +255,7 @@ nm=$nm nvcc=$nvcc sms=$sms cubin=$stamp.cubin awk '
             rest = substr(name, RLENGTH + 1); kernels[substr(rest, 1, substr(name, 3, RLENGTH - 16) - 14)]
             next
         }
+        if (role[group] == "program" || role[group] == "library" && field[2] ~ /^[Vu]$/) replacer[name] = group
         if (role[group] == "program") overridden[name]
         else if (field[2] == "W" && role[group] == "component") {
             weak_object[group, name] = file
@@ -261,14 +268,20 @@ nm=$nm nvcc=$nvcc sms=$sms cubin=$stamp.cubin awk '
             scope = (group, name) in exported ? "" : holder[group]
             if ((scope, name) in first) clash(first[scope, name], name, scope)
             else first[scope, name] = group
+            if (role[group] == "component" && field[2] != "T" && scope == "") variable[++variables] = group " " name
         }
     }
     END {
         for (key in wanted) if (!(key in defined)) { split(key, pair, SUBSEP); used[pair[2]] }
+        for (i = 1; i <= variables; i++) {
+            split(variable[i], pair, " "); a = pair[1]; name = pair[2]
+            if (name in replacer)
+                fail(name, a, replacer[name], "rename that of \047" artifact[replacer[name]] "\047, or make it static;" \
+                    " to share one, declare it `extern` there")
+        }
         for (i = 1; i <= clashes; i++) {
             name = clashing[i]; a = former[i]; b = later[i]
             if (name in overridden && !(i in is_hidden)) continue
-            both = "\047" artifact[a] "\047 and \047" artifact[b] "\047"
             if (role[a] == "component" || role[b] == "component") {
                 if (i in are_weak) {
                     if (hash[a, name] hash[b, name] != "") continue
@@ -276,12 +289,10 @@ nm=$nm nvcc=$nvcc sms=$sms cubin=$stamp.cubin awk '
                     if (!differ(a, b, name)) continue
                 } else if (!(name in used) && !(name in is_variable)) continue
                 if (hash[a, name] != "" && hash[a, name] "" == hash[b, name] "") continue
-                print "error: " readable(name) " is ambiguous: " both " each have their own"
-                print "  help: generate both entry points into one component, or give one a C++ namespace"
-                status = 1
+                fail(name, a, b, "generate both entry points into one component, or give one a C++ namespace")
             } else if (differ(a, b, name)) {
                 how = unreadable ? " in objects with no machine code to compare" : " differently"
-                print "warning: " both " define " readable(name) how ", and one link holds both"
+                print "warning: " both(a, b) " define " readable(name) how ", and one link holds both"
                 print "  help: all callers get the same one; rename one, or make it static"
             }
         }

@@ -85,9 +85,11 @@ def clash_checks(part: ArtifactPlan) -> list[Step]:
     is_library = part.traits.is_shared_library
     has_component = any(used.interface for used in part.dependencies)
     prebuilt = part.usage.prebuilt if has_component else ()
-    if part.traits.linker != "host" or len(part.dependencies) + len(prebuilt) + is_library < 2:
-        return []
     shared = [used for used in part.dependencies if used.traits.is_shared_library]
+    # The linker lets a program replace a variable of a shared component.
+    counts = is_library or any(used.interface for used in shared)
+    if part.traits.linker != "host" or len(part.dependencies) + len(prebuilt) + counts < 2:
+        return []
     groups: list[Arg] = []
     for definer in (part, *part.dependencies):
         role = "component" if definer.interface else "library"

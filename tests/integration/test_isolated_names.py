@@ -246,3 +246,15 @@ def test_a_named_library_is_checked_without_its_program(tmp_path):
     write(tmp_path, files)
     for names in (["both"], []):
         assert cubuild("build", *names, cwd=tmp_path).stderr.count("define gain differently") == 1
+
+
+def test_a_program_replaces_only_a_weak_variable_of_a_shared_component(tmp_path):
+    def files(attribute):
+        a = f"{attribute} int gain = 5;\nint a() {{ return gain; }}"
+        main = 'int a(), gain = 9;\nint main() { printf("%d", a()); }'
+        tune = "extern int gain;\nint main() { gain = 2; }"
+        return two("shared", a, "int b() { return 0; }", "", app=(main, "a"), tune=(tune, "a"))
+
+    done = cubuild("build", "app", cwd=write(tmp_path, files("")), status=1)
+    assert "error: gain is ambiguous: 'a' and 'app' each have their own" in done.stderr
+    assert built(tmp_path, files("[[gnu::weak]]"), "app") == "9"
