@@ -10,6 +10,7 @@ from cubuild.pipeline.bundle_variants import prepare_variants
 from cubuild.pipeline.prepare import has_generated_code
 from cubuild.pipeline.target_lookup import find_target
 from cubuild.project.load import load_project
+from cubuild.project.own_inputs import keeping_input
 from cubuild.project.version import with_version
 from cubuild.targets.resolve import HOST
 from cubuild.util.archive import check_archive_name, write_archive
@@ -59,6 +60,7 @@ def bundle(
         if ledger and not chosen:
             ledger.publish(name, write)
         else:
-            write(path)
+            with keeping_input(project, path, settings.reporter):
+                write(path)
     files = tuple(sorted(content.files))
     return Bundle(path, resolved.name, top, files, path.stat().st_size, sha256_of(path))

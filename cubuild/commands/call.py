@@ -17,6 +17,7 @@ from cubuild.profiling.timings import Times
 from cubuild.project.conditions import not_built_problem
 from cubuild.project.load import load_project
 from cubuild.project.model import Project
+from cubuild.project.own_inputs import keeping_input
 from cubuild.targets.resolve import HOST
 from cubuild.testing.entry_call import EntryCall, Returned, built_owner
 from cubuild.testing.gpus import missing_gpu, uses_gpu
@@ -79,7 +80,8 @@ def call(
             raise UnavailableError(Problem(f"{entry} cannot run: {problem.message}", problem.help))
         returned = _run(prepared, site, repeat, timeout, settings)
     if output:
-        write_variables(Path(output), returned.outputs)
+        with keeping_input(project, Path(output), settings.reporter):
+            write_variables(Path(output), returned.outputs)
     first, *later = returned.calls_ms
     return Called(
         prepared.entry.name,

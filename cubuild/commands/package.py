@@ -19,6 +19,7 @@ from cubuild.packaging.model import Release
 from cubuild.pipeline.build_local import build_locally
 from cubuild.pipeline.target_lookup import find_target
 from cubuild.project.load import load_project
+from cubuild.project.own_inputs import keeping_input
 from cubuild.project.version import with_version
 from cubuild.targets.resolve import HOST
 from cubuild.util.archive import checksum_list
@@ -120,7 +121,8 @@ def _write(
     def publish(role: str, name: str, write: Writer) -> PackageFile:
         path = (output or release.project.root / "dist") / name
         if output:
-            write(path)
+            with keeping_input(release.project, path, reporter):
+                write(path)
         else:
             ledger.publish(f"dist/{name}", write)
         return PackageFile(role, path, path.stat().st_size, sha256_of(path))
