@@ -14,8 +14,9 @@ COMMENT = re.compile(r"(?:^|\s)#(?!!).*")
 
 _SHELL_USE = re.compile(
     r"\$\{!\w+[*@]?(?![\w\[])|\beval\b.*\\\$|\bprintenv\b(?! +\w)|\bcompgen -[ev]"
-    r"|(?:^|[\s;&|`/'\"]|\$\()(?:env|set|export|declare)(?: +-[0px]+)* *\|(?!\|)"
-    r"|(?:^|[;&|`]|\$\() *(?:env(?: +-0)?|(?:export|declare) +-[px]+) *(?:[>)`;]|$)",
+    r"|(?:^|[\s;&|`/'\"])(?:env|set|export|declare)(?: +-[0px]+)* *\|(?!\|)"
+    r"(?![\w|-]+\))"  # but not a pattern of `case`
+    r"|(?:^|[;&|`]|\$\() *(?:env(?: +-0)?|(?:export|declare) +-[px]+|(?<=\()set) *(?:[>)`;|]|$)",
     re.MULTILINE,
 )
 _USE = re.compile(

@@ -27,6 +27,7 @@ from cubuild.util.environment import ANY_VARIABLE
         "BEGIN { for (name in ENVIRON) print name }",
         "for each in $(env); do echo $each; done",
         "export -p >all",
+        "all=$(env|sort)",
     ],
 )
 def test_any_other_use_counts_as_every_variable(code):
@@ -45,6 +46,7 @@ def test_any_other_use_counts_as_every_variable(code):
         ("python3 -c \"import os; print(os.environ['A'], os.getenv('B'))\"", ""),
         ("spawn(process.env.CC, {env: {...process.env, A: 1}});", ""),
         ("ENV=test; cat $ENV.yaml; env A=1 true; cd env; set -x || true", ""),
+        ("case $1 in set|get) true;; esac", ""),
         ("message($ENV{A})", ""),
         ("extern char **environ;\nint main() { execve(path, words, environ); }", ""),
     ],
