@@ -101,7 +101,7 @@ class ModelDecoder:
                 if not is_null(value):
                     values[field.name] = self.read(value, field.type, (*key, name))
                 elif name in getattr(struct.cls, "needs_values", ()):
-                    remedy = "put its text in quotes, since YAML drops `null` and what follows #"
+                    remedy = "put its text in quotes, since YAML drops null and what follows #"
                     self._report(name_node, key, f"'{name}' has no value", remedy)
             else:
                 hints.append(did_you_mean(name, fields))
