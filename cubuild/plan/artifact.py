@@ -26,6 +26,8 @@ class ArtifactPlan(Struct, frozen=True):
     rdc: bool = False  # relocatable device code
     mex_host: mex.MexHost | None = None
     interface: ComponentInterface | None = None  # of a GPU Coder library
+    # Of GPU Coder's code in a program or module that uses libraries. Its names are not hidden.
+    exposed: ComponentInterface | None = None
     is_sealed: bool = False  # a component whose device code is in no other device link
     compiles: tuple[Step, ...] = ()
     kernels: tuple[File, ...] = ()  # the `embeddable` of each that `usage.kernels` names
@@ -58,7 +60,15 @@ class ArtifactPlan(Struct, frozen=True):
     @property
     def is_compared(self) -> bool:
         """Whether a link may compare its definitions with those of another artifact."""
-        return self.traits.is_library and (self.is_used or bool(self.dependencies))
+        has_neighbours = self.is_used or bool(self.dependencies)
+        return bool(self.exposed) or (self.traits.is_library and has_neighbours)
+
+    def is_exposed(self, source: Source) -> bool:
+        return self.exposed is not None and source.path in self.exposed.generated_sources
+
+    @property
+    def exposed_objects(self) -> tuple[File, ...]:
+        return tuple(s.output for s in self.compiles if s.source and self.is_exposed(s.source))
 
     @property
     def mex_version_source(self) -> File:
@@ -156,6 +166,7 @@ def plan_artifact(
     artifact, traits = part.artifact, part.traits
     # Only a device link makes one file of device code from several, and PTX never has one.
     needs_rdc = part.usage.rdc or (traits.is_device_code and len(part.sources) > 1)
+    interface, exposed = (interface, None) if traits.is_library else (None, interface)
     can_seal = interface and not interface.shares_device_code and artifact.device_link is not False
     return replace(
         part,
@@ -163,5 +174,6 @@ def plan_artifact(
         rdc=artifact.rdc if traits.linker == "none" else needs_rdc,
         mex_host=(artifact.mex_for or default_mex_host) if traits.is_mex else None,
         interface=interface,
+        exposed=exposed,
         is_sealed=bool(can_seal) and not part.absorbs_relocatable_code,
     )

@@ -6,8 +6,10 @@
 # functions and templates have, and names that the program defines itself, are meant to be replaced.
 # But one component must not replace another's weak function with a different one, and nothing may
 # replace a component's variable that is not weak.
-# Prebuilt libraries are compared with components alone. An artifact is listed once for each link
-# that holds it: this one, or that of a SHARED_LIBRARY.
+# The `generated` code of a program is not hidden, so it must not replace anything of a library. Its
+# group has the NAMES of isolate.sh, with the hashes of its functions, before the objects.
+# Prebuilt libraries are compared with generated code alone. An artifact is listed once for each
+# link that holds it: this one, or that of a SHARED_LIBRARY.
 set -ef
 export LC_ALL=C
 stamp=$1 nm=$2
@@ -30,7 +32,8 @@ for word in $(for each; do case $each in @*) cat "${each#@}" ;; *) printf '%s\n'
         :-gencode*) ;;
         :*) nvcc=$nvcc$word$newline ;;
         *.o) objects=$objects$word$newline ;;
-        program:* | component:* | library:* | prebuilt:*) list && printf 'group %s\n' "$word" ;;
+        program:* | generated:* | component:* | library:* | prebuilt:*) list && printf 'group %s\n' "$word" ;;
+        */names.txt) awk '$1 == "forward" { print $3 }' "$word" ;;
         *.a) "$nm" -Pg --defined-only "$word" 2>/dev/null ;;
         *) printf 'shared %s\n' "$word" && "$nm" -DP --defined-only "$word" ;;
     esac
@@ -228,15 +231,17 @@ nm=$nm nvcc=$nvcc sms=$sms cubin=$stamp.cubin awk '
     }
     function both(a, b) { return "\047" artifact[a] "\047 and \047" artifact[b] "\047" }
     function fail(name, a, b, remedy) {
+        if (failed[name, a, b]++) return
         print "error: " readable(name) " is ambiguous: " both(a, b) " each have their own\n  help: " remedy
         status = 1
     }
     BEGIN { DEVICE = "device code" }
     $1 == "group" { split($2, pair, ":"); role[++group] = pair[1]; artifact[group] = pair[2]; next }
     $1 == "shared" && /\// { holder[group] = $0; next }
-    role[group] == "prebuilt" {
+    role[group] == "prebuilt" || role[group] == "generated" && NF == 1 {
         sub(/@.*/, "", $1)
         if (split($1, pair, /\.code_|\.own_/) == 3) hash[group, pair[1]] = pair[2]
+        else if ($2 ~ /^[TDBRGS]$/ && $1 in generated) clash(generated[$1], $1, "")
         else if ($2 ~ /^[TDBRGS]$/ && ("", $1) in first && role[first["", $1]] == "component")
             clash(first["", $1], $1, "")
         next
@@ -256,16 +261,24 @@ nm=$nm nvcc=$nvcc sms=$sms cubin=$stamp.cubin awk '
             next
         }
         if (role[group] == "program" || role[group] == "library" && field[2] ~ /^[Vu]$/) replacer[name] = group
+        # A name that a shared library does not export can clash only inside that library.
+        scope = (group, name) in exported ? "" : holder[group]
+        is_strong = field[2] ~ /^[TDBRGS]$/ && name !~ /^__(cuda|fatbinwrap)|differs_between/
+        if (is_strong && field[2] ~ /[DBGS]/ && role[group] != "program") is_variable[name]
         if (role[group] == "program") overridden[name]
-        else if (field[2] == "W" && role[group] == "component") {
+        else if (role[group] == "generated") {
+            if (is_strong) { generated[name] = group; object[group, name] = file }
+        } else if (name in generated && scope == "") {
+            # The weak rtInf of a component is only for programs that have none.
+            if (role[group] == "component" && field[2] == "V" && name ~ /^rt(NaN|Inf|MinusInf)F?$/) next
+            object[group, name] = file
+            clash(generated[name], name, "", field[2] == "W")
+        } else if (field[2] == "W" && role[group] == "component") {
             weak_object[group, name] = file
             if (!(name in first_weak)) first_weak[name] = group
             else clash(first_weak[name], name, "", 1)
-        } else if (field[2] ~ /^[TDBRGS]$/ && name !~ /^__(cuda|fatbinwrap)|differs_between/ && !((group, name) in object)) {
-            if (field[2] ~ /[DBGS]/) is_variable[name]
+        } else if (is_strong && !((group, name) in object)) {
             object[group, name] = file
-            # A name that a shared library does not export can clash only inside that library.
-            scope = (group, name) in exported ? "" : holder[group]
             if ((scope, name) in first) clash(first[scope, name], name, scope)
             else first[scope, name] = group
             if (role[group] == "component" && field[2] != "T" && scope == "") variable[++variables] = group " " name
@@ -282,7 +295,16 @@ nm=$nm nvcc=$nvcc sms=$sms cubin=$stamp.cubin awk '
         for (i = 1; i <= clashes; i++) {
             name = clashing[i]; a = former[i]; b = later[i]
             if (name in overridden && !(i in is_hidden)) continue
-            if (role[a] == "component" || role[b] == "component") {
+            if (role[a] == "generated") {
+                if (hash[b, name] != "") {
+                    # The component calls its own copy, so only other callers can get the wrong one.
+                    if (!(name in used) || hash[a, name] "" == hash[b, name] "") continue
+                } else if (role[b] == "component" && !(i in are_weak)) {
+                    if (!(name in used) && !(name in is_variable)) continue
+                } else if (role[b] != "prebuilt" && !(name in is_variable) && !differ(a, b, name)) continue
+                fail(name, a, b, "move the `gpu_coder` of \047" artifact[a] "\047 to a static artifact that it uses," \
+                    " which hides its helpers; or give the generated code a C++ namespace")
+            } else if (role[a] == "component" || role[b] == "component") {
                 if (i in are_weak) {
                     if (hash[a, name] hash[b, name] != "") continue
                     object[a, name] = weak_object[a, name]; object[b, name] = weak_object[b, name]

@@ -39,6 +39,9 @@ def compile_steps(part: ArtifactPlan) -> tuple[tuple[Step, ...], list[GeneratedF
         file, stem = File("project", source.path), _object_stem(part.name, source.path)
         output = File("build", f"{stem}.{extension}")
         inputs = (file, *(header.output for header in headers))
+        # The clash check tells a program's generated code from the rest by its objects.
+        may_batch = not part.exposed or part.is_exposed(source)
+        batch = source.batch if artifact.batch is None else artifact.batch and may_batch
         step = Step(
             "compile",
             part.name,
@@ -49,7 +52,7 @@ def compile_steps(part: ArtifactPlan) -> tuple[tuple[Step, ...], list[GeneratedF
             inputs=inputs,
             # The assembler tells which sources embed a kernel, so an edit repeats only those.
             order_only=(*inputs, *part.kernels) if part.kernels else (),
-            source=source if artifact.batch is None else replace(source, batch=artifact.batch),
+            source=replace(source, batch=batch),
             depfile=File("build", f"{stem}.d"),
         )
         steps.append(step)

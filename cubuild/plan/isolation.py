@@ -35,6 +35,7 @@ class ComponentInterface(Struct, frozen=True):
     has_hidden_visibility: bool = False
     hashed_files: Sequence[str] = ()  # the names of the files that `fingerprints` describe
     own_pieces: Sequence[str] = ()  # what its macros may paste into further `own_words`
+    generated_sources: frozenset[str] = frozenset()
 
 
 def rules(

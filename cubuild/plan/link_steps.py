@@ -35,6 +35,9 @@ def link_steps(part: ArtifactPlan, parts: Sequence[ArtifactPlan]) -> list[Step]:
     device_link = tuple(step.output for step in steps)
     if part.interface:
         steps += _isolate(part, parts, device_link if part.is_sealed else ())
+    elif exposed := part.exposed_objects:
+        table = part.scratch("interface.txt")
+        steps.append(_script_step(part, "names", part.scratch("names.txt"), NM, table, *exposed))
     objects = (*part.members, *(() if part.is_sealed else device_link))
     steps += _FINAL_STEPS[part.traits.linker](part, objects)
     if part.traits.is_device_code and part.is_used:

@@ -109,7 +109,7 @@ def _scripts(
     actions = {step.action for step in steps}
     if "compare" in actions:
         yield shipped_script(CLASH_SCRIPT)
-    if "isolate" in actions:
+    if "list-symbols" in actions:
         yield shipped_script(isolation.SCRIPT)
     for name, part in parts.items():
         if part.interface:
@@ -122,6 +122,9 @@ def _scripts(
             yield GeneratedFile(part.scratch("interface.txt"), rules)
             if part.dynamic_list:
                 yield GeneratedFile(part.dynamic_list, isolation.dynamic_list(part.interface))
+        elif part.exposed:
+            rules = isolation.rules(project.file.name, name, part.exposed, ["*"], [], False, True)
+            yield GeneratedFile(part.scratch("interface.txt"), rules)
     if "check" in actions:
         yield CHECK_SCRIPT
 

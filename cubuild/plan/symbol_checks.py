@@ -83,11 +83,12 @@ def undefined_symbol_checks(
 def clash_checks(part: ArtifactPlan) -> list[Step]:
     """Return the step that compares the libraries of a link, which covers those that it uses."""
     is_library = part.traits.is_shared_library
-    has_component = any(used.interface for used in part.dependencies)
+    exposed = dict.fromkeys(part.exposed_objects)
+    has_component = exposed or any(used.interface for used in part.dependencies)
     prebuilt = part.usage.prebuilt if has_component else ()
     shared = [used for used in part.dependencies if used.traits.is_shared_library]
     # The linker lets a program replace a variable of a shared component.
-    counts = is_library or any(used.interface for used in shared)
+    counts = is_library or bool(exposed) or any(used.interface for used in shared)
     if part.traits.linker != "host" or len(part.dependencies) + len(prebuilt) + counts < 2:
         return []
     groups: list[Arg] = []
@@ -95,7 +96,9 @@ def clash_checks(part: ArtifactPlan) -> list[Step]:
         role = "component" if definer.interface else "library"
         heading = f"{'program' if definer is part and not is_library else role}:{definer.name}"
         if definer is part or definer.name in part.usage.absorbed:
-            groups += [heading, *definer.members]
+            groups += [heading, *(file for file in definer.members if file not in exposed)]
+        if definer is part and exposed:
+            groups += [f"generated:{part.name}", part.scratch("names.txt"), *exposed]
         for holder in shared:
             if definer.name in (holder.name, *holder.usage.absorbed):
                 groups += [heading, holder.product, *definer.members]

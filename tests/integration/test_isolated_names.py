@@ -1,5 +1,6 @@
 """Names that a program shares with a component by chance, or that only another program uses."""
 
+import re
 import shutil
 
 import pytest
@@ -258,3 +259,40 @@ def test_a_program_replaces_only_a_weak_variable_of_a_shared_component(tmp_path)
     done = cubuild("build", "app", cwd=write(tmp_path, files("")), status=1)
     assert "error: gain is ambiguous: 'a' and 'app' each have their own" in done.stderr
     assert built(tmp_path, files("[[gnu::weak]]"), "app") == "9"
+
+
+def generated_program(library, more=""):
+    """Component `a` is the program itself. It prints the results of `a`, `b` and an array call."""
+    files = project()
+    files["app.cpp"] = (
+        '#include <cstdio>\n#include "a.h"\nint b();\n'
+        'int main() { printf("%d %d %d", a(), b(), emxCreate_real_T(7)->size); }\n'
+    )
+    program = f"kind: executable, gpu_coder: a, sources: app.cpp, uses: b{more}"
+    return {**files, "cubuild.yaml": f"name: p\nartifacts:\n  app: {{{program}}}\n{library}\n"}
+
+
+def test_a_generated_program_shares_only_an_equal_array_api(tmp_path, host_toolchain):
+    files = generated_program("  b: {kind: static, gpu_coder: b}", ", batch: true, lto: true")
+    assert built(tmp_path, files) == "5 50 7"
+    assert made_from_bundle(tmp_path, host_toolchain) == "5 50 7"
+    files["b/b_emxutil.cpp"] = banner() + "int padded(int size) { return size + 3; }\n"
+    done = cubuild("build", cwd=write(tmp_path, files), status=1)
+    assert "emxCreate_real_T(int) is ambiguous: 'app' and 'b'" in done.stderr
+
+
+@pytest.mark.parametrize("is_prebuilt", [False, True])
+def test_a_generated_program_does_not_replace_the_names_of_a_library(tmp_path, is_prebuilt):
+    library = "  b: {kind: static, sources: own.cpp}"
+    files = generated_program("requires: {b: {path: libb.so}}" if is_prebuilt else library)
+    files["own.cpp"] = (
+        "namespace coder { int sum() { return 2; } }\nint state = 1;\n"
+        "int b() { return 0; }\nint padded(int size) { return size; }\n"
+    )
+    write(tmp_path, files)
+    if is_prebuilt:
+        run("g++", "-shared", "-fPIC", "own.cpp", "-o", "libb.so", cwd=tmp_path)
+    errors = cubuild("build", cwd=tmp_path, status=1).stderr
+    named = set(re.findall(r"error: (.*) is ambiguous: 'app' and 'b'", errors))
+    assert named == {"coder::sum()", "state", *["padded(int)"] * is_prebuilt}
+    assert "move the `gpu_coder` of 'app' to a static artifact" in errors

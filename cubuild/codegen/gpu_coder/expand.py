@@ -51,6 +51,7 @@ class ExpandedProject(Struct, frozen=True):
     fs: CachedFileSystem
     generated: Mapping[str, frozenset[str]]
     weights: Mapping[str, tuple[Copy, ...]]
+    target: Target
 
     def complete_files(self, files: Mapping[str, ArtifactFiles]) -> dict[str, ArtifactFiles]:
         result = dict(files)
@@ -65,12 +66,22 @@ class ExpandedProject(Struct, frozen=True):
         return result
 
     def interfaces(self, files: Mapping[str, ArtifactFiles]) -> dict[str, ComponentInterface]:
-        """Return the interface of each component that is a library."""
+        """Return the interface of each component that is a library, or is linked with one."""
         return {
-            name: _interface(self.project, name, component, files, self.fs)
+            name: structs.replace(
+                _interface(self.project, name, component, files, self.fs),
+                generated_sources=self.generated[name],
+            )
             for name, component in self.components.items()
-            if self.project.file.artifacts[name].traits.is_library
+            if self._meets_other_code(self.project.file.artifacts[name])
         }
+
+    def _meets_other_code(self, artifact: Artifact) -> bool:
+        artifacts = self.project.file.artifacts
+        linked = (artifact, *(artifacts[used] for used in artifact.uses if used in artifacts))
+        has_library = any(each.traits.is_library for each in linked)
+        has_library = has_library or bool(self.target.from_paths(artifact.uses))
+        return has_library and artifact.traits.linker in ("host", "archiver")
 
     def complete_plan(self, plan: Plan) -> Plan:
         products = (
@@ -116,7 +127,8 @@ def expand_gpu_coder(
                 artifacts[user], artifacts[name], found[name], fixups[name]
             )
     file = structs.replace(project.file, artifacts=artifacts)
-    return ExpandedProject(replace(project, file=file), fixups, found, fs, generated, copies)
+    expanded = replace(project, file=file)
+    return ExpandedProject(expanded, fixups, found, fs, generated, copies, target)
 
 
 def _problems(
