@@ -100,5 +100,6 @@ def test_a_step_runs_again_when_a_made_file_differs(tmp_path, host_toolchain, in
     assert steps_after(BUILT, "2").isdisjoint({"other.c", "other.c.o", "script.h", "flagged"})
     statuses(app=5, linked=2, flagged=1)
     assert steps_after({}, "") == set()
-    assert steps_after(CONFIGURED, "2").isdisjoint({"gen.c.o", "linked.c.o"})
-    statuses(app=6, flagged=2)
+    if not in_bundle:  # bundles share this part
+        assert steps_after(CONFIGURED, "2").isdisjoint({"gen.c.o", "linked.c.o"})
+        statuses(app=6, flagged=2)

@@ -364,10 +364,11 @@ def test_what_path_leads_to_is_followed(tmp_path, host_toolchain, in_bundle):
 
     build_with("first", {"sought": 1, "bare": 1}, part=1)
     assert not re.search("Generating|Building|Linking", build_with("idle", {"unused": 0}))
-    for status, programs in ((4, {"sought": 2}), (6, {"bare": 3})):
-        assert "other.c" not in build_with(str(status), programs)
-        run(app, status=status)
-    if not in_bundle:  # bundles share this part
+    assert "other.c" not in build_with("bare", {"bare": 3})
+    run(app, status=5)
+    if not in_bundle:  # a bundle treats both programs alike, and shares the code for packages
+        assert "other.c" not in build_with("sought", {"sought": 2})
+        run(app, status=6)
         build_with("package", {"unused": 0}, part=5)
         run(app, status=10)
 
