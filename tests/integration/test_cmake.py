@@ -506,6 +506,22 @@ def test_ctest_runs_here_with_fetched_tools(tmp_path):
     assert list(verdicts(found)) == ["setup", "copied"]
 
 
+def test_ctest_runs_the_tests_of_this_build_type_and_of_these_targets(tmp_path):
+    lists = """
+        cmake_minimum_required(VERSION 3.18)
+        project(p C)
+        add_executable(app main.c)
+        add_executable(unit main.c)
+        enable_testing()
+        add_test(NAME smoke COMMAND app CONFIGURATIONS Release)
+        add_test(NAME unit COMMAND unit)
+    """
+    root = write(tmp_path, {"CMakeLists.txt": lists, "main.c": "int main() {}"})
+    for keys, names in (("", ["smoke", "unit"]), ("cmake_targets: app", ["smoke"])):
+        (found,) = results(cwd=plain(root, keys))
+        assert list(verdicts(found)) == names
+
+
 def test_files_outside_the_build_folder_stay_and_no_test_passes_unchecked(tmp_path):
     lists = """
         cmake_minimum_required(VERSION 3.18)

@@ -774,6 +774,14 @@ foreach(file IN LISTS files)
   endif()
 endforeach()
 file(WRITE "${WORK}/chosen" "[${TARGETS}] ${linked}")
+# CTest would still run the program of a target that is no longer chosen.
+read_record(built)
+foreach(file IN LISTS built)
+  if(NOT file IN_LIST files)
+    outdate("${file}")
+  endif()
+endforeach()
+file(WRITE "${WORK}/built" "${files}")
 
 set(options "")
 if(JOBS)
@@ -816,6 +824,10 @@ endif()
 string(COMPARE EQUAL "${clash}" "" is_unique)
 stop_unless(is_unique "makes two files that would both be ${clash}")
 
-execute_process(COMMAND "${CMAKE_CTEST_COMMAND}" --show-only=json-v1
+# Without the build type, CTest leaves out the tests that name CONFIGURATIONS.
+file(STRINGS "${build}/CMakeCache.txt" type REGEX "^CMAKE_BUILD_TYPE:")
+string(REGEX REPLACE "^[^=]+=" "" type "${type}")
+file(WRITE "${WORK}/type" "${type}")
+execute_process(COMMAND "${CMAKE_CTEST_COMMAND}" --show-only=json-v1 -C "${type}"
   WORKING_DIRECTORY "${build}" OUTPUT_FILE "${WORK}/tests.json" ERROR_QUIET)
 file(RENAME "${WORK}/manifest.part" "${WORK}/manifest")
