@@ -120,7 +120,7 @@ def _write(
 ) -> tuple[PackageFile, ...]:
     def publish(role: str, name: str, write: Writer) -> PackageFile:
         path = (output or release.project.root / "dist") / name
-        if output:
+        if path.parent.resolve() != (release.project.root / "dist").resolve():
             with keeping_input(release.project, path, reporter):
                 write(path)
         else:

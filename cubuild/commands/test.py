@@ -1,6 +1,7 @@
 """Runs a project's tests for one target or several."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -104,10 +105,6 @@ def _test_target(
                 from cubuild.testing.ctest_cases import with_ctest_cases
 
                 cases = with_ctest_cases(cases, site, options.patterns, settings.reporter)
-            if ledger:
-                folder = site.built.folder / "bin"
-                outputs = (folder / each for case in cases for each in case.references)
-                ledger.add(path.relative_to(project.root).as_posix() for path in outputs)
             if site.emulated or options.load_only:
                 outcomes += check_loading(site, settings)
             if options.load_only and not outcomes:
@@ -115,8 +112,11 @@ def _test_target(
                     "only programs and libraries are loaded, and static ones only if built here"
                 )
                 raise InputError(Problem("the project builds nothing that could be loaded", remedy))
-            for outcome in run_cases(cases, site, options, settings):
-                outcomes.append(outcome)
+            folder = (site.built.folder / "bin").relative_to(project.root).as_posix()
+            outputs = [f"{folder}/{each}" for case in cases for each in case.references]
+            with ledger.writing(outputs) if ledger else nullcontext():
+                for outcome in run_cases(cases, site, options, settings):
+                    outcomes.append(outcome)
     except CubuildError as error:
         suite = replace(suite, error=error)
     return replace(suite, outcomes=tuple(outcomes))

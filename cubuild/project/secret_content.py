@@ -80,6 +80,7 @@ _MARKED = {
     b"secret key": rb"untrusted comment: [^\n]{0,40}secret key\s+%b{80}" % _BASE64,  # minisign
     b"Private-Key:": rb"Private-Key:\s.{0,4000}?(?:privateExponent|priv):\s+(?:\w\w:){15}",
     b"<RSAKeyValue>": rb"<D>%b{40}" % _BASE64,  # .NET
+    b"secret-key": rb'secret-key\s*=\s*"[!-~]{40}"',  # ZeroMQ
     b"AGE-SECRET-KEY-1": rb"AGE-SECRET-KEY-1[A-Z0-9]{50}",
     b"client-key-data": rb"client-key-data\"?: \"?%b{40}" % _BASE64,  # a kubeconfig
     b"aws_secret_access_key": rb"aws_secret_access_key ?= ?%b{40}" % _BASE64,

@@ -24,7 +24,7 @@ _NAME = re.compile(
     r"|(.*\.)?env\.(local|dev(elopment)?|prod(uction)?|staging|test|list)"
     r"|.*\.env|\.envrc|\.flaskenv|[._]netrc|\.git-credentials|\.pgpass|\.pypirc"
     r"|\.npmrc|\.htpasswd|\.my\.cnf|\.s3cfg|\.dockercfg|\.vault-token|secring\.gpg"
-    rf"|.*\.(p8|p12|pfx|ppk|jks|keystore|kdbx)|{re.escape(PROJECT_FILE)}){_BACKUP_ENDING}",
+    rf"|.*\.(key_secret|p8|p12|pfx|ppk|jks|keystore|kdbx)|{re.escape(PROJECT_FILE)}){_BACKUP_ENDING}",
     re.IGNORECASE | re.DOTALL,
 )
 # Public keys have these names too, and so do larger files such as meshes and slides.

@@ -1,7 +1,7 @@
 """The list of what cubuild made in a project, so that `clean` removes nothing else."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
@@ -55,6 +55,22 @@ class Ledger:
             new.replace(file)
         self.data.record(path, fingerprint_of(file), digest)
         self.data.save()
+
+    @contextmanager
+    def writing(self, paths: Collection[str]) -> Iterator[None]:
+        """Surround a program that writes these files. A run by hand may write them too."""
+        for path in paths:
+            self.data.set_aside_if_changed(path)
+        self.add(paths)
+        try:
+            yield
+        finally:
+            for path in paths:
+                file = self._root / path
+                self.data.record(
+                    path, fingerprint_of(file), sha256_of(file) if file.is_file() else ""
+                )
+            self.data.save()
 
     def under(self, folder: str) -> list[str]:
         return sorted(path for path in self._paths if path.startswith(f"{folder}/"))

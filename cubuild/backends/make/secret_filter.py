@@ -74,7 +74,8 @@ class SecretFilter:
 
     def check_macro(self, header: Path, macro: str) -> None:
         """Refuse a secret header's macro. Without it, a package's users could get other types."""
-        if str(header) in self._headers or not (reason := self._reason(str(header))):
+        is_named = str(header) in map(os.path.realpath, self._headers)  # links are resolved in it
+        if is_named or not (reason := self._reason(str(header))):
             return
         message = (
             f"the package's users need {macro} from {self._shown(str(header))}, which {reason}"

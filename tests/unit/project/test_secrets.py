@@ -362,6 +362,7 @@ def test_a_large_file_is_searched_again_only_when_it_changes(tmp_path, monkeypat
     [
         ("privatekey", f"{'k' * 43}=\n"),
         ("ta.pem", f"#\n-----BEGIN OpenVPN Static key V1-----\n{'0f' * 16}\n"),
+        ("server.cert", f'curve\n    secret-key = "{"D:)Q[Il+" * 5}"\n'),
         ("sign.sec", f"untrusted comment: minisign encrypted secret key\n{'k' * 200}\n"),
         ("dump.txt", f"Private-Key: (256 bit)\npriv:\n    {'0f:' * 15}\n"),
         ("app.xml", f"<key>{PEM.replace(chr(10), '&#10;')}</key>"),

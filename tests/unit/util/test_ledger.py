@@ -50,3 +50,13 @@ def test_cubuilds_own_file_in_dist_gets_no_backup(tmp_path):
     bundle(tmp_path)
     clean(tmp_path, None, Settings())
     assert {each.name for each in tmp_path.iterdir()} == PROJECT.keys()
+
+
+def test_a_result_of_a_run_by_hand_in_place_of_a_tests_output_is_set_aside(tmp_path):
+    ledger, path = Ledger(tmp_path), "build/host/bin/result.txt"
+    for later in ("test", "first", "second"):
+        with ledger.writing([path]):
+            write(tmp_path, {path: "test"})
+        write(tmp_path, {path: later})
+    clean(tmp_path, None, Settings())
+    assert saved(tmp_path) == ["first", "second"]
