@@ -66,9 +66,8 @@ def _export(built: Built, product: Product, environ: Mapping[str, str]) -> Expor
     names.sort(key=lambda each: options.index(cflags_of(each)))
     used = [toolchain.libraries[each] for each in names]
 
-    own = product.include or {
-        posixpath.dirname(step.source.path): None for step in steps if step.source
-    }
+    beside = (posixpath.dirname(step.source.path) for step in steps if step.source)
+    own = dict.fromkeys([*product.include, *(() if product.has_include else beside)])
     folders = (*own, *(folder for each in product.prebuilt for folder in each.include))
     include = [root / each for each in folders] + [f for each in used for f in each.include_dirs]
     defines = [word[2:] for each in used for word in each.defines if word.startswith("-D")]

@@ -89,7 +89,8 @@ def public_headers(
     merged = _merge_folders(sorted(tops, key=lambda t: (t not in named, len(t))), headers, includes)
     package_path = merged or _keep_folders(BundleLayout(root.path, routes), tops, headers)
     for library in libraries:
-        added = [f for f in searched[library.artifact] if not (library.include and f in named)]
+        given = named if library.has_include else {root.join(f).path for f in library.include}
+        added = [f for f in searched[library.artifact] if f not in given]
         _check_hides_none(project, library, added, found[library.artifact])
     placed = {package_path(path): header for path, header in headers.items()}
     of = {name: tuple(map(package_path, each)) for name, each in found.items()}
@@ -175,18 +176,21 @@ class _HeaderSelector:
         """
         sources = [self._root.join(s.source.path) for s in self._steps(library) if s.source]
         included, further = [] if self.listed else self._included(library, sources, ()), []
-        if not (included or library.include or self.listed):  # its flags find all of its headers
+        if not (included or library.has_include or self.listed):  # its flags find all of them
             further = self.of_flags(library)
             included = self._included(library, sources, further)
-        own = library.include or self._implied(sources, included, further)
-        folders = self._project_folders(own)
-        held = [] if self.listed else [p for f in folders for p in self._headers_in(f, library)]
+        given = self._project_folders(library.include)
+        implied = (
+            [] if library.has_include else self._implied(sources, included, [*given, *further])
+        )
+        implied = [folder for folder in self._project_folders(implied) if folder not in given]
+        folders = [*given, *implied]
+        held = [] if self.listed else [p for f in given for p in self._headers_in(f, library)]
         wanted = (*sorted(self.listed), *included)
         inside = [name for path in wanted if (name := self._name_in(folders, path))]
-        hiding = []
-        if not (library.include or self.listed):  # the sources never had these folders as -I
-            taken = {posixpath.normpath(f"{f}/{name}") for f in folders for name in _OF_LIBC}
-            hiding = [name for name in inside if name in taken]
+        # The sources never had these folders as -I.
+        taken = {posixpath.normpath(f"{f}/{name}") for f in implied for name in _OF_LIBC}
+        hiding = [] if self.listed else [name for name in inside if name in taken]
         return folders, [n for n in dict.fromkeys([*held, *inside]) if n not in hiding], hiding
 
     def of_flags(self, library: Product) -> list[str]:
@@ -229,7 +233,7 @@ class _HeaderSelector:
     def _headers_in(self, folder: str, library: Product) -> list[str]:
         """Return the headers that are shipped whether or not a source includes them."""
         tree, generated = self._tree, self._project.file.artifacts[library.artifact].gpu_coder
-        if tree.is_output(folder) or self._holds_project(folder) or not library.include:
+        if tree.is_output(folder) or self._holds_project(folder):
             return []
         if folder in self._named:
             files = tree.files_under(folder, self._is_skipped)

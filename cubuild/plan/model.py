@@ -171,6 +171,7 @@ class Product(Struct, frozen=True):
     symlink: File | None = None  # beside `output`, and leading to it
     cmake: str = ""  # the `kind: cmake` artifact that made it, if no step of the plan does
     own_checks: tuple[Step, ...] = ()  # for a build without its users, whose checks cover it
+    has_include: bool = False  # its own; if not, its headers are found from its sources
 
     @property
     def files(self) -> tuple[File, ...]:

@@ -84,6 +84,7 @@ def make_plan(
                 trial,
                 part.symlink,
                 own_checks=tuple(clash_checks(parts[name]) if part.is_used else ()),
+                has_include=bool(artifact.include),
             )
         )
     check_data_collisions(project, products)

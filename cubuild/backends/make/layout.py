@@ -115,13 +115,12 @@ class Relocation:
     def public_headers(self, product: Product, steps: Sequence[Step]) -> Iterator[tuple[str, str]]:
         """Yield a library's headers, each with the name by which its users include it."""
         folders = [self.path(File("project", folder)) for folder in product.include]
-        if not folders:
-            own = (s.source.path for s in steps if s.source and s.artifact == product.artifact)
-            sources = [posixpath.dirname(self.path(File("project", path))) for path in own]
-            folders = [posixpath.commonpath(sources)]
-        headers = list(map(self.layout.place, self.needs.headers[product.artifact]))
-        for folder in folders:
-            for header in headers:
+        own = (s.source.path for s in steps if s.source and s.artifact == product.artifact)
+        sources = [posixpath.dirname(self.path(File("project", path))) for path in own]
+        implied = [] if product.has_include or not sources else [posixpath.commonpath(sources)]
+        for header in map(self.layout.place, self.needs.headers[product.artifact]):
+            given = [folder for folder in folders if header.startswith(f"{folder}/")]
+            for folder in given or implied:
                 if header.startswith(f"{folder}/"):
                     yield header, header.removeprefix(f"{folder}/")
 

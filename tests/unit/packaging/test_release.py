@@ -220,6 +220,19 @@ def test_headers_that_only_a_flag_finds_are_shipped_and_hide_none(tmp_path):
         headers("sources: src/a.c, include: api, flags: {c: [-iquote, common]}")
 
 
+def test_an_inherited_include_folder_costs_a_library_none_of_its_own_headers(tmp_path):
+    artifacts = (
+        "core: {kind: static, sources: core/core.c, include: core/api}, "
+        "algo: {kind: static, sources: algo/algo.c, uses: core}"
+    )
+    files = {"core/core.c": "", "core/api/core.h": "", "algo/algo.h": '#include "core.h"'}
+    files |= {"algo/algo.c": '#include "algo.h"', "algo/unused.h": ""}
+    write(tmp_path, {"cubuild.yaml": f"name: p\nartifacts: {{{artifacts}}}", **files})
+    project, plan = load_project(tmp_path), Planned(tmp_path).plan
+    found = public_headers(project, plan, plan.products, SecretFilter(project, Reporter()))
+    assert sorted(found.of["algo"]) == ["include/algo.h", "include/core.h"]
+
+
 def test_chosen_headers_bring_only_what_they_include(tmp_path):
     files = {"a.h": '#include "src/b.h"', "src/b.h": "", "src/secret.h": "", "build/x.h": ""}
     assert not headers_of(tmp_path, include=".", files=files).files
