@@ -19,7 +19,7 @@ _CRASHES = (126, 127, *range(129, 160))  # as a shell reports a failure to start
 @dataclass(frozen=True)
 class CTest:
     name: str
-    argv: tuple[str, ...]  # empty if its program was not built
+    argv: tuple[str, ...]  # empty if its program is missing
     properties: Mapping[str, Any]
 
     def listed(self, name: str) -> list[str]:

@@ -29,6 +29,9 @@ _FOR_BUILDING = re.compile(
     r"(^|/)(CMakeFiles|CMakeCache\.txt|compile_commands\.json|Testing|\.cmake|\.ninja_\w+)(/|$)"
     r"|\.(a|o|ninja)$|^_deps/[^/]*-subbuild/"
 )
+_NO_PROGRAM = Problem(
+    "CTest cannot find its program", "install or build it, or correct the command of its add_test"
+)
 _SHARED = re.compile(r"\.so(\.\d+)*$")
 
 
@@ -73,8 +76,7 @@ def _listed(site: Deployment, build: CMakeBuild) -> Iterator[CTest]:
         folder = f"{site.built.folder if _is_built_here(site) else site.folder}/{build.work}/build"
         message = f"CTest could not list the tests of '{build.artifact}'"
         raise FailedError(Problem(message, f"run `ctest -N` in {folder} to see why"))
-    # Where only some targets are built, the other targets' tests do not apply.
-    return (each for each in read_tests(listing) if _program(each) or not build.targets)
+    return read_tests(listing)
 
 
 def _own_argv(test: CTest) -> tuple[str, ...]:
@@ -104,7 +106,7 @@ def _uses_gpu(site: Deployment, test: CTest) -> bool:
 def _case(test: CTest, on_gpu: bool, libraries: Sequence[str]) -> Case:
     pairs = (each.partition("=") for each in test.listed("ENVIRONMENT"))
     env = {name: value for name, _, value in pairs}
-    problem = None if _program(test) else Problem("its program was not built")
+    problem = None if _program(test) else _NO_PROGRAM
     for change in test.listed("ENVIRONMENT_MODIFICATION"):
         name, _, rest = change.partition("=")
         operation, _, value = rest.partition(":")

@@ -506,7 +506,7 @@ def test_ctest_runs_here_with_fetched_tools(tmp_path):
     assert list(verdicts(found)) == ["setup", "copied"]
 
 
-def test_ctest_runs_the_tests_of_this_build_type_and_of_these_targets(tmp_path):
+def test_ctest_runs_the_tests_of_this_build_type_and_of_these_targets(tmp_path, host_toolchain):
     lists = """
         cmake_minimum_required(VERSION 3.18)
         project(p C)
@@ -515,11 +515,23 @@ def test_ctest_runs_the_tests_of_this_build_type_and_of_these_targets(tmp_path):
         enable_testing()
         add_test(NAME smoke COMMAND app CONFIGURATIONS Release)
         add_test(NAME unit COMMAND unit)
+        add_test(by_name unit)
+        include(GoogleTest)
+        add_executable(found EXCLUDE_FROM_ALL main.c)
+        gtest_discover_tests(found)
+        add_test(NAME tool COMMAND ${PROJECT_SOURCE_DIR}/tool $<TARGET_FILE:app>)
     """
-    root = write(tmp_path, {"CMakeLists.txt": lists, "main.c": "int main() {}"})
-    for keys, names in (("", ["smoke", "unit"]), ("cmake_targets: app", ["smoke"])):
-        (found,) = results(cwd=plain(root, keys))
-        assert list(verdicts(found)) == names
+    root = write(tmp_path / "p", {"CMakeLists.txt": lists, "main.c": "int main() {}"})
+    of_others = {"unit": "pass", "by_name": "pass", "found_NOT_BUILT": "not run"}
+    for keys, more in (("", of_others), ("cmake_targets: app", {})):
+        (found,) = results(cwd=plain(root, keys), status=3)
+        assert verdicts(found) == {"smoke": "pass", "tool": "not run", **more}
+
+    cubuild("bundle", "-o", tmp_path / "b.tar.gz", cwd=root)
+    top = unpacked(tmp_path / "b.tar.gz", tmp_path / "there")
+    done = run("make", "check", "SM=90", cwd=top, env={"NVCC": host_toolchain.nvcc[0]}, status=2)
+    assert "1 tests failed out of 2" in done.stdout
+    assert "tool (Not Run)" in done.stdout
 
 
 def test_files_outside_the_build_folder_stay_and_no_test_passes_unchecked(tmp_path):

@@ -824,10 +824,50 @@ endif()
 string(COMPARE EQUAL "${clash}" "" is_unique)
 stop_unless(is_unique "makes two files that would both be ${clash}")
 
+# Writes the argument of CTest's -I that leaves out the tests of targets that are not built.
+# Only the plain listing names a program that is missing.
+function(choose_tests type)
+  file(WRITE "${WORK}/tests.chosen" ",,\n")
+  if("${TARGETS}" STREQUAL "")
+    return()
+  endif()
+  file(GLOB codemodel "${api}/reply/codemodel-v2-*.json")
+  file(READ "${codemodel}" codemodel)
+  json_members(replies "${codemodel}" "configurations;0;targets" jsonFile)
+  set(unbuilt "")
+  foreach(reply IN LISTS replies)
+    file(READ "${api}/reply/${reply}" json)
+    string(JSON kind GET "${json}" type)
+    string(JSON name GET "${json}" name)
+    string(JSON file ERROR_VARIABLE absent GET "${json}" artifacts 0 path)
+    get_filename_component(file "${file}" ABSOLUTE BASE_DIR "${build}")
+    if(kind STREQUAL "EXECUTABLE" AND NOT file IN_LIST files)
+      get_filename_component(last "${file}" NAME)
+      string(APPEND unbuilt "${name}\n${last}\n${file}\n")
+    endif()
+  endforeach()
+  file(WRITE "${WORK}/unbuilt" "${unbuilt}")
+  execute_process(COMMAND "${CMAKE_CTEST_COMMAND}" -N -V -C "${type}" COMMAND awk [=[
+    pass == 1 { unbuilt[$0]; next }
+    sub(/^Could not find executable /, "") { sub(/.*\//, ""); sub(/_NOT_BUILT.*/, ""); missing = $0; next }
+    sub(/^[0-9]+: Test command: /, "") {
+      sub(/^[^"]*\/emulator "/, ""); sub(/ ?".*/, ""); gsub(/\\ /, " "); program = $0; next
+    }
+    /^ *Test +#[0-9]+: / {
+      count++
+      if (missing in unbuilt || program in unbuilt) left_out++; else chosen = chosen "," count
+      missing = program = ""
+    }
+    END { print (left_out ? "0,0,0,0" chosen : ",,") }
+    ]=] pass=1 "${WORK}/unbuilt" pass=2 -
+    WORKING_DIRECTORY "${build}" OUTPUT_FILE "${WORK}/tests.chosen" ERROR_QUIET)
+endfunction()
+
 # Without the build type, CTest leaves out the tests that name CONFIGURATIONS.
 file(STRINGS "${build}/CMakeCache.txt" type REGEX "^CMAKE_BUILD_TYPE:")
 string(REGEX REPLACE "^[^=]+=" "" type "${type}")
 file(WRITE "${WORK}/type" "${type}")
-execute_process(COMMAND "${CMAKE_CTEST_COMMAND}" --show-only=json-v1 -C "${type}"
+choose_tests("${type}")
+execute_process(COMMAND "${CMAKE_CTEST_COMMAND}" --show-only=json-v1 -C "${type}" -I ../tests.chosen
   WORKING_DIRECTORY "${build}" OUTPUT_FILE "${WORK}/tests.json" ERROR_QUIET)
 file(RENAME "${WORK}/manifest.part" "${WORK}/manifest")
