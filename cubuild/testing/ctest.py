@@ -12,7 +12,10 @@ from cubuild.testing.model import Verdict
 from cubuild.util.capture import CAPTURE_LIMIT, OutputCapture
 from cubuild.util.errors import Problem
 
+_WITH_PATTERNS = ("_REGULAR_EXPRESSION", "_AFTER_MATCH")
 _TOKEN = re.compile(r"\\(.)|\[(\^?)(\]?[^\]]*)\]|([{}$])", re.DOTALL)
+# CMake refuses these, while Python reads some of them as its own extensions.
+_REPEATS_NOTHING = re.compile(r"[(*+?][*+?]")
 _CRASHES = (126, 127, *range(129, 160))  # as a shell reports a failure to start, and a signal
 
 
@@ -28,13 +31,13 @@ class CTest:
     @property
     def reads_output(self) -> bool:
         """If so, it needs stdout and stderr as one text."""
-        return any(
-            name.endswith(("_REGULAR_EXPRESSION", "_AFTER_MATCH")) for name in self.properties
-        )
+        return any(name.endswith(_WITH_PATTERNS) for name in self.properties)
 
     def judge(
         self, status: int, output: OutputCapture, seconds: float
     ) -> tuple[Verdict, list[Problem]]:
+        if invalid := list(self._invalid_patterns()):
+            return "fail", invalid
         text = output.text.replace("\r\n", "\n")
 
         def is_found(pattern: str) -> bool:
@@ -71,6 +74,22 @@ class CTest:
             return "not run", [Problem(message, "use TIMEOUT")]
         return "fail" if problems else "pass", problems
 
+    def _invalid_patterns(self) -> Iterator[Problem]:
+        for key, value in self.properties.items():
+            if key.endswith(_WITH_PATTERNS):
+                for pattern in value["regex"] if isinstance(value, Mapping) else value:
+                    if not _is_regex(pattern):
+                        message = f"its {key} {pattern!r} is not a regular expression"
+                        yield Problem(message, "write a sign that is meant as text like [*] or [(]")
+
+
+def _is_regex(pattern: str) -> bool:
+    try:
+        re.compile(python_regex(pattern))
+    except re.error:
+        return False
+    return not _REPEATS_NOTHING.search(_TOKEN.sub("x", pattern))
+
 
 def python_regex(pattern: str) -> str:
     """Translate CMake's syntax, in which a backslash only quotes and braces are text."""
@@ -85,8 +104,10 @@ def python_regex(pattern: str) -> str:
 
 
 def read_tests(listing: str) -> Iterator[CTest]:
-    """Yield the tests that are not disabled."""
-    for test in msgspec.json.decode(listing)["tests"]:
+    """Yield the tests that are not disabled. Raise DecodeError if there is no list."""
+    # CTest's complaints and the messages of the project's scripts come first.
+    document = listing[listing.rfind("\n{") + 1 :]
+    for test in msgspec.json.decode(document)["tests"]:
         properties = {each["name"]: each["value"] for each in test.get("properties", ())}
         if not properties.get("DISABLED"):
             yield CTest(test["name"], tuple(test.get("command", ())), properties)

@@ -3,10 +3,12 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from graphlib import CycleError
 from pathlib import Path
+
+import msgspec
 
 from cubuild.audit.binary import read_binary
 from cubuild.audit.kernels import gpu_use
@@ -43,7 +45,7 @@ def with_ctest_cases(
     for case in own:
         site.program(case.program)
     is_only_own = bool(patterns) and {case.name for case in own}.issuperset(patterns)
-    listed = {build: list(_listed(site, build)) for build in built.plan.cmake if not is_only_own}
+    listed = {build: _listed(site, build) for build in built.plan.cmake if not is_only_own}
     names = [test.name for tests in listed.values() for test in tests]
     chosen = set(choose_tests(built.project.as_written, patterns, names))
     cases = list(own)
@@ -66,17 +68,18 @@ def _is_built_here(site: Deployment) -> bool:
     return bool(site.built.toolchain) and not site.container_cpu
 
 
-def _listed(site: Deployment, build: CMakeBuild) -> Iterator[CTest]:
+def _listed(site: Deployment, build: CMakeBuild) -> list[CTest]:
     file = f"{build.work}/tests.json"
     if _is_built_here(site):
-        listing = (site.built.folder / file).read_text("utf-8")
+        listing = (site.built.folder / file).read_text("utf-8", "replace")
     else:
         listing = site.machine.script('cat -- "$1"', f"{site.folder}/{file}", doing="list tests")
-    if not listing.strip():
+    try:
+        return list(read_tests(listing))
+    except msgspec.DecodeError as error:
         folder = f"{site.built.folder if _is_built_here(site) else site.folder}/{build.work}/build"
         message = f"CTest could not list the tests of '{build.artifact}'"
-        raise FailedError(Problem(message, f"run `ctest -N` in {folder} to see why"))
-    return read_tests(listing)
+        raise FailedError(Problem(message, f"run `ctest -N` in {folder} to see why")) from error
 
 
 def _own_argv(test: CTest) -> tuple[str, ...]:

@@ -1,12 +1,13 @@
 from xml.etree import ElementTree
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from cubuild.project.load import load_project
 from cubuild.testing.cases import load_cases
-from cubuild.testing.ctest import CTest
+from cubuild.testing.ctest import CTest, read_tests
 from cubuild.testing.junit import junit_xml
 from cubuild.testing.model import Outcome, Suite, exit_status
 from cubuild.testing.sanitizer import sanitizer_problems
@@ -113,6 +114,26 @@ def test_ctests_rules_pass_nothing_that_ctest_fails(properties, status, text, ve
     output = OutputCapture()
     output.add(b"bad".center(3 * CAPTURE_LIMIT) if text is None else text)
     assert CTest("t", ("t",), properties).judge(status, output, 5)[0] == verdict
+
+
+@pytest.mark.parametrize("pattern", ["*** PASSED ***", "(a", "[a", "[z-a]", "a\\", "a*?", "(?i)a"])
+@pytest.mark.parametrize("kind", ["PASS", "FAIL", "SKIP", "TIMEOUT"])
+def test_an_invalid_regular_expression_of_ctest_is_named(kind, pattern):
+    key, value = f"{kind}_REGULAR_EXPRESSION", [r"[*][*]*\(?a?", pattern]
+    if kind == "TIMEOUT":
+        key, value = "TIMEOUT_AFTER_MATCH", {"timeout": 1, "regex": value}
+    test = CTest("t", ("t",), {key: value, "WILL_FAIL": True})
+    verdict, (problem,) = test.judge(1, OutputCapture(), 5)
+    assert verdict == "fail"
+    assert f"{key} {pattern!r} is not a regular expression" in problem.message
+
+
+def test_what_ctest_prints_before_its_list_is_passed_over():
+    said = "RegularExpression::compile(): Error in compile.\n{a script's message}\n"
+    listing = '{\n  "tests" :\n  [\n    {"name" : "t"}\n  ]\n}\n'
+    assert [each.name for each in read_tests(said + listing)] == ["t"]
+    with pytest.raises(msgspec.DecodeError):
+        list(read_tests(said))
 
 
 @pytest.mark.parametrize(
