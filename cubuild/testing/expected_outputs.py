@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cubuild.codegen.entry.values import ArgumentError, Form, Signature, Sparse, as_sparse
+from cubuild.codegen.entry.values import Form, Signature, Sparse, as_sparse
 from cubuild.project.test_spec import Comparison, Outputs
 from cubuild.testing.compare import Comparer, shapes_agree
 from cubuild.util.errors import InputError, Problem
@@ -38,9 +38,11 @@ class ExpectedOutputs:
         """Refuse an output that starts from its expected value, since idle code would pass."""
         for each in signature.optional:
             name, expected = each.name_in(inputs), self._expected.get(each.name)
-            if name and expected is not None and _is_same(each.form, inputs[name], expected):
+            if not name or expected is None:
+                continue
+            if not any(self._compare(each.name, _untouched(each.form, inputs[name]), expected)):
                 message = (
-                    f"'{each.name}' has the same value in {source} and {self._spec.reference}, "
+                    f"'{each.name}' in {source} already agrees with {self._spec.reference}, "
                     "so code that never writes it would pass"
                 )
                 remedy = f"remove it from {source} if it is an output, or else from the reference"
@@ -121,18 +123,11 @@ class ExpectedOutputs:
         return Problem(f"{path} differs from {self._spec.reference}: {how}")
 
 
-def _is_same(form: Form, first: Any, second: Any) -> bool:
-    """Return whether two values are the same to the code."""
-
-    def packed(value: Any) -> list[bytes]:
-        slots: list[Any] = []
-        form.pack(value, slots)
-        return [array.tobytes(form.order) for array, _ in slots]
-
-    try:
-        return packed(first) == packed(second)
-    except ArgumentError:
-        return False
+def _untouched(form: Form, value: Any) -> Any:
+    """Return the output of code that leaves an argument as it was given."""
+    slots: list[Any] = []
+    form.pack(value, slots)
+    return form.unpack((array.tobytes(form.order), size) for array, size in slots)
 
 
 def _text(value: Any) -> Any:

@@ -128,6 +128,10 @@ def test_an_output_never_starts_from_its_expected_value(tmp_path):
     with pytest.raises(InputError, match="code that never writes it would pass"):
         case(tmp_path, "f", files, "other.npz", y=[1, 2])
     assert case(tmp_path, "f", files, "other.npz", y=[1, 3])
+    loose = {"reference": "other.npz", "atol": 0.5}
+    with pytest.raises(InputError, match="code that never writes it would pass"):
+        case(tmp_path, "f", files, loose, y=[1, 2.25])
+    assert case(tmp_path, "f", files, loose, y=[1, 2.75])
 
 
 def test_a_struct_needs_the_fields_and_the_shape_of_the_reference(tmp_path):
