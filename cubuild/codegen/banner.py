@@ -1,7 +1,8 @@
 """The comment in which a generator dates its output, which differs on every run."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
 
 from cubuild.codegen.line_diff import same_text, split_lines
 
@@ -21,7 +22,7 @@ _TIME = re.compile(
     rb"(?:\b(?:%b|Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec|[AP]M)[a-z]*|[\d\s:.,/+TZ-])+"
     % _DAY
 )
-_NUMBER = re.compile(rb"\d\d+")
+_DIGITS = re.compile(rb"(?=(\d{1,6}))")  # from each digit on
 BANNER_BYTES = 4096
 
 
@@ -54,22 +55,33 @@ def banner_date(content: bytes) -> bytes:
 
 def is_replacement(versions: Sequence[tuple[bytes, bytes]]) -> bool:
     """Return whether the dates changed as the code did, as by `sed s/32/64/`."""
-    numbers = (map(_NUMBER.findall, map(_date_text, each)) for each in versions[:1])
-    swaps = {(a, b) for pair in numbers for a, b in zip(*pair, strict=False) if a != b}
-    if len(swaps) != 1:
+    swaps = [swap for each in versions[:1] for swap in _swaps(*map(_date_text, each))]
+    if not swaps:
         return False
-    old, new = swaps.pop()
     before, after = (
         {line for each in side for line in split_lines(without_dates(each))}
         for side in zip(*versions, strict=True)
     )
     # The files may have other edits too, so it is enough that the number has left every line.
-    for pattern in map(re.compile, (old, rb"\b%b\b" % old)):
+    for pattern, new in swaps:
         hit = set(filter(pattern.search, before))
         replaced = {pattern.sub(new, line, count) for line in hit for count in (0, 1)}
         if hit.isdisjoint(after) and not replaced.isdisjoint(after - before):
             return True
     return False
+
+
+def _swaps(old_date: bytes, new_date: bytes) -> Iterator[tuple[re.Pattern[bytes], bytes]]:
+    """Yield the replacements of digits that turn one date into the other."""
+    for old, new in product(_digit_runs(old_date), _digit_runs(new_date)):
+        if len(old) > 1:
+            for pattern in map(re.compile, (old, rb"\b%b\b" % old)):
+                if new_date in (pattern.sub(new, old_date, count) for count in (0, 1)):
+                    yield pattern, new
+
+
+def _digit_runs(text: bytes) -> set[bytes]:
+    return {run[:end] for run in _DIGITS.findall(text) for end in range(1, len(run) + 1)}
 
 
 def _date_text(content: bytes) -> bytes:

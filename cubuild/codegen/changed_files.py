@@ -94,7 +94,9 @@ class ChangedFiles:
         base = next(known, None)
         committed = self._git.committed(path)
         if base is None and committed is not None and date and banner_date(committed) == date:
-            base = committed if edits.has_git_moved(path) else _before_edits(edits, path, committed)
+            base = _before_edits(edits, path, committed)
+            if line_diff.same_text(base, content) and not edits.has_git_moved(path):
+                base = None  # MATLAB wrote it, and the user committed it
         if base is not None:
             self._rebase_on_commit(path, base)
             return
@@ -123,7 +125,7 @@ class ChangedFiles:
             first = _first_committed(edits, path, banner_date(base), "HEAD") or base
             generated = patching.apply(hunks, first).present
             merged = [hunk for hunk in merged if hunk not in generated]
-        if len(merged) < len(hunks):
+        if len(patching.apply(hunks, self._store.read(path)).present) < len(hunks):
             edits.back_up_lost_edit(path)
         edits.rebase(path, patching.revert(merged, base))
 
@@ -195,13 +197,12 @@ def _first_committed(edits: HandEdits, path: str, date: bytes, start: str) -> by
     return None
 
 
-def _before_edits(edits: HandEdits, path: str, committed: bytes) -> bytes | None:
-    """Return new code as the user first committed it, if they have edited it since."""
+def _before_edits(edits: HandEdits, path: str, committed: bytes) -> bytes:
+    """Return committed code as it was first committed, since a later commit may be an edit."""
     git, date = edits.git, banner_date(committed)
-    before = (git.committed(path, revision) for revision in git.revisions(path, "HEAD")[-2:-1])
-    if any(banner_date(each or b"") == date for each in before):
-        committed = _first_committed(edits, path, date, "HEAD") or committed
-    return None if line_diff.same_text(committed, edits.store.read(path)) else committed
+    parents = (git.committed(path, revision) for revision in git.revisions(path, "HEAD")[-3:-1])
+    is_changed = any(banner_date(each or b"") == date for each in parents)
+    return (is_changed and _first_committed(edits, path, date, "HEAD")) or committed
 
 
 def _original_after_checkout(edits: HandEdits, path: str) -> bytes:

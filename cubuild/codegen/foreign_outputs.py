@@ -155,7 +155,10 @@ def reconcile(edits: HandEdits, path: str, found: bytes, last: TrackedFile | Non
     if any(same_but_for_date(found, each) for each in versions):
         _take_as_generated(edits, path, found)
         return
-    if any(same_text(found, store.kept(each)) for each in tracked.earlier):
+    is_new_code = not last or last.original != tracked.original
+    if is_new_code and any(same_text(found, store.kept(each)) for each in tracked.earlier):
+        backup = store.back_up(path, found)
+        edits.reporter.warning(f"{path} was an earlier output of its generator; it is in {backup}")
         return
     edited = [store.kept(seen) for base, seen in tracked.edited if base == tracked.original]
     pairs = product([found, *_bases_in_git(edits, path, found, last)], [*versions, *edited])

@@ -240,17 +240,21 @@ class GeneratorRunner:
         for path in written:
             self._edits.adopt(path, self._store.read(path), is_unedited=True)
         fresh = set(written)
-        for path in known.keys() - fresh:
+        added = (p for p in before.files if p in known and self._edits.is_added_by_patch(p))
+        kept = {p for p in added if p not in fresh and not is_taken(self._root, before, p)}
+        for path in known.keys() - fresh - kept:
             if path in before.files or self._is_output(path):
                 del files[path]
         for path, (digest, _) in before.files.items():
             if path in fresh:
                 if path not in known or path in checked_out:
                     reconcile(self._edits, path, self._store.kept(digest), known.get(path))
+            elif path in kept:
+                restore_file(self._store, before, path)
             elif path not in known and not is_taken(self._root, before, path):
                 restore_file(self._store, before, path)
                 self._reporter.warning(f"'{self._name}' did not write {path}, which stays")
-            elif path not in known or not self._edits.is_added_by_patch(path):
+            else:
                 # A file that was saved during the last run looks like one that the run wrote.
                 backup = self._store.back_up(path, self._store.kept(digest))
                 self._reporter.warning(f"'{self._name}' did not write {path}; it is now {backup}")

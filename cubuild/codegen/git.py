@@ -5,14 +5,15 @@ import os
 import posixpath
 import shutil
 import subprocess
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from cubuild.codegen.line_diff import same_text
 from cubuild.project.globs import Watch
 
-_MOST_REVISIONS = 16
+_Move = tuple[bytes, str, str]  # its line in the reflog, and the commits after and before it
+_MOST_REVISIONS, _MOST_MOVES = 16, 64
 _QUESTIONS = {
     "commit": (
         "rev-parse HEAD --abbrev-ref HEAD",
@@ -32,6 +33,7 @@ class Git:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._repositories: dict[Path, Path | None] = {}
+        self._logs: dict[Path | None, list[_Move]] = {}
         self._positions: dict[Path | None, tuple[str, str]] = {}
 
     def committed(self, path: str, revision: str = "HEAD") -> bytes | None:
@@ -78,12 +80,32 @@ class Git:
         """Return a digest of the checkouts, resets, merges and pulls so far, and the last stash."""
         repository = self._repository(path)
         if repository not in self._positions:
-            log = self._run(path, "log", "--walk-reflogs", "--format=%gs %H") or b""
-            moves = b"\n".join(line for line in log.splitlines() if not line.startswith(b"commit"))
             stash = self._run(path, "rev-parse", "--quiet", "--verify", "refs/stash") or b""
-            digest = hashlib.sha256(moves).hexdigest() if moves else ""
-            self._positions[repository] = digest, stash.decode().strip()
+            self._positions[repository] = _digest_of(self._moves(path)), stash.decode().strip()
         return self._positions[repository]
+
+    def has_left_alone(self, path: str, content: bytes, position: tuple[str, str]) -> bool:
+        """Return whether the file had this content before and after every move since then."""
+        moves, stashes = self._moves(path), {position[1], self.position(path)[1]}
+        counts = range(min(len(moves), _MOST_MOVES) + 1)
+        count = next((n for n in counts if _digest_of(moves[n:]) == position[0]), None)
+        if count is None:
+            return False
+        commits = [commit for _, *both in moves[:count] for commit in both]
+        commits += filter(None, stashes if len(stashes) > 1 else ())
+        asked = "".join(f"{commit}:{self._name(path)}\n" for commit in commits)
+        found = self._run(path, "cat-file", "--batch-check=%(objectname)", text=os.fsencode(asked))
+        return set(os.fsdecode(found or b"").splitlines()) == {self._object_name(path, content)}
+
+    def _moves(self, path: str) -> list[_Move]:
+        """Return the steps of the reflog that are no commits, newest first."""
+        repository = self._repository(path)
+        if repository not in self._logs:
+            log = self._run(path, "log", "--walk-reflogs", "--format=%gs %H") or b""
+            commits = [line.rpartition(b" ")[2].decode() for line in log.splitlines()]
+            steps = zip(log.splitlines(), commits, [*commits[1:], *commits[-1:]], strict=True)
+            self._logs[repository] = [each for each in steps if not each[0].startswith(b"commit")]
+        return self._logs[repository]
 
     def answers(
         self, folder: str, queries: Collection[str], outputs: Iterable[str], watch: Watch
@@ -153,3 +175,7 @@ class Git:
             [self._program, *arguments], cwd=repository, input=text, capture_output=True
         )
         return None if done.returncode else done.stdout
+
+
+def _digest_of(moves: Sequence[_Move]) -> str:
+    return hashlib.sha256(b"\n".join(line for line, _, _ in moves)).hexdigest() if moves else ""

@@ -4,6 +4,7 @@ import hashlib
 import os
 import posixpath
 from collections.abc import Callable, Iterable
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -33,6 +34,9 @@ class HandEdits:
     def __init__(self, store: CodegenState, reporter: Reporter) -> None:
         self.store, self.reporter = store, reporter
         self.files, self.git = store.state.files, Git(store.root)
+        self._has_left_alone = cache(
+            lambda path, seen, since: self.git.has_left_alone(path, store.kept(seen), since)
+        )
         self.superseded: set[str] = set()  # files of a folder that another has replaced
         self.left_over: set[str] = set()  # files that a newer generation does not use
         self.have_run: set[str] = set()  # the generators that this command has run
@@ -147,7 +151,11 @@ class HandEdits:
         return result
 
     def has_git_moved(self, path: str) -> bool:
-        return self.files[path].position != self.git.position(path)
+        """Return whether a checkout, stash, reset or pull may have written the file."""
+        tracked = self.files[path]
+        return tracked.position != self.git.position(path) and not self._has_left_alone(
+            path, tracked.seen, tracked.position
+        )
 
     def is_from_git(self, path: str) -> bool:
         """Return whether a checkout, stash, reset or pull has replaced the file that was seen."""

@@ -456,3 +456,72 @@ def test_an_edited_output_of_a_stashed_model_is_not_built(root):
     git(root, "stash", "push", "--", ":!gen")
     with pytest.raises(FailedError, match="out of date"):
         Planned(root)
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_a_run_keeps_a_later_edit_of_an_added_file(root, is_committed):
+    save(write(root, {"gen/own.cu": HELPER, "notes": "1"}))
+    commit(root)
+    edit(root / "gen/own.cu", "return 1", "return 2")
+    git(root, "stash")
+    git(root, "stash", "pop")
+    git(write(root, {"notes": "2"}), "stash", "push", "notes")
+    model(root, a=CODE, c="c\n")
+    if is_committed:
+        commit(root, "checkout", "-b", "trial")
+    with suppress(FailedError):
+        Planned(root)
+    assert "return 2" in (root / "gen/own.cu").read_text()
+
+
+def test_saving_on_another_branch_keeps_an_added_file(root):
+    save(write(root, {"gen/own.cu": HELPER}))
+    commit(root, "checkout", "-b", "trial")
+    model(root, a=CODE.replace("launch", "start"))
+    Planned(root)
+    commit(root, "checkout", "main")
+    assert not save(root).saved
+    assert (root / "gen/own.cu").read_text() == HELPER
+
+
+def test_a_pulled_edit_back_to_an_earlier_output_is_not_overwritten(root):
+    model(root, a=CODE.replace("launch", "start"))
+    Planned(root)
+    commit(root)
+    commit(other := write(clone(root), {"gen/a.cu": CODE}))
+    git(root, "pull", other)
+    with pytest.raises(FailedError, match="hand-edited or out of date"):
+        Planned(root)
+    assert (root / "gen/a.cu").read_text() == CODE
+
+
+def test_a_checkout_that_left_the_file_alone_makes_no_commit_gits_work(root):
+    edit(root / "gen/a.cu", "launch", "start")
+    save(root)
+    commit(root, "checkout", "-b", "trial")
+    edit(root / "gen/a.cu", "start", "launch")
+    commit(root)
+    assert save(root).removed == ("gen/a.cu",)
+
+
+@pytest.mark.parametrize("how", ["pull", "merge"])
+def test_a_committed_edit_that_arrives_with_new_code_is_an_edit(matlab, how):
+    commit(matlab.root)
+    Planned(mine := clone(matlab.root))
+    matlab.generate("2.0F", "3.0F")
+    commit(matlab.root)
+    edit((edited := matlab.root if how == "pull" else mine) / "code/scale.cu", "? 0.0F", "? 9.0F")
+    commit(edited)
+    git(mine, "pull", "--no-rebase", "--no-edit")
+    save(mine)
+    assert changed_lines(mine) == ["return rtIsInf(output) ? 9.0F : output;"]
+
+
+@pytest.mark.parametrize(("old", "new"), [("16", "8"), ("20", "50")])
+def test_a_replacement_may_hit_any_digits_of_the_date(matlab, old, new):
+    code = banner("16-Feb-2024 11:11:11") + HELPER.replace("1", old)
+    generate(matlab.root, "16-Feb-2024 11:11:11", extra={"more.cu": code})
+    Planned(matlab.root)
+    write(matlab.root, {"code/more.cu": code.replace(old, new)})
+    save(matlab.root)
+    assert changed_lines(matlab.root, "patches/code/more.cu.patch") == [f"return {new};"]
