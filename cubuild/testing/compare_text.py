@@ -11,11 +11,15 @@ from cubuild.testing.csv_table import EMPTY, JOINED, PLAIN_NUMBERS_HELP, ROW_STA
 from cubuild.testing.text_lines import TextLine, TextLines
 from cubuild.util.errors import Problem
 
-# A line that holds a value is a result, and never counts as a caption or a remark.
-_VALUE = re.compile(
-    # A number, but no date, time or version.
-    r"(^|[\s,;|=]|\D:)(?!\d+([-/.]\w+){2}|\d+:\d|[123]-?D\b)[-+]?\.?\d"
-    r"|(?i:(crc|sum|hash|digest|md5|sha)\w*\W+[\da-f]{6,})\b"
+# Any other digit is part of a number.
+_NO_NUMBER = re.compile(
+    r"(?<![\w.])(\d+([-/.])\w+\2\d+(T\d\d:\S+)?"  # a date or a version
+    r"|\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[-+]\d\d:?\d\d)?"  # a time
+    r"|[123]-?D\b|1/[^\W\d]+"  # a dimension, and a unit such as 1/s
+    r"|[^\W\d]\w*(([-.]|\^-?)\d\w*)*)"  # a name, such as R2024b, UTF-8 or s^2
+)
+_WORD_VALUE = re.compile(
+    r"(?i:(crc|sum|hash|digest|md5|sha)\w*\W+[\da-f]{6,})\b"
     r"|\b(PASS|FAIL(ED)?|OK|(?i:passed|succe(ss|ssful|eded)|converged))\b|^(?i:pass|ok)$"
     r"|(^|[ :=])(?i:true|false)$"
 )
@@ -25,8 +29,7 @@ _FAILURE = re.compile(
 )
 # A column may be called `error` or `failed`, but not these.
 _NO_TITLE = re.compile(r"\bFAIL(ED)?\b|\b(?i:error|fatal|warning):")
-# A date or a version, such as 2024-01-31, 1.26.4 or R2024b, is no number.
-_NUMBER = re.compile(r"(?:^|[\s=]|\D:)[-+]?\d+(\.\d+)?([eE][-+]?\d+)?(?![-/:.]?\w)")
+_INDEX = re.compile(r"(?<=\w)\[\d+\]")
 # A later title of several small words reads as the second half of a message.
 _SENTENCE = re.compile(r"\w [^,]*, [a-z]+ [A-Za-z]")
 _PROSE = re.compile(r", |\b(?i:no|not|to|the|is|was|has|cannot|\w+ \w+ \w+)\b")
@@ -181,10 +184,19 @@ def _check_comments(output: CsvTable, reference: CsvTable | None) -> Problem | N
     return None
 
 
+def _has_number(text: str) -> bool:
+    return bool(re.search(r"\d", _NO_NUMBER.sub("", text)))
+
+
+def _has_value(line: str) -> bool:
+    """A line that holds a value is a result, and never counts as a caption or a remark."""
+    return _has_number(line) or bool(_WORD_VALUE.search(line))
+
+
 def _is_remark(comment: TextLine) -> bool:
     """Only above the rows may a remark have a date, a version or a colon."""
     text = comment.text
-    return not (_VALUE.search(text) or (comment.rows_above and re.search(r"\d|:.", text)))
+    return not (_has_value(text) or (comment.rows_above and re.search(r"\d|:.", text)))
 
 
 def _may_be_result(comment: str) -> bool:
@@ -237,8 +249,8 @@ def _names_columns(table: CsvTable, row: list[str]) -> bool:
 
 
 def _holds_number(table: CsvTable, row: list[str]) -> bool:
-    """`Channel 1,Channel 2` only counts the columns, unlike `frames 10,cars 3`."""
-    names = {_NUMBER.sub("", cell) for cell in row if _NUMBER.search(cell)}
+    """`Channel 1,Channel 2` and `x[0],y[0]` only count columns, unlike `frames 10,cars 3`."""
+    names = {re.sub(r"[-+.\d]", "", cell) for cell in row if _has_number(_INDEX.sub("", cell))}
     return len(names) > 1 if _is_split(table) else bool(names)
 
 
@@ -250,7 +262,7 @@ def _optional_titles(table: CsvTable) -> str:
     if not rows or not _names_columns(table, rows[-1]):
         return ""
     titles = _line(rows.pop())
-    is_result = _VALUE.search(titles) and not _is_split(table)
+    is_result = _has_value(titles) and not _is_split(table)
     return "" if is_result or not all(_is_caption(table, r) for r in rows) else titles.casefold()
 
 
@@ -259,7 +271,7 @@ def _is_caption(table: CsvTable, row: list[str]) -> bool:
     line, cells = _line(row), _count_words(row)
     is_row = cells > 1 and (table.separator != " " or cells == table.columns)
     is_word = " " not in line and not _VALUE_TITLE.search(line)
-    has_value = _VALUE.search(line) or _FAILURE.search(line) or _NAMED_VALUE.search(line)
+    has_value = _has_value(line) or _FAILURE.search(line) or _NAMED_VALUE.search(line)
     return not (is_row or is_word or line[0].islower() or has_value)
 
 

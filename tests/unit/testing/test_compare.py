@@ -678,3 +678,17 @@ def test_a_plain_ppm_is_not_read_as_raw_pixels(compare):
     with pytest.raises(InputError, match="holds text"):
         compare("ppm", image % 211, "ppm", image % 100, dtype="uint8", atol=1)
     assert compare("raw", b"12 gray pixels", "raw", b"13 gray pixels", dtype="uint8", atol=1) == ""
+
+
+@pytest.mark.parametrize("value", ["[0.5]", "(3)", "<1e-9", "~3", "#3", '"3"', "1.5e-3", "0.5/0.7"])
+@pytest.mark.parametrize("above", ["# centroid {}\nx,y", "Cars found {}\nx,y", "cars {0},vans {0}"])
+def test_a_number_is_a_value_whatever_precedes_it(compare, above, value):
+    assert compare("txt", b"1,2", "txt", f"{above.format(value)}\n1,2".encode())
+
+
+@pytest.mark.parametrize(
+    "above",
+    ["# coding: utf-8", "# 2024-01-31T12:30:05+01:00 (v1.2)", "# 3-D, in m s^-2", "x[0],y[0]"],
+)
+def test_digits_in_a_name_a_date_or_a_unit_are_no_value(compare, above):
+    assert compare("txt", b"1,2", "txt", f"{above}\n1,2".encode()) == ""
