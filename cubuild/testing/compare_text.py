@@ -7,7 +7,15 @@ from itertools import chain, islice, takewhile, zip_longest
 
 import numpy as np
 
-from cubuild.testing.csv_table import EMPTY, JOINED, PLAIN_NUMBERS_HELP, ROW_START, WORD, CsvTable
+from cubuild.testing.csv_table import (
+    EMPTY,
+    JOINED,
+    PLAIN_NUMBERS_HELP,
+    ROW_START,
+    RULE,
+    WORD,
+    CsvTable,
+)
 from cubuild.testing.text_lines import TextLine, TextLines
 from cubuild.util.errors import Problem
 
@@ -29,6 +37,7 @@ _FAILURE = re.compile(
 )
 # A column may be called `error` or `failed`, but not these.
 _NO_TITLE = re.compile(r"\bFAIL(ED)?\b|\b(?i:error|fatal|warning):")
+_FRAME = re.compile(rf"{RULE.pattern}|[-=_ ]*|#|%%?|//|([#%/*])\1{{4,}}")
 _INDEX = re.compile(r"(?<=\w)\[\d+\]")
 # A later title of several small words reads as the second half of a message.
 _SENTENCE = re.compile(r"\w [^,]*, [a-z]+ [A-Za-z]")
@@ -113,14 +122,28 @@ def check_padding(output: CsvTable, reference: CsvTable) -> Problem | None:
 
 
 def _check_drawing(output: CsvTable, reference: CsvTable) -> Problem | None:
-    """Beside a plain table, lines of signs are decoration. Elsewhere each blank in them counts."""
-    if output.is_matrix and reference.is_matrix:
+    """In a drawing each blank counts."""
+    if _is_undrawn(output) and _is_undrawn(reference):
         return None
     for one, other in zip_longest(output.drawing, reference.drawing):
         if one != other:
             ours, theirs = (str(each) if each else "nothing" for each in (one, other))
-            return Problem(f"{output.name} draws {ours} where {reference.name} has {theirs}")
+            message = f"{output.name} draws {ours} where {reference.name} has {theirs}"
+            return Problem(message, "if it is only decoration, give both files the same")
     return None
+
+
+def _is_undrawn(table: CsvTable) -> bool:
+    """Return whether all lines of signs only set off the titles or the remarks above the rows."""
+    top = takewhile(lambda each: not each.rows_above, table.comments)
+    words = chain(_heading(table), (each.text for each in top))
+    if not (table.kinds.size and any(re.search(r"\w", each) for each in words)):
+        return not table.drawing
+    titles = _heading(table)[-1:] if table.columns == 1 else []  # such as `x`
+    return all(
+        not rows_above and (_FRAME.fullmatch(text) or text.strip() in titles)
+        for text, rows_above in table.drawing
+    )
 
 
 def _check_pairs(output: CsvTable, reference: CsvTable) -> Problem | None:

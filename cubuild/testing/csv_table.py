@@ -4,6 +4,7 @@ import csv
 import math
 import re
 from array import array
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import repeat
@@ -24,6 +25,7 @@ NUMBER, WORD, EMPTY, ROW_START, JOINED = 0, 1, 2, 4, 8
 # A double cannot hold every 64-bit integer, but it holds any multiple of this.
 LOW_RANGE = 2048
 PLAIN_NUMBERS_HELP = "write plain numbers, such as 1234.5"
+RULE = re.compile(r"(?=.*[-=_~]{3})[-=_~+|: #%/]+")
 
 _HEADING_LINES = 100
 _MEANT_AS_VALUE = re.compile(
@@ -41,8 +43,8 @@ _HEXADECIMAL = re.compile(r"(?<![\w.+-])(?!0e0\b)(0\d*[eE]|\d+[eE]0)\d+\b")
 _MAY_BE_HEXADECIMAL = re.compile(rf"{_HEXADECIMAL.pattern}|(?<![\w.+-])\d+0[eE]\d+\b")
 _UNSIGNED_EXPONENT = re.compile(r"e\d")
 _PADDED = re.compile(r"0(?<![\w.+-]0)\d+(?![\w.])")
-# Signs alone, or single letters between two walls.
-_DRAWING = re.compile(r'(?![\s,;"]*$|\s*(#|%|//)\s*$)[\W_]+|\s*#(\W|\b\w\b)*#\s*')
+# Signs alone, single letters between two walls, or one letter among blanks and dots.
+_DRAWING = re.compile(r'(?![\s,;"]*$)[\W_]+|\s*#(\W|\b\w\b)*#\s*|[\s.]*([^\W\d])(\2|[\s.])*')
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class CsvTable:
     heading: list[list[str]]  # the cells of the leading lines that hold no value
     first_line: str  # of the heading, as it was written
     comments: TextLines
-    drawing: TextLines  # as they were written; they are comments, heading or rows too
+    drawing: TextLines  # as written, with the blank lines above; comments, heading or rows too
     separator: str
     empty_columns: tuple[int, ...]  # those that were left out, by their place in the file
     # For each row of empty cells above the last value, the number of rows with values above it.
@@ -154,7 +156,7 @@ class _CsvReader:
         self._pairs: bytearray | None = bytearray()  # None once a number is surely no pair
         self._heading: list[list[str]] = []
         self._comments, self._drawing = TextLines(), TextLines()
-        self._rows, self._first_line = 0, ""
+        self._rows, self._first_line, self._drawn_blanks = 0, "", 0
         self._empty_rows, self._blank_lines = array("q"), array("q")
         self._kinds, self._words = bytearray(), bytearray()
         # The last two end with their last element that is not 0.
@@ -309,7 +311,7 @@ class _CsvReader:
         """Return a line's cells, or none if it is a comment or belongs to the heading."""
         is_whole = block.starts_line and block.ends_line
         if is_whole and _DRAWING.fullmatch(text):
-            self._drawing.append(text.rstrip(), self._rows)
+            self._draw(text.rstrip())
         if is_whole and (comment := csv_cells.COMMENT.match(text)):
             if words := text[comment.end() :].split():
                 self._comments.append(" ".join(words), self._rows)
@@ -332,6 +334,15 @@ class _CsvReader:
                 self._first_line = self._first_line or text
                 return []
         return row
+
+    def _draw(self, text: str) -> None:
+        """Blank lines above a line of a drawing move it. Above a rule they are only a gap."""
+        place = len(self._heading) + self._rows
+        blanks = self._blank_lines[bisect_left(self._blank_lines, place, self._drawn_blanks) :]
+        self._drawn_blanks = len(self._blank_lines)
+        for _ in () if RULE.fullmatch(text) else blanks:
+            self._drawing.append("", self._rows)
+        self._drawing.append(text, self._rows)
 
     def _padded_width(self, cell: str) -> int:
         if cell[0] != "0" or not cell[1:].isdigit():

@@ -692,3 +692,37 @@ def test_a_number_is_a_value_whatever_precedes_it(compare, above, value):
 )
 def test_digits_in_a_name_a_date_or_a_unit_are_no_value(compare, above):
     assert compare("txt", b"1,2", "txt", f"{above}\n1,2".encode()) == ""
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected"),
+    [
+        ("   /   /   ", "   / # / # "),
+        ("Generation 4/    #/#/###", "Generation 4/ #/  #/###"),
+        ("  /  /##/##", "##/##/  /  "),
+        ("**/**/**", "**/**//**"),
+        ("# bars/#/###/1 3", "# bars/###/#/1 3"),
+        ("6 3/######/#  # #/######", "6 3/######/# #  #/######"),
+        ("5 3", "5 3/#####/#.#.#/#####"),
+        ("5 3", "# maze/#####/#.#.#/#####/5 3"),
+        ("#/###/1 3", "###/#/1 3"),
+        ("O/O/ OOO", " O/  O/OOO"),
+    ],
+)
+def test_a_drawing_is_compared_wherever_it_is(compare, actual, expected):
+    actual, expected = (each.replace("/", "\n").encode() for each in (actual, expected))
+    assert "draws" in compare("txt", actual, "txt", expected)
+    assert compare("txt", expected.replace(b"\n", b" \r\n") + b"\n\n", "txt", expected) == ""
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected"),
+    [
+        ("cat,0.9", "#\n# by NumPy\n#\n\n# -----\ncat,0.9"),
+        ("x y\n--- ---\n1 2", "x    y\n---  ---\n1    2"),
+        ("x\n1\n2", "    x\n    1\n    2"),
+        ("a 1\n-----\nb 2", "a 1\n\n-----\nb 2"),
+    ],
+)
+def test_decoration_is_no_drawing(compare, actual, expected):
+    assert compare("txt", actual.encode(), "txt", expected.encode()) == ""
