@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from itertools import chain, filterfalse
 from pathlib import Path, PurePosixPath
 
@@ -14,6 +14,7 @@ from cubuild.codegen.generator_inputs import is_script
 from cubuild.codegen.generator_trace import OF_THE_DESKTOP, PACKAGE_FOLDERS
 from cubuild.codegen.generator_variables import COMMENT, variables_read_by
 from cubuild.project.globs import Watch
+from cubuild.project.model import PROJECT_FILE
 from cubuild.project.sources import language_of
 from cubuild.util.environment import ANY_VARIABLE, is_of_session
 from cubuild.util.fingerprint import portable_fingerprint
@@ -25,7 +26,7 @@ DATABASE_LOG = "-wal"
 
 # Each language has its own way to ask for a variable, so any word that looks like one counts.
 _VARIABLE = re.compile(
-    r"(?:\$(?:ENV|env:)?[{(]?|\b(?i:(?:get)?env\w*)(?:\.get)?\W{1,3})([A-Za-z]\w*)"
+    r"(?:\$(?:ENV\.?|env:)?[{(]?|\b(?i:(?:get)?env\w*)(?:\.get)?\W{1,3})([A-Za-z]\w*)"
 )
 _CAPITALS = re.compile(r"\b[A-Z][A-Z0-9_]*\b")
 _TEMPLATE_BYTES, _SETTINGS_BYTES = 1 << 20, 1 << 16
@@ -59,9 +60,11 @@ _LISTS = re.compile(r"\b(?:listdir|scandir|iterdir|walk|readdir\w*|ls)\b")
 _LISTS_HERE = re.compile(r"""\b(?:listdir|scandir)\((?:["']\.["'])?\)|\bls(?: -\w+)* *[|)]""")
 _OPEN_WILDCARD = re.compile(
     r"""(?:^|\bfor \w+ in |\becho |\bls |glob\(["'])[\w-]+\*(?!\.\w)[^\w*(]"""
+    r"""|[\s"'][\w-]*\*\.\w*[\[{?*]"""  # its ending is a pattern too
 )
+_IN_PARENT = re.compile(r"(?<![\w./])((?:\.\./)+)[\w-]*\*")
 _DESCENDS = re.compile(r"\bfind \.\s")
-_ENDING = re.compile(r"""["'](\.\w+)\$?["']""")
+_ENDING = re.compile(r"""(?:(?i:ends_?with)\(+["'][\w-]*|["'])(\.\w+)\$?["']""")
 _COMPUTED_IMPORT = re.compile(
     r"""\b(?:import_module|__import__|find_spec|run_module|resolve_name|pydoc\.locate)\b"""
     r"""(?!\(\s*["'][\w.]+["']\s*[,)])(?! *(?:,|$))"""
@@ -115,13 +118,24 @@ class Scripts:
     def wanted_kinds(self, *, is_subfolder: bool) -> set[str]:
         """Return the endings by which they may pick names from a folder that they listed."""
         texts = self._uncommented
-        wildcards = (each for text in texts for each in _WILDCARD.findall(text))
+        wildcards = (each for text in (*texts, *self._settings) for each in _WILDCARD.findall(text))
         kinds = {kind for place, kind in wildcards if is_subfolder or not _SUBFOLDER.search(place)}
         kinds.update(*(_ENDING.findall(text) for text in texts if _LISTS.search(text)))
         if any(map(_DESCENDS.search, texts)):
             kinds.add(_SUBFOLDERS)
         takes_any = not kinds and any(map(_LISTS_HERE.search, texts))
         return {_ANY_NAME} if takes_any or any(map(_OPEN_WILDCARD.search, texts)) else kinds
+
+    def searched_parents(self) -> set[str]:
+        """Return the folders above the project that a wildcard names. Traces leave those out."""
+        return {each[:-1] for text in self._uncommented for each in _IN_PARENT.findall(text)}
+
+    @cached_property
+    def _settings(self) -> list[str]:
+        """The small data files, which may hold a script's wildcards."""
+        files = (self._root / each for each in self._files if each not in self._texts)
+        small = (file for file in files if file.stat().st_size <= _SETTINGS_BYTES)
+        return [os.fsdecode(file.read_bytes()) for file in small if file.name != PROJECT_FILE]
 
     def module_kinds(self, *, is_subfolder: bool) -> set[str]:
         """Return the kinds of name that an import under a computed name may look for."""
@@ -225,6 +239,7 @@ def folders_to_follow(
         wanted = wanted_kinds(is_subfolder=is_subfolder) | module_kinds(is_subfolder=is_subfolder)
         if wanted:
             kinds.setdefault(folder, set()).update(wanted)
+    kinds |= {folder: {_ANY_NAME} for folder in scripts.searched_parents() - kinds.keys()}
     return {folder: tuple(sorted(kinds[folder])) for folder in sorted(kinds)}
 
 

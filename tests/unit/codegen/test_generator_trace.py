@@ -391,13 +391,32 @@ def test_a_commit_that_a_library_reads_is_an_input(tmp_path):
         (SHELL, "ls | grep ^op_", "op_b"),
         (SHELL, "find . -name 'op_*.c'", "new/op_b.c"),
         (PYTHON, "import os\nprint([n for n in os.listdir() if n.startswith('op_')])", "op_b"),
+        (SHELL, "echo *.[ct]sv", "op_b.csv"),
+        (PYTHON, "import os\nprint([n for n in os.listdir('./') if n.endswith('b.c')])", "op_b.c"),
+        (PYTHON, "import glob\nprint(glob.glob(open('picks.txt').read()))", "op_b.ptx"),
+        (PYTHON, "import glob\nprint(glob.glob('../op_*'))", "../op_b"),
         (SHELL, 'n=b; f=cfg/$n; if [ -s "$f" ]; then cat "$f"; fi', "cfg/b"),
     ],
 )
 def test_other_ways_to_pick_files(tmp_path, command, script, new):
-    project(tmp_path, {"gen.sh": script, "gen.py": script, "op_a/op_a.c": "", "cfg/b": ""}, command)
-    assert "op_b" not in generated(tmp_path)
-    assert "op_b" in generated(tmp_path, {new: "op_b"})
+    files = {
+        "gen.sh": script,
+        "gen.py": script,
+        "op_a/op_a.c": "",
+        "cfg/b": "",
+        "picks.txt": "*.ptx",
+    }
+    root = project(tmp_path / "project", files, command)
+    assert "op_b" not in generated(root)
+    assert "op_b" in generated(root, {new: "op_b"})
+
+
+@pytest.mark.parametrize("name", ["MAKE_FP16", "TERM_COUNT"])
+def test_a_variable_that_only_starts_like_one_of_the_session_counts(tmp_path, monkeypatch, name):
+    project(tmp_path, {"gen.sh": f"echo ${name}"}, SHELL)
+    for value in "12":
+        monkeypatch.setenv(name, value)
+        assert generated(tmp_path) == value
 
 
 @pytest.mark.parametrize(
