@@ -5,7 +5,8 @@
 # a GPU Coder component, and the name is a variable or other code uses it. Weak names, which inline
 # functions and templates have, and names that the program defines itself, are meant to be replaced.
 # But one component must not replace another's weak function with a different one, and nothing may
-# replace a component's variable that is not weak.
+# replace a component's variable that is not weak. Nor may a component replace a function that a
+# library defines and calls itself.
 # The `generated` code of a program is not hidden, so it must not replace anything of a library. Its
 # group has the NAMES of isolate.sh, with the hashes of its functions, before the objects.
 # Prebuilt libraries are compared with generated code alone. An artifact is listed once for each
@@ -32,10 +33,10 @@ for word in $(for each; do case $each in @*) cat "${each#@}" ;; *) printf '%s\n'
         :-gencode*) ;;
         :*) nvcc=$nvcc$word$newline ;;
         *.o) objects=$objects$word$newline ;;
-        program:* | generated:* | component:* | library:* | prebuilt:*) list && printf 'group %s\n' "$word" ;;
+        program:* | generated:* | component:* | library:* | prebuilt:*) list && printf 'group: %s\n' "$word" ;;
         */names.txt) awk '$1 == "forward" { print $3 }' "$word" ;;
-        *.a) "$nm" -Pg --defined-only "$word" 2>/dev/null ;;
-        *) printf 'shared %s\n' "$word" && "$nm" -DP --defined-only "$word" ;;
+        *.a) "$nm" -Pg "$word" 2>/dev/null ;;
+        *) printf 'shared: %s\n' "$word" && "$nm" -DP "$word" ;;
     esac
 done >"$stamp.symbols"
 list >>"$stamp.symbols"
@@ -229,17 +230,43 @@ nm=$nm nvcc=$nvcc sms=$sms cubin=$stamp.cubin awk '
         if (scope != "") is_hidden[key]
         if (is_weak) are_weak[key]
     }
+    # Return whether a shared library leaves it to the loader where its calls of a name go.
+    function binds_late(library, name,    command, line, field) {
+        if (!(library in loaded)) {
+            loaded[library]
+            command = tool("objdump") " -R " quoted(library)
+            while ((command | getline line) > 0)
+                if (split(line, field, " ") == 3) { sub(/[@+].*/, "", field[3]); is_late[library, field[3]] }
+            close(command)
+        }
+        return (library, name) in is_late
+    }
+    # Return the component whose function a library gets when it calls its own, or 0.
+    function displacer(group, name, link,    file) {
+        if ((file = inline_in[group, name]) != "") {
+            # Only inline functions have sections of their own. Other weak ones are meant to be replaced.
+            load(file)
+            if (!index(home[file, name], name)) return 0
+        }
+        if ((link, name) in linked && (file != "" || (group, name) in wanted)) return linked[link, name]
+        if (!(name in visible)) return 0
+        if (role[group] == "prebuilt" && (group, name) in imported) return visible[name]
+        return (link == "" ? (group, name) in wanted : binds_late(link, name)) ? visible[name] : 0
+    }
     function both(a, b) { return "\047" artifact[a] "\047 and \047" artifact[b] "\047" }
     function fail(name, a, b, remedy) {
-        if (failed[name, a, b]++) return
+        refused[name]
+        if (failed[name, artifact[a], artifact[b]]++) return
         print "error: " readable(name) " is ambiguous: " both(a, b) " each have their own\n  help: " remedy
         status = 1
     }
     BEGIN { DEVICE = "device code" }
-    $1 == "group" { split($2, pair, ":"); role[++group] = pair[1]; artifact[group] = pair[2]; next }
-    $1 == "shared" && /\// { holder[group] = $0; next }
+    $1 == "group:" { split($2, pair, ":"); role[++group] = pair[1]; artifact[group] = pair[2]; next }
+    $1 == "shared:" { holder[group] = substr($0, 9); next }
+    $2 ~ /^[Uvw]$/ && NF == 2 { sub(/@.*/, "", $1); imported[group, $1]; next }
     role[group] == "prebuilt" || role[group] == "generated" && NF == 1 {
         sub(/@.*/, "", $1)
+        if ($2 == "T" && $1 in offered) own[++owns] = group SUBSEP $1 SUBSEP holder[group]
         if (split($1, pair, /\.code_|\.own_/) == 3) hash[group, pair[1]] = pair[2]
         else if ($2 ~ /^[TDBRGS]$/ && $1 in generated) clash(generated[$1], $1, "")
         else if ($2 ~ /^[TDBRGS]$/ && ("", $1) in first && role[first["", $1]] == "component")
@@ -254,6 +281,11 @@ nm=$nm nvcc=$nvcc sms=$sms cubin=$stamp.cubin awk '
         if (holder[group] != "" && !((group, name) in exported)) unexported[name]
         # A forwarded function of a component has its hash in its name.
         if (split(name, pair, /\.code_|\.own_/) == 3) hash[group, name = pair[1]] = pair[2]
+        if (field[2] == "T" && role[group] == "component") offered[name] = offered[name] " " group
+        if (field[2] ~ /^[TW]$/ && role[group] == "library") {
+            own[++owns] = group SUBSEP name SUBSEP holder[group]
+            if (field[2] == "W") inline_in[group, name] = file
+        }
         if (field[2] !~ /^[VWu]$/ || !((group, name) in defined))
             defined[group, name] = held[holder[group], name] = anywhere[name] = file
         if (match(name, /^_Z[0-9]+__device_stub_/)) {
@@ -317,6 +349,22 @@ nm=$nm nvcc=$nvcc sms=$sms cubin=$stamp.cubin awk '
                 print "warning: " both(a, b) " define " readable(name) how ", and one link holds both"
                 print "  help: all callers get the same one; rename one, or make it static"
             }
+        }
+        for (name in offered)
+            for (i = split(offered[name], pair, " "); i; i--) {
+                a = pair[i]
+                # A forwarder that is not in the object is linked only if something calls it.
+                if (hash[a, name] != "" && !((a, name) in weak_object) && !(name in used)) continue
+                linked[holder[a], name] = a
+                if (!(name in overridden) && (holder[a] == "" || (a, name) in exported)) visible[name] = a
+            }
+        for (i = 1; i <= owns; i++) {
+            split(own[i], pair, SUBSEP); b = pair[1]; name = pair[2]
+            if (!(name in offered) || name in refused || name in overridden && pair[3] == "") continue
+            if (a = displacer(b, name, pair[3]))
+                fail(name, a, b, "\047" artifact[b] "\047 would call that of \047" artifact[a] "\047; give one a C++" \
+                    " namespace; or, for a helper or an array function, let \047" artifact[a] "\047 be `static`" \
+                    " without `whole_archive`")
         }
         exit status
     }' "$stamp.symbols" >&2

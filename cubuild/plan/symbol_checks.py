@@ -84,7 +84,7 @@ def clash_checks(part: ArtifactPlan) -> list[Step]:
     """Return the step that compares the libraries of a link, which covers those that it uses."""
     is_library = part.traits.is_shared_library
     exposed = dict.fromkeys(part.exposed_objects)
-    has_component = exposed or any(used.interface for used in part.dependencies)
+    has_component = exposed or any(each.interface for each in (part, *part.dependencies))
     prebuilt = part.usage.prebuilt if has_component else ()
     shared = [used for used in part.dependencies if used.traits.is_shared_library]
     # The linker lets a program replace a variable of a shared component.

@@ -212,6 +212,54 @@ def test_a_helper_does_not_replace_a_function_of_a_library_in_the_flags(tmp_path
         assert built(tmp_path, files) == "9"
 
 
+def beside_a_library(component, library, inline=""):
+    """`own` defines and calls a function that `a` has in its array API."""
+    create = "int emxCreate_real_T()"
+    main = 'int a(), own();\nint main() { printf("%d %d", a(), own()); }'
+    a = f"{create} {{ return 1; }}\nint a() {{ return emxCreate_real_T(); }}"
+    files = {"a/a.cpp": banner() + a, "app.cpp": f"#include <cstdio>\n{main}"}
+    files["own/create.cpp"] = f"{inline} {create} {{ return 2; }}\n"
+    declared = files["own/create.cpp"] if inline else f"{create};"
+    files["own/own.cpp"] = declared + "int own() { return emxCreate_real_T(); }"
+    files["cubuild.yaml"] = (
+        f"name: p\nartifacts:\n  a: {{kind: {component}, gpu_coder: a}}\n"
+        f"  app: {{kind: executable, sources: app.cpp, uses: [a, own]}}\n{library}"
+    )
+    return files
+
+
+OWN = "  own: {kind: %s, sources: own/*.cpp}"
+REPLACED = "error: emxCreate_real_T() is ambiguous: 'a' and 'own'"
+
+
+@pytest.mark.parametrize(
+    ("component", "library", "inline"),
+    [
+        ("shared", OWN % "static", ""),
+        ("static, whole_archive: true", OWN % "shared", ""),
+        ("shared", OWN % "shared", "[[gnu::noipa]] inline"),
+        ("shared", "requires: {own: {path: libown.so}}", ""),
+        ("shared", "requires: {own: {path: libown.a}}", ""),
+    ],
+    ids=["static", "whole", "inline", "prebuilt-shared", "prebuilt-static"],
+)
+def test_a_component_does_not_replace_what_a_library_calls(tmp_path, component, library, inline):
+    write(tmp_path, beside_a_library(component, library, inline))
+    if "requires" in library:
+        run("g++", "-fPIC", "-c", "own/create.cpp", "own/own.cpp", cwd=tmp_path)
+        make = ("ar", "rcs", "libown.a") if ".a" in library else ("g++", "-shared", "-olibown.so")
+        run(*make, "create.o", "own.o", cwd=tmp_path)
+    assert REPLACED in cubuild("build", cwd=tmp_path, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("component", "library"),
+    [("static", "shared"), ("shared", "shared, flags: {link: ['-Wl,-Bsymbolic']}")],
+)
+def test_a_library_that_gets_its_own_function_links_with_a_component(tmp_path, component, library):
+    assert built(tmp_path, beside_a_library(component, OWN % library)) == "1 2"
+
+
 def test_a_type_that_is_edited_in_a_bundle_keeps_array_apis_apart(tmp_path, host_toolchain):
     write(tmp_path, project(calls="emxCreate_real_T(7)->size"))
     assert made_from_bundle(tmp_path, host_toolchain) == "5 50 500 7"
