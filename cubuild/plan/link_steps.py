@@ -39,7 +39,11 @@ def link_steps(part: ArtifactPlan, parts: Sequence[ArtifactPlan]) -> list[Step]:
         table = part.scratch("interface.txt")
         steps.append(_script_step(part, "names", part.scratch("names.txt"), NM, table, *exposed))
     objects = (*part.members, *(() if part.is_sealed else device_link))
-    steps += _FINAL_STEPS[part.traits.linker](part, objects)
+    checks = [] if part.is_used else clash_checks(part)
+    steps += checks
+    for step in _FINAL_STEPS[part.traits.linker](part, objects):
+        waits_for = (check.output for check in checks if step.output == part.product)
+        steps.append(replace(step, inputs=(*waits_for, *step.inputs)))
     if part.traits.is_device_code and part.is_used:
         files = part.product, part.embeddable
         steps.append(Step("copy", part.name, "cp", files, part.embeddable, (part.product,)))
@@ -104,8 +108,7 @@ def _host_link(part: ArtifactPlan, objects: tuple[File, ...]) -> Iterator[Step]:
         "-Wl,--as-needed",
         *(arg for library in libraries for arg in _library_flags(library, part)),
     )
-    checks = [] if part.is_used else clash_checks(part)
-    checks += _rival_checks(part, given, libraries)
+    checks = [*_rival_checks(part, given, libraries)]
     yield from checks
     prebuilt = (file.file for each in part.usage.prebuilt for file in each.files)
     needs = (*(check.output for check in checks), *mex_sources, *overridable, *inputs, *prebuilt)

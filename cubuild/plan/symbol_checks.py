@@ -81,15 +81,18 @@ def undefined_symbol_checks(
 
 
 def clash_checks(part: ArtifactPlan) -> list[Step]:
-    """Return the step that compares the libraries of a link, which covers those that it uses."""
-    is_library = part.traits.is_shared_library
+    """Return the step that compares the libraries of a link, which covers those that it uses.
+
+    A static library stands for the link of any program that uses it.
+    """
+    is_library = part.traits.is_library
     exposed = dict.fromkeys(part.exposed_objects)
     has_component = exposed or any(each.interface for each in (part, *part.dependencies))
     prebuilt = part.usage.prebuilt if has_component else ()
     shared = [used for used in part.dependencies if used.traits.is_shared_library]
     # The linker lets a program replace a variable of a shared component.
     counts = is_library or bool(exposed) or any(used.interface for used in shared)
-    if part.traits.linker != "host" or len(part.dependencies) + len(prebuilt) + counts < 2:
+    if part.traits.is_device_code or len(part.dependencies) + len(prebuilt) + counts < 2:
         return []
     groups: list[Arg] = []
     for definer in (part, *part.dependencies):

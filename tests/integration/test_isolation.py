@@ -540,6 +540,16 @@ def test_hidden_names_clash_inside_one_shared_library(tmp_path, first, second, e
     assert warned_names(tmp_path, files, artifacts) == expected
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_libraries_under_a_static_one_are_compared_without_a_program(tmp_path, kind):
+    files = {f"{name}/sum.c": f"int sum() {{ return {len(name)}; }}\n" for name in ("one", "other")}
+    files |= {f"{n}.c": f"int sum();\nint {n}() {{ return sum(); }}" for n in ("sdk", "top")}
+    artifacts = two_libraries().partition("  app:")[0]
+    artifacts += f"  sdk: {{kind: {kind}, sources: sdk.c, uses: [one, other]}}\n"
+    artifacts += "  top: {kind: static, sources: top.c, uses: sdk}\n"
+    assert warned_names(tmp_path, files, artifacts) == ["sum"]
+
+
 def test_array_apis_merge_beside_an_own_types_header_and_a_helper_named_like_a_member(tmp_path):
     files = project(calls=CREATE)
     for name in "ab":
