@@ -18,6 +18,7 @@ from cubuild.testing.arrays import (
     read_array,
     read_raw,
 )
+from cubuild.testing.blank_cells import check_blank_cells
 from cubuild.testing.compare_text import check_is_matrix, check_padding, compare_text, explain
 from cubuild.testing.csv_cells import DOUBLE_DIGITS
 from cubuild.testing.csv_table import LOW_RANGE, CsvTable, read_csv_table
@@ -193,7 +194,10 @@ class Reference(Comparer):
         difference = self._difference(actual, expected, self._order)
         if not difference.count:
             in_step = self._order == "C" or actual.values.shape == expected.values.shape
-            return check_padding(ours, theirs) if ours and theirs and in_step else None
+            if not (ours and theirs and in_step):
+                return None
+            files = (path, ours), (self._path, theirs)
+            return check_padding(ours, theirs) or check_blank_cells(*files)
         by_rows = ours and not ours.is_matrix and self._order == "C"
         position = ours.place(difference.worst) if ours and by_rows else None
         return self._describe(actual, expected, difference, position)

@@ -55,6 +55,7 @@ class CsvTable:
     comments: TextLines
     drawing: TextLines  # as written, with the blank lines above; comments, heading or rows too
     separator: str
+    is_padded: bool  # whether it has no separator, and more blanks than its cells need
     empty_columns: tuple[int, ...]  # those that were left out, by their place in the file
     # For each row of empty cells above the last value, the number of rows with values above it.
     # Inside the heading it is negative: -1 is just above the heading's last line.
@@ -162,12 +163,13 @@ class _CsvReader:
         # The last two end with their last element that is not 0.
         self._values, self._imaginary, self._low = array("d"), array("d"), array("d")
         self._first_comma: tuple[int, str] | None = None
-        self._has_points = self._has_decimal_comma = self._has_empty_ends = False
+        self._has_points = self._has_decimal_comma = self._has_empty_ends = self._is_padded = False
 
     def add(self, block: TextBlock) -> None:
         if "\0" in block.text:
             remedy = "save it as CSV in UTF-8"
             raise InputError(Problem(f"{self._name} is UTF-16 or not text", remedy))
+        self._is_padded |= self.separator == " " and ("  " in block.text or "\n " in block.text)
         is_whole = block.starts_line and block.ends_line
         found = _DECIMAL_OR_PAIR.search(block.text) if self.separator == "," and is_whole else None
         if found and not self._doubt:
@@ -212,6 +214,7 @@ class _CsvReader:
             self._comments,
             self._drawing,
             self.separator,
+            self._is_padded,
             empty_columns,
             empty_rows[empty_rows < rows],
             self._blank_lines_among(int(rows), is_list=kinds.shape[1:] == (1,)),

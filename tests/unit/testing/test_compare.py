@@ -726,3 +726,42 @@ def test_a_drawing_is_compared_wherever_it_is(compare, actual, expected):
 )
 def test_decoration_is_no_drawing(compare, actual, expected):
     assert compare("txt", actual.encode(), "txt", expected.encode()) == ""
+
+
+def lined_up(rows, form):
+    return "\n".join(" ".join(map(form.format, row.split(","))) for row in rows.split()).encode()
+
+
+@pytest.mark.parametrize("above", [b"", b"Tracker results by id\n\n# a   remark\n"])
+@pytest.mark.parametrize("form", ["{:<6}", "{:>9}"])
+@pytest.mark.parametrize(
+    ("actual", "expected"),
+    [
+        ("id,hit,miss 1,,5 2,7,", "id,hit,miss 1,5, 2,,7"),
+        ("id,hit,miss 1,,5 2,,7", "id,hit,miss 1,5, 2,7,"),
+        ("1,,5 2,7,", "1,5, 2,,7"),
+        ("1,2,3 ,4,5", "1,2,3 4,,5"),
+        ("id,left,right a,,car", "id,left,right a,car,"),
+    ],
+)
+def test_a_value_keeps_its_column_among_blank_cells(compare, above, form, actual, expected):
+    reference = above + lined_up(expected, "{:>7}")
+    assert "is blank in out" in compare("txt", above + lined_up(actual, form), "txt", reference)
+    assert compare("txt", above + lined_up(expected, form), "txt", reference) == ""
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected"),
+    [
+        ("Results\n  a 1\n    b 2", "Results\n  a 1.00\n    b 2.00"),
+        (
+            "a:  1\nbb:  300.5      1\nmean error:  2   3   4",
+            "a:   1\nbb:  300.5  1\nmean error:  2  3  4",
+        ),
+        ("1  5\n2     7", "1 5\n2 7"),
+        ("1  2\n100  3", "1.0    2.0\n100.0    3.0"),
+        ("mean:  1\nlargest error:  2", "mean:           1.0\nlargest error:  2.0"),
+    ],
+)
+def test_padding_makes_no_blank_cells(compare, actual, expected):
+    assert compare("txt", actual.encode(), "txt", expected.encode()) == ""
