@@ -14,7 +14,8 @@ EMBED = '__asm__(".data\\nw: .incbin \\"%s\\"\\n.text"); extern char w[];\n#defi
 ASK = """
     execute_process(COMMAND sh ask.sh WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE N)
     string(STRIP ${N} N)
-    add_compile_definitions(N=${N})
+    set(DEFAULT ${N} CACHE STRING n)
+    add_compile_definitions(N=${DEFAULT})
 """
 SDK = "include_directories(own $ENV{SDK}/early $ENV{SDK}/late)"
 LIBRARY = "echo 'int N = $N;' >../n.c; gcc -c ../n.c -o ../n.o; ar rc ../sdk/libn.a ../n.o"

@@ -19,7 +19,7 @@ set(api "${build}/.cmake/api/v1")
 # An RPATH can be rewritten only in place. This entry makes room, and is never delivered.
 set(padding "/cubuild/reserves/this/room/for/the/rpath/that/it/writes/later")
 set(outdated 1971)  # the year of a file that this build has not made
-set(learnt read made globs searched undeclared)  # by read_trace
+set(learnt read made globs packages undeclared)  # by read_trace
 include("${CMAKE_CURRENT_LIST_DIR}/made_inputs.cmake")
 
 macro(stop_unless condition text)
@@ -206,12 +206,12 @@ endfunction()
 #   read        the files and folders that it read, such as VERSION
 #   made        the headers, copies, rules and sub-builds that it set up
 #   globs       its wildcards outside SOURCE
-#   searched    the options that make it search for files again
+#   packages    those that it searched for
 #   undeclared  as in read_custom_command
 function(read_trace)
   set(header "\\.(h|hh|hpp|hxx|cuh|inl|inc|ipp|tpp|def)$")
   set(commands "configure_file|file|execute_process|add_custom_command|add_custom_target")
-  string(APPEND commands "|aux_source_directory|find_(file|library|package|path)")
+  string(APPEND commands "|aux_source_directory|find_package")
   string(APPEND commands "|fetchcontent_(declare|populate)|externalproject_add(_step)?")
   execute_process(COMMAND env LC_ALL=C grep -aiE "\\],\"cmd\":\"(${commands})\"" "${WORK}/trace"
     OUTPUT_VARIABLE text)
@@ -251,10 +251,7 @@ function(read_trace)
       read_sub_build()
       continue()
     elseif(command STREQUAL "find_package")
-      list(APPEND searched "-U${first}_DIR")
-      continue()
-    elseif(command MATCHES "^find_")
-      list(APPEND searched "-U${first}")
+      list(APPEND packages "${first}")
       continue()
     elseif(command STREQUAL "aux_source_directory")
       set(words "${first}/*")
@@ -357,7 +354,7 @@ endfunction()
 # of the environment variables that they name, and of where PATH leads find_package.
 function(digest_lists result)
   set(digests "")
-  if(searched MATCHES "_DIR(;|$)")
+  if(NOT packages STREQUAL "")
     package_folders(digests)
   endif()
   file(GLOB replies "${api}/reply/cmakeFiles-v1-*.json")
@@ -649,7 +646,18 @@ function(remove_dead_outputs)
   set(dead "${dead}" PARENT_SCOPE)
 endfunction()
 
+# A default, a search or a check may have another result now. Only finding the compilers is kept.
+function(forget_cached_results)
+  if(EXISTS "${build}/CMakeCache.txt")
+    execute_process(COMMAND env LC_ALL=C grep -aE
+      "^CMAKE_[A-Za-z0-9_]+(:FILEPATH=|:INTERNAL=|_COMPILER:|_ARCHITECTURES:)"
+      "${build}/CMakeCache.txt" OUTPUT_FILE "${WORK}/cache")
+    file(RENAME "${WORK}/cache" "${build}/CMakeCache.txt")
+  endif()
+endfunction()
+
 macro(configure)
+  forget_cached_results()
   # Tracing would turn on the warnings about policies that are otherwise off.
   file(WRITE "${WORK}/quiet.cmake" [[
     foreach(number RANGE 10000 10399)
@@ -661,7 +669,7 @@ macro(configure)
   file(WRITE "${api}/query/cmakeFiles-v1" "")
   file(REMOVE "${WORK}/git")
   set(ENV{GIT_TRACE} "${WORK}/git")
-  run(succeeded -S "${SOURCE}" -B "${build}" ${searched}
+  run(succeeded -S "${SOURCE}" -B "${build}"
     --trace-expand --trace-format=json-v1 "--trace-redirect=${WORK}/trace"
     "-DCMAKE_BUILD_RPATH=${padding}" "-DCMAKE_INSTALL_RPATH=${padding}"
     ${arguments} -C "${WORK}/quiet.cmake" -C "${SETTINGS}")
@@ -689,8 +697,8 @@ if(is_unrecorded AND EXISTS "${build}/CMakeFiles")
   follow_made_inputs(before)
 endif()
 
-# CMake remembers every setting, and every default that the project's own files once gave. So a
-# change to either starts from an empty cache. Objects are kept.
+# The settings and the project's own files may choose the compilers. So a change to either starts
+# from an empty cache. Objects are kept.
 file(SHA256 "${SETTINGS}" wanted)
 string(APPEND wanted " ${SOURCE} ${WORK} ${CMAKE_COMMAND} ${CMAKE_VERSION} ${arguments}")
 file(STRINGS "${SETTINGS}" compilers REGEX "^#|CMAKE_BUILD_TYPE")

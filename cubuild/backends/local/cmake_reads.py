@@ -56,7 +56,7 @@ class _Record(Struct):
     variables: Variables = field(default_factory=lambda: (set(), ""))  # of configuring
     # gcc lists a system header by its real path, which hides a link that is repointed.
     system_folders: dict[str, str] = field(default_factory=dict)
-    # Configuring used these, but no result in CMake's cache depends on them.
+    # Configuring used these, but the detected compilers do not depend on them.
     git_references: _States = field(default_factory=dict)
     scanned_sources: _States = field(default_factory=dict)
     # Each custom command's variables, and the files that it read which Ninja knows only for other
@@ -142,7 +142,7 @@ class UndeclaredReads:
         if configuring or _relisted(last.configuring.listed) or self._differ(last.variables):
             self.configure_again()
         elif is_rewritten or _changed(last.scanned_sources) or have_moved(last.git_references):
-            self._configure_with_cache()
+            self._configure_with_compilers()
         self.changed_building = building | _relisted(last.building.listed)
         if self.changed_building:
             commands += (each for each in self._rules.custom_commands() if not each.external_step)
@@ -179,8 +179,8 @@ class UndeclaredReads:
         last.configuring = _Phase(kept, written=last.configuring.written)
         last.variables = set(), ""
 
-    def _configure_with_cache(self) -> None:
-        """The marker ends with a digest of the changes that leave CMake's cache valid."""
+    def _configure_with_compilers(self) -> None:
+        """The marker ends with a digest of the changes that leave the detected compilers valid."""
         if self._marker.exists():
             self._marker.write_bytes(self._marker.read_bytes() + b" outdated")
 

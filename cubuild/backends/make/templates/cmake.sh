@@ -217,7 +217,7 @@ else
         run_custom_commands
     elif undeclared | sed 's|.*/||' >"$work/headers" && [ -s "$work/headers" ]; then
         run_custom_commands
-        # With another end to this record, CMake configures again and keeps its cache.
+        # With another end to this record, CMake configures again and keeps its compilers.
         [ ! -f "$work/configured" ] ||
             ! grep -rqi --include=CMakeLists.txt --include='*.cmake' execute_process "$source" ||
             echo outdated >>"$work/configured"
