@@ -190,6 +190,12 @@ nm=$nm nvcc=$nvcc sms=$sms cubin=$stamp.cubin awk '
             parts[++parts[0]] = body[file, name]
             n = split(refers[file, name], others, " ")
             for (i = 1; i <= n; i++) parts[++parts[0]] = target(file, others[i], 0)
+            # The types that it catches are in a table, which may serve its whole file.
+            if (refers[file, name] ~ /__cxa_begin_catch/) {
+                section = ".gcc_except_table." name; sub(/\.cold.*/, "", section)
+                if (!((file, section) in sections)) section = ".gcc_except_table"
+                for (i = 1; i <= pointers[file, section]; i++) parts[++parts[0]] = target(file, pointer_to[file, section, i], 1)
+            }
             # A jump table may be the only way to its rarely run part.
             if ((file, name ".cold") in body) follow(file, name ".cold")
         } else if (section ~ /^\.bss/) {
@@ -266,6 +272,7 @@ nm=$nm nvcc=$nvcc sms=$sms cubin=$stamp.cubin awk '
     $2 ~ /^[Uvw]$/ && NF == 2 { sub(/@.*/, "", $1); imported[group, $1]; next }
     role[group] == "prebuilt" || role[group] == "generated" && NF == 1 {
         sub(/@.*/, "", $1)
+        if ($2 == "i") $2 = "T"
         if ($2 == "T" && $1 in offered) own[++owns] = group SUBSEP $1 SUBSEP holder[group]
         if (split($1, pair, /\.code_|\.own_/) == 3) hash[group, pair[1]] = pair[2]
         else if ($2 ~ /^[TDBRGS]$/ && $1 in generated) clash(generated[$1], $1, "")
@@ -278,6 +285,7 @@ nm=$nm nvcc=$nvcc sms=$sms cubin=$stamp.cubin awk '
         file = substr($0, 1, at + 1); split(substr($0, at + 4), field, " "); name = field[1]
         if (field[2] == "U") wanted[group, name]
         if (field[2] ~ /^[Uvw]$/) next
+        if (field[2] == "i") field[2] = "T"  # a function that has a version for each CPU
         if (holder[group] != "" && !((group, name) in exported)) unexported[name]
         # A forwarded function of a component has its hash in its name.
         if (split(name, pair, /\.code_|\.own_/) == 3) hash[group, name = pair[1]] = pair[2]

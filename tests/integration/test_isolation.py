@@ -495,6 +495,10 @@ INDIRECT = {
     "shifted": "static const int t[] = {7, 1, 5, VALUE};\nint NAME(long i) { return t[i - 9]; }",
     "local": 'thread_local const char *NAME = "VALUE";',
     "callee": "int canopyVALUE();\nint NAME() { return canopyVALUE(); }",
+    "caught": "struct E1 {}; struct E2 {}; struct E3 {};\n"
+    "int NAME(void f()) { try { f(); } catch (EVALUE &) { return 1; } return 0; }",
+    "clones": '#if __x86_64__\n[[gnu::target_clones("avx2", "default")]]\n#endif\n'
+    "int NAME(int x) { return x * VALUE; }",
     "cases": "int f(), g(), h(), k(), m();\nint NAME(int i) { switch (i) { case 0: return f();\n"
     "case 4: return g(); case 5: return h(); case 6: return k();\n"
     "case 7: case VALUE: return m(); } return 0; }",
