@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from cubuild.codegen.generator_inputs import (
     files_read_by,
-    is_script,
     named_paths,
     paths_in_settings,
 )
@@ -40,6 +39,7 @@ from cubuild.util.files import remove
 from cubuild.util.fingerprint import portable_fingerprint
 from cubuild.util.hashing import digest_of
 from cubuild.util.read_observer import Accesses, observe_reads, places_in
+from cubuild.util.scripts import is_script
 from cubuild.util.settings import OUTPUT_FOLDERS, Settings
 
 

@@ -16,6 +16,7 @@ from cubuild.cpp.includes import find_includes
 from cubuild.project.globs import FileTree, Watch, no_watch
 from cubuild.project.sources import is_header, language_of
 from cubuild.util.errors import InputError
+from cubuild.util.scripts import MAKEFILES, SETTINGS_BYTES, first_line, is_script
 
 _WORD = re.compile(r"""[^\s"'`;&|<>(){}=,:]+""")
 _QUOTED = re.compile(r""""([^"\n]+)"|'([^'\n]+)'""")
@@ -23,11 +24,8 @@ _COMMENT_LINE = re.compile(r"(?m)^[ \t]*(?:#+|%+|//|REM|rem) (?! *include\b|:).*
 _SUFFIX = re.compile(r"\w\.[A-Za-z]\w{0,7}\Z")
 _PATTERN = re.compile(r"(?!/)(?=.*\w)(?=.*\*)[\w./*-]+")
 _LISTINGS = {"listdir": "*", "scandir": "*", "iterdir": "*", "walk": "**", "rglob": "**"}
-_SCRIPTS = tuple(".py .sh .bash .bat .cmd .ps1 .pl .rb .js .awk .m .mk .cmake".split())
 _ADDRESS = re.compile(r"""://[^\s"']*""")
 _SETTINGS = tuple(".json .yaml .yml .toml .ini .cfg .conf".split())
-_SETTINGS_BYTES = 1 << 16  # a larger file is data, and would slow every build
-_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _RUNS_MAKE = re.compile(r"(?:^|[;&|(])\s*@?(?:exec\s+)?make(?![^\s;&|)])")
 _MATLAB_NAME = re.compile(r"[A-Za-z]\w*(?:\.[A-Za-z]\w*)*")
 _STARTS_PROCESS = re.compile(r"(.*\.)?(system|run|call|check_call|check_output|[Pp]open)")
@@ -42,14 +40,8 @@ def named_paths(root: Path, run: Sequence[str]) -> list[str]:
     names += [word[2:] for word in words if re.match(r"-[A-Za-z].", word)]
     names += _interpreted_files(words)
     if "make" in words:
-        names += _MAKEFILES
+        names += MAKEFILES
     return list(dict.fromkeys(_join(root, top, name) for top in folders for name in names))
-
-
-def is_script(root: Path, path: str) -> bool:
-    if path.endswith(_SCRIPTS) or posixpath.basename(path) in _MAKEFILES:
-        return True
-    return _first_line(root / path).startswith(b"#!")
 
 
 def files_read_by(
@@ -93,7 +85,7 @@ def paths_in_settings(root: Path, files: Iterable[str]) -> Iterator[str]:
     """Yield each file that the settings among `files` may name, whether it exists or not."""
     for file in (each for each in files if each.endswith(_SETTINGS)):
         with suppress(OSError):
-            if (root / file).stat().st_size <= _SETTINGS_BYTES:
+            if (root / file).stat().st_size <= SETTINGS_BYTES:
                 text = _COMMENT_LINE.sub("", os.fsdecode((root / file).read_bytes()))
                 names = {word.strip("[]") for word in _words(_ADDRESS.sub("", text))}
                 for name in filter(_SUFFIX.search, names):
@@ -122,13 +114,6 @@ def _headers_of(root: Path, folders: Sequence[str], file: str) -> Iterator[str]:
     for each in find_includes(text):
         places = resolve_include(each.name, each.angled, posixpath.dirname(file), folders, find)
         yield from (header for _, header in places)
-
-
-def _first_line(file: Path) -> bytes:
-    if not os.access(file, os.R_OK):
-        return b""
-    with file.open("rb") as stream:
-        return stream.readline(200)
 
 
 def _argument_words(argument: str) -> list[str]:
@@ -175,7 +160,7 @@ def _module_files(module: str) -> Iterator[str]:
 
 def _mentions(script: Path) -> Iterator[str]:
     source = script.read_bytes()
-    if script.suffix == ".py" or b"python" in _first_line(script):
+    if script.suffix == ".py" or b"python" in first_line(script):
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
@@ -199,7 +184,7 @@ def _shell_mentions(text: str) -> Iterator[str]:
         command = re.sub(r"(^|\s)#.*", "", line)
         yield from _interpreted_files(_words(command))
         if _RUNS_MAKE.search(command):
-            yield from _MAKEFILES
+            yield from MAKEFILES
 
 
 def _python_mentions(tree: ast.Module) -> Iterator[str]:

@@ -10,26 +10,20 @@ from functools import cache, cached_property
 from itertools import chain, filterfalse
 from pathlib import Path, PurePosixPath
 
-from cubuild.codegen.generator_inputs import is_script
 from cubuild.codegen.generator_trace import OF_THE_DESKTOP, PACKAGE_FOLDERS
-from cubuild.codegen.generator_variables import COMMENT, variables_read_by
 from cubuild.project.globs import Watch
 from cubuild.project.model import PROJECT_FILE
 from cubuild.project.sources import language_of
 from cubuild.util.environment import ANY_VARIABLE, is_of_session
 from cubuild.util.fingerprint import portable_fingerprint
 from cubuild.util.read_observer import Accesses
+from cubuild.util.script_variables import COMMENT, VARIABLE_LOOKUP, variables_used_by
+from cubuild.util.scripts import SETTINGS_BYTES, TEMPLATE_BYTES, is_script
 from cubuild.util.settings import OUTPUT_FOLDERS
 
 # SQLite's readers open this for writing, and the last one deletes it. Changes go there first.
 DATABASE_LOG = "-wal"
 
-# Each language has its own way to ask for a variable, so any word that looks like one counts.
-_VARIABLE = re.compile(
-    r"(?:\$(?:ENV\.?|env:)?[{(]?|\b(?i:(?:get)?env\w*)(?:\.get)?\W{1,3})([A-Za-z]\w*)"
-)
-_CAPITALS = re.compile(r"\b[A-Z][A-Z0-9_]*\b")
-_TEMPLATE_BYTES, _SETTINGS_BYTES = 1 << 20, 1 << 16
 _ASKS_FOR_COMMIT = re.compile(
     r"\bgit\b.*?\b(?:describe|log|show(?!-)|rev-list|cat-file|branch|tag|status|diff|HEAD)\b"
 )
@@ -93,25 +87,19 @@ class Scripts:
         """Also look in its small files, and in the scripts among `tools`."""
         root, pattern = self._root, re.compile(rf"(?<!\w){re.escape(word)}(?!\w)")
         scripts = (p for p in tools if (root / p).is_file() and is_script(root, p))
-        small = (p for p in self._files if (root / p).stat().st_size <= _TEMPLATE_BYTES)
+        small = (p for p in self._files if (root / p).stat().st_size <= TEMPLATE_BYTES)
         texts = (os.fsdecode((root / path).read_bytes()) for path in (*small, *scripts))
         return any(map(pattern.search, chain(self._run, texts)))
 
     def variables(self, tools: Iterable[str], asked: Iterable[str]) -> tuple[str, ...]:
         """Of the scripts among `tools`, which are installed, only plain lookups count."""
-        code = (*self._run, *self._texts.values())
-        names = {*asked, *(name for text in code for name in _CAPITALS.findall(text))}
+        data = (self._root / each for each in self._files if each not in self._texts)
+        names = {*asked, *variables_used_by((*self._run, *self._texts.values()), data)}
         for path in tools:
             if (self._root / path).is_file() and is_script(self._root, path):
-                found = _VARIABLE.findall(os.fsdecode((self._root / path).read_bytes()))
+                found = VARIABLE_LOOKUP.findall(os.fsdecode((self._root / path).read_bytes()))
                 names.update(filterfalse(OF_THE_DESKTOP.fullmatch, found))
-        names.update(name for text in code for name in _VARIABLE.findall(text))
-        for file in (self._root / each for each in self._files if each not in self._texts):
-            if file.stat().st_size <= _TEMPLATE_BYTES:
-                text = os.fsdecode(file.read_bytes())
-                names.update(_VARIABLE.findall(text) if "\0" not in text else ())
-                names.update(_CAPITALS.findall(text) if len(text) <= _SETTINGS_BYTES else ())
-        if ANY_VARIABLE in (names := names | variables_read_by(code)):
+        if ANY_VARIABLE in names:
             return (ANY_VARIABLE,)
         return tuple(sorted(filterfalse(is_of_session, names)))
 
@@ -134,7 +122,7 @@ class Scripts:
     def _settings(self) -> list[str]:
         """The small data files, which may hold a script's wildcards."""
         files = (self._root / each for each in self._files if each not in self._texts)
-        small = (file for file in files if file.stat().st_size <= _SETTINGS_BYTES)
+        small = (file for file in files if file.stat().st_size <= SETTINGS_BYTES)
         return [os.fsdecode(file.read_bytes()) for file in small if file.name != PROJECT_FILE]
 
     def module_kinds(self, *, is_subfolder: bool) -> set[str]:

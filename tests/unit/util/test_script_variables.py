@@ -2,8 +2,8 @@
 
 import pytest
 
-from cubuild.codegen.generator_variables import variables_read_by
 from cubuild.util.environment import ANY_VARIABLE
+from cubuild.util.script_variables import variables_read_by
 
 
 @pytest.mark.parametrize(

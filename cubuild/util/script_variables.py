@@ -1,17 +1,25 @@
-"""Tells whether a generator's code may read environment variables that it does not name.
+"""Finds the environment variables that scripts may read, which no trace shows.
 
-Every use of the environment may, except a lookup of a literal name and handing it to a child.
+A use of the environment may read any, unless it looks up a literal name or hands it to a child.
 """
 
 import ast
+import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from cubuild.util.environment import ANY_VARIABLE
+from cubuild.util.scripts import SETTINGS_BYTES, TEMPLATE_BYTES
 
 COMMENT = re.compile(r"(?:^|\s)#(?!!).*")
+# Each language has its own way to ask for a variable, so any word that looks like one counts.
+VARIABLE_LOOKUP = re.compile(
+    r"(?:\$(?:ENV\.?|env:)?[{(]?|\b(?i:(?:get)?env\w*)(?:\.get)?\W{1,3})([A-Za-z]\w*)"
+)
 
+_CAPITALS = re.compile(r"\b[A-Z][A-Z0-9_]*\b")
 _SHELL_USE = re.compile(
     r"\$\{!\w+[*@]?(?![\w\[])|\beval\b.*\\\$|\bprintenv\b(?! +\w)|\bcompgen -[ev]"
     r"|(?:^|[\s;&|`/'\"])(?:env|set|export|declare)(?: +-[0px]+)* *\|(?!\|)"
@@ -38,6 +46,19 @@ _STARTS_CHILD = re.compile(
 )
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+def variables_used_by(code: Sequence[str], data: Iterable[Path]) -> set[str]:
+    """`data` holds the other files that the code read, such as templates and settings."""
+    names = variables_read_by(code)
+    for text in code:
+        names.update(_CAPITALS.findall(text), VARIABLE_LOOKUP.findall(text))
+    for file in data:
+        if file.stat().st_size <= TEMPLATE_BYTES:
+            text = os.fsdecode(file.read_bytes())
+            names.update(VARIABLE_LOOKUP.findall(text) if "\0" not in text else ())
+            names.update(_CAPITALS.findall(text) if len(text) <= SETTINGS_BYTES else ())
+    return names
 
 
 def variables_read_by(code: Iterable[str]) -> set[str]:
