@@ -15,7 +15,8 @@ def note_made_inputs(
     """`reads` is by command number. A command that did not run keeps its lines."""
     file = build / "CMakeFiles/cubuild-made-traced"
     tops = {f"{build}/", f"{os.path.realpath(build)}/"}
-    ran = {c.output: reads[c.number] for c in commands if c.number in reads and not c.external_step}
+    plain = (each for each in commands if not (each.external_step or each.is_link))
+    ran = {each.output: reads[each.number] for each in plain if each.number in reads}
     last = os.fsdecode(file.read_bytes()).splitlines(keepends=True) if file.exists() else []
     lines = {line for line in last if line.partition("\t")[0] not in ran}
     for output, paths in ran.items():

@@ -15,15 +15,20 @@ _EXTERNAL_STEP = re.compile(r"-(mkdir|download|update|patch|configure|build|inst
 _CUSTOM_COMMAND = re.compile(
     r"(?m)^build ((?:\$.|[^ :$])+)(?=[ :]).*: CUSTOM_COMMAND\b.*\n  COMMAND = (.*)"
 )
+_LINK_WITH_COMMANDS = re.compile(
+    r"(?m)^build ((?:\$.|[^ :$])+)(?=[ :]).*?(?<!\$): (\S+) ((?:\$.|[^ $\n])*).*\n"
+    r"(?:  .*\n)*?  (?:PRE_LINK|POST_BUILD) = (?!:$)"
+)
 _RESPONSE_FILE = re.compile(r"""@((?<="@)[^"]+|[^\s"',]+)""")
 _SYSTEM_FOLDER = re.compile(r'-isystem[ =]("[^"]+"|\S+)')
 
 
 class CustomCommand(NamedTuple):
-    output: str  # its first
+    output: str  # its first, or the file that it works on
     text: str
     number: str  # in a trace
     external_step: str | None  # of an ExternalProject
+    is_link: bool = False  # with PRE_LINK or POST_BUILD commands
 
 
 class NinjaRules:
@@ -35,10 +40,18 @@ class NinjaRules:
 
     def custom_commands(self) -> Iterator[CustomCommand]:
         """`compdb` leaves out those with no input."""
-        for found in _CUSTOM_COMMAND.findall(self._text()):
-            output, text = (re.sub(r"\$([$ :])", r"\1", each) for each in found)
+        rules = self._text()
+        for found in _CUSTOM_COMMAND.findall(rules):
+            output, text = map(_unescaped, found)
             step = _EXTERNAL_STEP.search(output)
             yield CustomCommand(output, text, command_number(text), step[1] if step else None)
+        links = [list(map(_unescaped, each)) for each in _LINK_WITH_COMMANDS.findall(rules)]
+        texts = self._commands(*{rule for _, rule, _ in links}) if links else {}
+        for output, rule, first_input in (each for each in links if each[0] in texts):
+            # The commands of a library with a VERSION belong to the step that makes its links.
+            file = first_input if rule.startswith("CMAKE_SYMLINK_") else output
+            text = texts[output]
+            yield CustomCommand(file, text, command_number(text), None, is_link=True)
 
     def system_folders(self) -> set[str]:
         folders = {each.strip('"') for each in _SYSTEM_FOLDER.findall(self._text())}
@@ -49,8 +62,8 @@ class NinjaRules:
             return set()
         names = "|".join(re.escape(os.path.basename(path)) for path in files)
         named = re.compile(rf"""[/@= ](?:{names})(?![^\s"',])""")
-        steps = json.loads(self.tool("compdb") or "[]", strict=False)
-        return {step["output"] for step in steps if named.search(self._expanded(step["command"]))}
+        steps = self._commands().items()
+        return {output for output, command in steps if named.search(self._expanded(command))}
 
     def make_again(self, outputs: set[str]) -> None:
         if outputs and (log := self._build / ".ninja_log").exists():
@@ -58,6 +71,10 @@ class NinjaRules:
             kept = (line for line in lines if outputs.isdisjoint(line.split("\t")[3:4]))
             with atomic_path(log) as draft:
                 draft.write_bytes(os.fsencode("".join(kept)))
+
+    def _commands(self, *rules: str) -> dict[str, str]:
+        steps = json.loads(self.tool("compdb", *rules) or "[]", strict=False)
+        return {step["output"]: step["command"] for step in steps}
 
     def _text(self) -> str:
         file = self._build / "build.ninja"
@@ -72,3 +89,7 @@ class NinjaRules:
                 if os.path.isfile(file := self._build / name):
                     texts.append(os.fsdecode(file.read_bytes()))
         return " ".join(texts)
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(r"\$([$ :])", r"\1", text)

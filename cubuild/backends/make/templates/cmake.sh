@@ -171,6 +171,8 @@ shadows_outside() {
 
 # Has the build repeat its custom commands, other than the steps of an ExternalProject.
 run_custom_commands() (
+    ! grep -rqE --include=CMakeLists.txt --include='*.cmake' 'POST_BUILD|PRE_(BUILD|LINK)' "$source" ||
+        rm -f "$work/chosen"
     cd "$work/build" 2>/dev/null || exit 0
     external='-(mkdir|download|update|patch|configure|build|install|complete)$'
     if [ -f .ninja_log ]; then
