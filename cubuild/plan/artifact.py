@@ -64,7 +64,7 @@ class ArtifactPlan(Struct, frozen=True):
         return bool(self.exposed) or (self.traits.is_library and has_neighbours)
 
     def is_exposed(self, source: Source) -> bool:
-        return self.exposed is not None and source.path in self.exposed.generated_sources
+        return self.exposed is not None and source.path in self.exposed.checked_sources
 
     @property
     def exposed_objects(self) -> tuple[File, ...]:

@@ -120,6 +120,7 @@ names() {
     $1 == "foreign" { foreign[$2]; next }
     $1 == "code" { code[$2] = edited ? substr(suffix, 6, 8) : $3; next }
     $1 == "helper" { helpers[$2]; next }
+    $1 == "checked" { checked[$2]; next }
     $1 == "static" { is_static = 1; next }
     $1 == "order-safe" { is_order_safe = 1; next }
     $1 == "hidden" { is_hidden = 1; next }
@@ -146,8 +147,8 @@ names() {
             owner = name in functions ? name : class_of(name, classes)
             if (owner != "" && !is_inline_code && mangled !~ /^_ZG?V?Z/) is_shown = 1
             is_constant = name ~ /^rt(NaN|Inf|MinusInf)F?$/
-            # A hand-written function may be meant to replace that of a library.
-            is_by_chance = type == "T" ? name in helpers : type ~ /^[BDR]$/
+            # A function from `sources` may be meant to replace that of a library.
+            is_by_chance = type == "T" ? name in checked : type ~ /^[BDR]$/
             if (is_wanted && !is_shown && !is_constant && !(name in code) && is_by_chance) print "wanted", mangled
             if (is_wanted) is_shown = 1
             # A forwarder keeps a helper out of the links that do not call it, but a later library in

@@ -35,7 +35,10 @@ class ComponentInterface(Struct, frozen=True):
     has_hidden_visibility: bool = False
     hashed_files: Sequence[str] = ()  # the names of the files that `fingerprints` describe
     own_pieces: Sequence[str] = ()  # what its macros may paste into further `own_words`
-    generated_sources: frozenset[str] = frozenset()
+    # Its sources that are not known to be the user's, which are never meant to replace a library's
+    # code, and their functions.
+    checked_sources: frozenset[str] = frozenset()
+    checked_functions: Sequence[str] = ()
 
 
 def rules(
@@ -70,6 +73,7 @@ def rules(
         *(("foreign", name) for name in sorted(foreign)),
         *(("code", *pair) for pair in sorted(forwarded.items())),
         *(("helper", name) for name in interface.helpers),
+        *(("checked", name) for name in interface.checked_functions),
         *[("static",)] * is_static,
         *[("order-safe",)] * (not meets_libraries),
         *[("hidden",)] * interface.has_hidden_visibility,

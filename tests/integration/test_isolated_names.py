@@ -193,10 +193,13 @@ def test_an_added_source_replaces_a_function_of_a_library_in_the_flags(tmp_path)
     assert built(tmp_path, files) == "4"
 
 
-@pytest.mark.parametrize("link", ["-Lvendor, -lv", "vendor/libv.so"])
-def test_a_helper_does_not_replace_a_function_of_a_library_in_the_flags(tmp_path, link):
-    a, b = "int sum() { return 9; }\nint a() { return sum(); }", "int b() { return 0; }"
+@pytest.mark.parametrize(
+    ("link", "head"), [("-Lvendor, -lv", banner()), ("vendor/libv.so", "")], ids=["banner", "none"]
+)
+def test_a_helper_does_not_replace_a_function_of_a_library_in_the_flags(tmp_path, link, head):
+    a, b = '#include "sum.h"\nint a() { return sum(); }', "int b() { return 0; }"
     files = two("static", a, b, 'int sum();\nint main() { printf("%d", sum()); }')
+    files |= {"a/sum.h": "int sum();", "a/sum.cpp": head + "int sum() { return 9; }"}
     files["cubuild.yaml"] = files["cubuild.yaml"].replace(
         "uses", f"flags: {{link: [{link}]}}, uses"
     )
@@ -327,6 +330,30 @@ def test_a_generated_program_shares_only_an_equal_array_api(tmp_path, host_toolc
     files["b/b_emxutil.cpp"] = banner() + "int padded(int size) { return size + 3; }\n"
     done = cubuild("build", cwd=write(tmp_path, files), status=1)
     assert "emxCreate_real_T(int) is ambiguous: 'app' and 'b'" in done.stderr
+
+
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_only_a_listed_source_of_a_generated_program_replaces_a_function(tmp_path, is_listed):
+    files = generated_program("  b: {kind: static, sources: own/*}")
+    files["a/a.cpp"] += '#include "gain.h"\n'
+    files |= {"a/gain.h": "int gain();", "a/gain.cpp": "int gain() { return 1; }"}
+    files["own/gain.cpp"] = "int gain() { return 2; }"
+    files["own/b.cpp"] = "int gain();\nint b() { return gain(); }"
+    if is_listed:
+        files["cubuild.yaml"] = files["cubuild.yaml"].replace("app.cpp", "[app.cpp, a/gain.cpp]")
+        assert built(tmp_path, files) == "5 1 7"
+    else:
+        errors = cubuild("build", cwd=write(tmp_path, files), status=1).stderr
+        assert "gain() is ambiguous: 'app' and 'b'" in errors
+
+
+def test_components_without_comments_keep_the_state_of_equal_headers_apart(tmp_path):
+    files = two("static", "", "", 'int a(), b();\nint main() { a(); printf("%d", b()); }')
+    for name in "ab":
+        files[f"{name}/count.h"] = "inline int &count() { static int n; return n; }\n"
+        files[f"{name}/{name}.cpp"] = f'#include "count.h"\nint {name}() {{ return ++count(); }}'
+        files[f"{name}/{name}_rtw.mk"] = f'PRODUCT_TYPE = "static-library"\nSRCS = {name}.cpp\n'
+    assert built(tmp_path, files) == "1"
 
 
 @pytest.mark.parametrize("is_prebuilt", [False, True])

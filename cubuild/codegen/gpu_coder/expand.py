@@ -12,7 +12,7 @@ from cubuild.codegen.gpu_coder.library_versions import LibraryVersions
 from cubuild.codegen.gpu_coder.makefile_options import option_name
 from cubuild.codegen.gpu_coder.paths import CachedFileSystem, relative_to
 from cubuild.codegen.gpu_coder.project import absolute_path, project_components
-from cubuild.codegen.gpu_coder.recognition import has_main, is_generated
+from cubuild.codegen.gpu_coder.recognition import has_main, is_generated, is_matlab_support_file
 from cubuild.codegen.gpu_coder.source_fixups import (
     THREADS_HEADER,
     SourceFixups,
@@ -50,13 +50,14 @@ class ExpandedProject(Struct, frozen=True):
     components: Mapping[str, Component]
     fs: CachedFileSystem
     generated: Mapping[str, frozenset[str]]
+    checked: Mapping[str, frozenset[str]]  # those, and what else only `gpu_coder` brings in
     weights: Mapping[str, tuple[Copy, ...]]
     target: Target
 
     def complete_files(self, files: Mapping[str, ArtifactFiles]) -> dict[str, ArtifactFiles]:
         result = dict(files)
         for name, fixups in self.fixups.items():
-            generated = self.generated[name]
+            generated = {relative_to(self.project.root, path) for path in self.generated[name]}
             sources = files[name].sources
             cxx = {each.path for each in sources if each.language == "cxx"}
             batched = generated - cxx if len(cxx) <= _FEW_CXX_FILES else generated
@@ -68,11 +69,8 @@ class ExpandedProject(Struct, frozen=True):
     def interfaces(self, files: Mapping[str, ArtifactFiles]) -> dict[str, ComponentInterface]:
         """Return the interface of each component that is a library, or is linked with one."""
         return {
-            name: structs.replace(
-                _interface(self.project, name, component, files, self.fs),
-                generated_sources=self.generated[name],
-            )
-            for name, component in self.components.items()
+            name: _interface(self, name, files)
+            for name in self.components
             if self._meets_other_code(self.project.file.artifacts[name])
         }
 
@@ -104,16 +102,18 @@ def expand_gpu_coder(
         raise OtherCpuError(*misfits)
     reject((*problems.values(), *misfits))
     artifacts = dict(project.file.artifacts)
-    fixups, generated, copies = {}, {}, {}
+    fixups, generated, checked, copies = {}, {}, {}, {}
     for name, component in found.items():
         weights = _weights(project, name, component, fs, reporter)
         fixups[name] = write_fixups(project.root, name, component, weights, watch)
-        sources = _sources(project, artifacts[name], component, fs, watch)
+        listed = _listed_sources(project, artifacts[name], watch)
+        sources = _sources(artifacts[name], listed, component, fs)
         expander = _ArtifactExpander(project, artifacts[name], component, fixups[name], target)
         artifacts[name] = expander.artifact(sources, bool(weights.named))
-        generated[name] = frozenset(
-            relative_to(project.root, path) for path in _generated_sources(component, fs)
-        )
+        inside = _sources_in_folders(component)
+        generated[name] = _generated_among(inside, fs)
+        # A file may have lost its banner, so only the project file says that one is the user's.
+        checked[name] = generated[name] | (inside - listed)
         copies[name] = tuple(
             Copy(
                 File("project", relative_to(project.root, path)),
@@ -128,7 +128,7 @@ def expand_gpu_coder(
             )
     file = structs.replace(project.file, artifacts=artifacts)
     expanded = replace(project, file=file)
-    return ExpandedProject(expanded, fixups, found, fs, generated, copies, target)
+    return ExpandedProject(expanded, fixups, found, fs, generated, checked, copies, target)
 
 
 def _problems(
@@ -180,35 +180,39 @@ def _weights(
     return weights
 
 
-def _sources(
-    project: Project, artifact: Artifact, component: Component, fs: CachedFileSystem, watch: Watch
-) -> list[str]:
-    """Return the component's sources, with its main() only for a program that has none."""
+def _listed_sources(project: Project, artifact: Artifact, watch: Watch) -> set[str]:
     tree = FileTree(project.root, watch)
     own = (path for pattern in artifact.sources for path in tree.find(pattern))
-    files = (tree.absolute(path) for path in own if language_of(path) and tree.is_file(path))
-    if artifact.traits.is_program and not any(has_main(fs, f) for f in files):
+    return {tree.absolute(path) for path in own if language_of(path) and tree.is_file(path)}
+
+
+def _sources(
+    artifact: Artifact, listed: set[str], component: Component, fs: CachedFileSystem
+) -> list[str]:
+    """Return the component's sources, with its main() only for a program that has none."""
+    if artifact.traits.is_program and not any(has_main(fs, path) for path in sorted(listed)):
         return list(component.sources)
     mains = component.mains
     return [path for path in component.sources if path not in mains]
 
 
-def _generated_sources(component: Component, fs: CachedFileSystem) -> Iterator[str]:
-    """Yield the sources that GPU Coder wrote or copied. Its main() is a template for the user."""
+def _sources_in_folders(component: Component) -> frozenset[str]:
+    """Return the sources in the component's own folders. Its main() is a template for the user."""
     folders = tuple(f"{folder}/" for folder in (component.folder, *component.packed))
-    mains = component.mains
-    for path in component.sources:
-        if path.startswith(folders) and path not in mains and is_generated(fs, path):
-            yield path
+    inside = frozenset(path for path in component.sources if path.startswith(folders))
+    return inside.difference(component.mains)
+
+
+def _generated_among(sources: frozenset[str], fs: CachedFileSystem) -> frozenset[str]:
+    """Return those that GPU Coder wrote or copied: all, if it was told to write no comments."""
+    marked = frozenset(path for path in sources if is_generated(fs, path))
+    return sources if all(map(is_matlab_support_file, marked)) else marked
 
 
 def _interface(
-    project: Project,
-    name: str,
-    component: Component,
-    files: Mapping[str, ArtifactFiles],
-    fs: CachedFileSystem,
+    expanded: ExpandedProject, name: str, files: Mapping[str, ArtifactFiles]
 ) -> ComponentInterface:
+    project, component, fs = expanded.project, expanded.components[name], expanded.fs
     reader, artifacts = InterfaceReader(component, fs), project.file.artifacts
 
     def inputs_of(user: str, *, only_cuda: bool) -> tuple[list[str], list[str]]:
@@ -224,7 +228,8 @@ def _interface(
     functions, classes = reader.names()
     own = [path for path in inputs_of(name, only_cuda=True)[0] if path not in component.sources]
     beside = [inputs_of(user, only_cuda=False) for user in others]
-    weak = WeakSymbolReader(component, inputs_of(name, only_cuda=False), beside, fs)
+    generated = {path for paths in expanded.generated.values() for path in paths}
+    weak = WeakSymbolReader(component, inputs_of(name, only_cuda=False), beside, generated, fs)
     flags = artifacts[name].flags
     defines = {**artifacts[name].defines, **extract_defines((*flags.cuda, *flags.cxx))[1]}
     outside = [path for each in _used_by(name, artifacts)[1:] for path in artifacts[each].include]
@@ -241,10 +246,12 @@ def _interface(
         weak.own_words(),
         weak.overridable(),
         reader.undeclared(beside),
-        reader.helpers(),
+        reader.functions_in(expanded.generated[name]),
         any("-fvisibility=hidden" in flag for flag in (*flags.cuda, *flags.cxx, *flags.c)),
         hashed,
         weak.own_pieces(),
+        frozenset(relative_to(project.root, path) for path in expanded.checked[name]),
+        reader.functions_in(expanded.checked[name]),
     )
 
 

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from cubuild.codegen.gpu_coder.component import Component
 from cubuild.codegen.gpu_coder.declarations import (
@@ -87,9 +87,10 @@ class InterfaceReader:
         direct |= {each.plain for _, each in self._defined if "__global__" in each.head}
         return [each for each in functions if each.rpartition("::")[2] in direct]
 
-    def helpers(self) -> list[str]:
-        generated = {path for path in self._sources if is_generated(self._fs, path)}
-        functions = (each for path, each in self._defined if each.is_function and path in generated)
+    def functions_in(self, sources: Collection[str]) -> list[str]:
+        """Return the host functions of these sources, and of generated ones in other folders."""
+        paths = {path for path in self._sources if path in sources or is_generated(self._fs, path)}
+        functions = (each for path, each in self._defined if each.is_function and path in paths)
         return sorted({each.name for each in functions if "__global__" not in each.head})
 
     def fingerprints(

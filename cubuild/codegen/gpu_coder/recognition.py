@@ -8,7 +8,11 @@ from cubuild.codegen.gpu_coder.paths import CachedFileSystem
 from cubuild.project.sources import is_header, language_of
 
 _SUPPORT_NAME = re.compile(r"MW[A-Z_]\w*\.\w+|cnn_api\.\w+|(rt_nonfinite|rtGetInf|rtGetNaN)\.\w+")
-_BANNER = re.compile(rb"\b(GPU|MATLAB|Simulink|Embedded) Coder version\b")
+# Only Embedded Coder's banner has a version.
+_BANNER = re.compile(
+    rb"""\b(GPU|MATLAB|Simulink|Embedded) Coder version\b"""
+    rb"""|\bCode generation for (function|model) ['"]"""
+)
 _SIMULINK_MODEL = re.compile(rb"""Code generat\w+ for (?:Simulink )?model ['"]?(\w+)""")
 _BANNER_BYTES = 2048
 

@@ -1,7 +1,7 @@
 """Finds which of a component's weak symbols stay one with their copies in other artifacts."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
 from cubuild.codegen.gpu_coder.component import Component
@@ -27,7 +27,12 @@ _UNQUALIFIED = re.compile(r"(?<![\w.])(?<!::)(?<!->)[A-Za-z_]\w*(?!\w|::)")
 
 class WeakSymbolReader:
     def __init__(
-        self, component: Component, inputs: Inputs, others: Iterable[Inputs], fs: CachedFileSystem
+        self,
+        component: Component,
+        inputs: Inputs,
+        others: Iterable[Inputs],
+        generated: Collection[str],
+        fs: CachedFileSystem,
     ) -> None:
         sources, include = inputs
         added = [path for path in sources if path not in component.graph.files]
@@ -52,7 +57,7 @@ class WeakSymbolReader:
             theirs = follow_includes(fs, their_sources, their_include, {}).files
             self._common |= relevant.intersection(theirs)
             # The folder may hold a copy of the user's header, or a link to it.
-            if by_hand and not any(is_generated(fs, path) for path in their_sources):
+            if by_hand and not any(p in generated or is_generated(fs, p) for p in their_sources):
                 contents = set(map(fs.read, theirs))
                 self._common.update(path for path in by_hand if fs.read(path) in contents)
         self._own = {path: files[path] for path in paths - (self._common & by_hand)}

@@ -337,6 +337,19 @@ def test_generated_sources_are_batched_by_default(tmp_path, batch, joined):
     assert [each for each in names(found) if len(each) > 1] == joined
 
 
+@pytest.mark.parametrize(
+    ("banner", "joined"),
+    [
+        ("// Code generation for function 'a'\n", ["g/a.cu", "g/b.cu"]),
+        ("", ["g/a.cu", "g/b.cu", "g/own.cu"]),
+    ],
+)
+def test_generated_sources_need_no_version_in_a_banner_to_be_batched(tmp_path, banner, joined):
+    files = {"g/a.cu": f"{banner}int a;", "g/b.cu": f"{banner}int b;", "g/own.cu": "int own;"}
+    found = arranged(tmp_path, {**files, "x.cu": ""}, "shared", gpu_coder="g", batch=None)
+    assert joined in names(found)
+
+
 def test_a_batch_does_not_supply_a_missing_declaration(tmp_path):
     files = {"a.cpp": "int a() { return 1; }", "b.cpp": "int b() { return a(); }"}
     assert names(arranged(tmp_path, files)) == []
