@@ -3,8 +3,8 @@
    A record is a letter, an absolute path and a zero: r for read, w for written, u for opened to do
    either, l for listed, s for looked up, x for the program itself, e for one that it starts, v for
    PROGRAM/VARIABLE, g for a wildcard pattern, t for a walked tree, b for a program that used paths
-   which cannot be told, c for PATH/COMMAND where a shell command of Ninja read a path, k for
-   LINK, the byte 1 and TARGET where a symbolic link was made, moved or removed.
+   which cannot be told, k for LINK, the byte 1 and TARGET where a symbolic link was made, moved or
+   removed. R and V repeat r and v with /COMMAND appended, inside a shell command of Ninja.
 
    Arguments are passed on as whole registers, so one wrapper serves every prototype. It asks for no
    symbol version, so it loads beside any C library. */
@@ -82,7 +82,8 @@ static void write_record(char kind, int folder, const char *path, const char *ta
 static void note(char kind, long folder, long path) {
   int error = errno;
   if (*log_path && path) write_record(kind, folder, (const char *)path, "");
-  if (*command && path && kind == 'r') write_record('c', folder, (const char *)path, command);
+  if (*command && path && (kind == 'r' || kind == 'v'))
+    write_record(kind - 'a' + 'A', folder, (const char *)path, command);
   errno = error;
 }
 

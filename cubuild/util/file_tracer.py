@@ -25,7 +25,7 @@ READ, WRITTEN, UPDATED, LISTED, LOOKED_UP, PROGRAM, STARTED, VARIABLE, BLIND = "
 Trace = list[tuple[str, str]]  # one of those letters and an absolute path, in the order of use
 
 _PATTERN, _TREE = "gt"  # a trace has the folders that these list
-_READ_BY_COMMAND, _LINK = "ck"
+_LINK = "k"
 _LOG_VARIABLE, _COMMAND_VARIABLE = "CUBUILD_FILE_LOG", "CUBUILD_FILE_COMMAND"
 _HASH_TABLE_BYTES = 4 << 20
 _SOURCE = Path(__file__).with_suffix(".c")
@@ -41,7 +41,7 @@ def trace_files(
 ) -> Iterator[tuple[dict[str, str], Trace]]:
     """Yield the environment for the run, and a trace that is filled afterwards.
 
-    With `by_command`, the trace also tells which of CMake's custom commands read a file.
+    With `by_command`, the trace also tells which of CMake's custom commands used a path.
     """
     trace: Trace = []
     if not (library := _library(settings)):
@@ -74,12 +74,12 @@ def trace_files(
         trace += ((kind, _normalised(path)) for kind, path in uses)
 
 
-def reads_by_command(trace: Trace) -> dict[str, set[str]]:
-    """Return the files that each shell command read, by its `command_number`."""
-    reads: dict[str, set[str]] = {}
-    for path, number in (os.path.split(each) for kind, each in trace if kind == _READ_BY_COMMAND):
-        reads.setdefault(number, set()).add(path)
-    return reads
+def uses_by_command(trace: Trace, wanted: str) -> dict[str, set[str]]:
+    """Return each shell command's paths of one kind, by its `command_number`."""
+    uses: dict[str, set[str]] = {}
+    for path, number in (os.path.split(each) for kind, each in trace if kind == wanted.upper()):
+        uses.setdefault(number, set()).add(path)
+    return uses
 
 
 def command_number(command: str) -> str:

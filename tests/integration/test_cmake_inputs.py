@@ -1,6 +1,8 @@
 """What the commands of a CMake project use without declaring it. Each project has several cases."""
 
-from tests.helpers import cubuild
+import sys
+
+from tests.helpers import cubuild, write
 from tests.rigs.cmake import project
 
 
@@ -27,3 +29,45 @@ def test_the_commands_around_a_link_run_again(tmp_path):
     said = cubuild("run", cwd=root, env={"STAMP": "2"}, status=2).stderr
     assert "before 2" in said and "Building" not in said
     assert "] " not in cubuild("build", cwd=root, env={"STAMP": "2"}).stderr
+
+
+def commands_project(root, commands, lines, files):
+    """Each command prints a digit, and the program prints them all."""
+    rules = (
+        f"add_custom_command(OUTPUT {at}.h COMMAND {command} >{at}.h)\n"
+        f"target_sources(app PRIVATE {at}.h)\n"
+        for at, command in enumerate(commands)
+    )
+    prints = (f'printf("%d",\n#include "{at}.h"\n);\n' for at in range(len(commands)))
+    top = """
+        set(S ${PROJECT_SOURCE_DIR})
+        add_executable(app main.c other.c)
+        target_include_directories(app PRIVATE ${PROJECT_BINARY_DIR})
+    """
+    main = f"#include <stdio.h>\nint main() {{\n{''.join(prints)}}}"
+    files = {"main.c": main, "other.c": "int other;", **files}
+    return project(root, f"{top}\n{lines}\n{''.join(rules)}", files)
+
+
+def test_a_command_runs_again_for_the_variables_that_it_uses(tmp_path):
+    scripts = {
+        "beside.sh": "echo $COLOR_DEPTH",
+        "mixed.sh": "echo $Mixed_case",
+        "whole.sh": "env | grep ^WH.LE= | cut -d= -f2",
+        "1/n.py": "print(1)",
+        "2/n.py": "print(2)",
+    }
+    write(tmp_path, scripts)
+    commands = [f"sh ${{S}}/../{name}.sh" for name in ("beside", "mixed", "whole")]
+    commands += ["tool", f"{sys.executable} -S -m n", "echo 0"]
+    files = {
+        "tool.c": '#include <stdio.h>\n#include <stdlib.h>\nint main() { puts(getenv("ask")); }'
+    }
+    root = commands_project(tmp_path / "p", commands, "add_executable(tool tool.c)", files)
+    for value in "12":
+        env = dict.fromkeys(("COLOR_DEPTH", "Mixed_case", "WHOLE", "ask"), value)
+        env["PYTHONPATH"] = tmp_path / value
+        result = cubuild("run", "app", cwd=root, env=env)
+        assert result.stdout == value * 5 + "0"
+    assert "5.h" not in result.stderr and "other.c" not in result.stderr
+    assert "] " not in cubuild("build", cwd=root, env=env | {"NO_COLOR": "1"}).stderr

@@ -25,11 +25,11 @@ from cubuild.backends.local.cmake_writes import SharedWrites
 from cubuild.backends.local.traced_inputs import TracedInputs, traced_inputs
 from cubuild.project.cmake_lists import is_cmake_file
 from cubuild.project.sources import language_of
-from cubuild.util.file_tracer import READ, WRITTEN, Trace, reads_by_command, trace_files
+from cubuild.util.file_tracer import READ, VARIABLE, WRITTEN, Trace, trace_files, uses_by_command
 from cubuild.util.files import atomic_path
 from cubuild.util.fingerprint import Fingerprint, fingerprint_of
 from cubuild.util.hashing import digest_of
-from cubuild.util.read_observer import Accesses, observe_reads
+from cubuild.util.read_observer import Accesses, observe_reads, source_of
 from cubuild.util.settings import OUTPUT_FOLDERS, Settings
 
 _USED_ONCE = re.compile(r"\.(zip|7z|tar(\.\w+)?|t[gx]z|tbz2|patch|diff)\Z")
@@ -238,10 +238,10 @@ class UndeclaredReads:
             self._programs(last.building, self._trace),
         )
         names = last.variables[0] | asked_in(configuring_trace, self._work)
-        names |= named_in(self._in_project(early.read))
+        names |= named_in(early.read, self._project)
         scanned = set(filter(language_of, early.read & known)) - every.written
         sources = self._states_of(scanned, last.scanned_sources)
-        commands, traced = list(self._rules.custom_commands()), reads_by_command(self._trace)
+        commands, traced = list(self._rules.custom_commands()), uses_by_command(self._trace, READ)
         note_made_inputs(self._build, commands, traced)
         record = _Record(
             configuring,
@@ -272,6 +272,7 @@ class UndeclaredReads:
     ) -> dict[str, tuple[_States, Variables]]:
         """A command that did not run keeps what it used the last time."""
         found, own = {}, f"{self._work}/"
+        asked = uses_by_command(self._trace, VARIABLE)
         for command in commands:
             states, (names, _) = self._last.commands.get(command.number, ({}, (set[str](), "")))
             read = traced.get(command.number)
@@ -281,7 +282,8 @@ class UndeclaredReads:
                 kept = {path: state for path, state in states.items() if path not in changed}
                 states = kept | self._states_of(read, states)
             elif read is not None:
-                names = named_in(self._in_project(read & inputs), command.text)
+                names = named_in(set(map(source_of, read)) & inputs, self._project, command.text)
+                names.update(map(os.path.basename, asked.get(command.number, ())))
                 states = self._states_of({p for p in read & known if not p.startswith(own)}, states)
             found[command.number] = states, variables(names, self._settings.environ)
         return found

@@ -78,13 +78,16 @@ installed() {
     done <"$work/prefixes" | LC_ALL=C xargs -0 -r ls -- 2>/dev/null | cksum
 }
 
-# Describes the variables that the project's scripts name. A name that ends in _ starts others.
+# Describes the variables that the project's scripts and programs name. A name that ends in _ starts others.
 variables() {
-    find src -type f -size -128k | grep -viE '\.(c|cc|cpp|cxx|cu|h|hpp|cuh|md|rst)$' | tr '\n' '\0' |
-        xargs -0 -r grep -ohIE '(\$(ENV)?\{?|(ENV|env[a-z.]*)[^A-Za-z]{1,3})[A-Z][A-Z0-9_]+' -- |
-        sed -E 's/.*[^A-Z0-9_]/^/; s/[^_]$/&=/' | LC_ALL=C sort -u >"$work/named"
-    env | grep -f "$work/named" | LC_ALL=C sort |
-        grep -vE '^(MAKE|MFLAGS|SSH_|SUDO_|XDG_|TERM|(OLDPWD|PWD|PATH|HOME|SHLVL|SHELL|USER|DISPLAY)=)' | cksum
+    session='MAKE(FLAGS|LEVEL|OVERRIDES|_TERMOUT|_TERMERR)?|MFLAGS|(SSH_|SUDO_|XDG_|TERM_PROGRAM)[A-Z_]*'
+    session="$session|TERM(_SESSION_ID)?|OLDPWD|PWD|PATH|HOME|SHLVL|SHELL|USER|DISPLAY"
+    {
+        find src -type f -size -128k | grep -viE '\.(c|cc|cpp|cxx|cu|h|hpp|cuh|md|rst)$' | tr '\n' '\0' |
+            xargs -0 -r grep -ohIE '(\$(ENV)?\{?|(ENV|env[a-z.]*)[^A-Za-z0-9_]{1,3})[A-Za-z][A-Za-z0-9_]+' -- || :
+        grep -rohIE 'getenv *\( *"[A-Za-z0-9_]+' src || :
+    } | sed -E 's/.*[^A-Za-z0-9_]/^/; s/[^_]$/&=/' | LC_ALL=C sort -u >"$work/named"
+    env | grep -f "$work/named" | LC_ALL=C sort | grep -vE "^($session)=" | cat - "$work/modules" | cksum
 }
 
 script_words() {
@@ -249,8 +252,11 @@ mv -f "$work/dates.new" "$work/dates"
 mv -f "$work/sums.new" "$work/sums"
 searches | cmp -s - "$work/searches" || rm -f "$work/configured"
 installed | cmp -s - "$work/installed" || rm -f "$work/configured"
-# The PATH of another user, as under `sudo make install`, does not count.
-[ -f "$work/path" ] && [ ! -O "$work/path" ] || printf '%s\n' "$PATH" >"$work/path"
+# The search paths of another user, as under `sudo make install`, do not count.
+if [ ! -f "$work/modules" ] || [ -O "$work/modules" ]; then
+    printf '%s\n' "$PATH" >"$work/path"
+    printf '%s\n' "$LD_LIBRARY_PATH" "$PYTHONPATH" "$PYTHONHOME" "$PERL5LIB" "$NODE_PATH" >"$work/modules"
+fi
 variables >"$work/variables.new"
 programs >"$work/programs.new"
 if ! cmp -s "$work/variables.new" "$work/variables" || ! cmp -s "$work/programs.new" "$work/programs"; then
