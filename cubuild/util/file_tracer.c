@@ -4,7 +4,8 @@
    either, l for listed, s for looked up, x for the program itself, e for one that it starts, v for
    PROGRAM/VARIABLE, g for a wildcard pattern, t for a walked tree, b for a program that used paths
    which cannot be told, k for LINK, the byte 1 and TARGET where a symbolic link was made, moved or
-   removed. R and V repeat r and v with /COMMAND appended, inside a shell command of Ninja.
+   removed. R, S and V repeat r, s and v with /COMMAND appended, inside a shell command of Ninja.
+   Outside one, S has /- appended, for a path whose size and date a program has learnt.
 
    Arguments are passed on as whole registers, so one wrapper serves every prototype. It asks for no
    symbol version, so it loads beside any C library. */
@@ -28,6 +29,7 @@ extern char **environ;
 #define NEXT ((void *)-1L)
 #define LONGEST 4096
 #define HERE AT_FDCWD
+#define MEASURED 'm' /* a lookup that gave a size and a date */
 #define NAME "file-tracer"
 #define LOG_VARIABLE "CUBUILD_FILE_LOG"
 #define COMMAND_VARIABLE "CUBUILD_FILE_COMMAND"
@@ -36,6 +38,7 @@ static char log_path[LONGEST], program[LONGEST + 1];
 static char link_path[LONGEST + 32]; /* leads to this library */
 static long first_process;
 static char command[10]; /* a slash and the number of the command that this program is part of */
+static int tells_lookups;
 /* Hashes of recent records. All processes share them, since each compile tries the same paths. */
 static unsigned long last_logged, *logged = &last_logged, slot_count = 1;
 
@@ -81,9 +84,12 @@ static void write_record(char kind, int folder, const char *path, const char *ta
 
 static void note(char kind, long folder, long path) {
   int error = errno;
+  int is_measured = kind == MEASURED;
+  if (is_measured) kind = 's';
   if (*log_path && path) write_record(kind, folder, (const char *)path, "");
-  if (*command && path && (kind == 'r' || kind == 'v'))
-    write_record(kind - 'a' + 'A', folder, (const char *)path, command);
+  if (path && (*command || is_measured) &&
+      (kind == 'r' || kind == 'v' || (kind == 's' && tells_lookups)))
+    write_record(kind - 'a' + 'A', folder, (const char *)path, *command ? command : "/-");
   errno = error;
 }
 
@@ -171,6 +177,13 @@ static void find_command(int count, char **words) {
   append(append(command, "/", command + 1), number, command + sizeof command - 1);
 }
 
+static int is_program(const char *name) {
+  const char *own = program;
+  for (const char *each = program; *each; each++)
+    if (*each == '/') own = each + 1;
+  return contains(own, name) && contains(name, own);
+}
+
 __attribute__((constructor)) static void start(int count, char **words) {
   const char *path = value_in(environ, LOG_VARIABLE);
   int error = errno;
@@ -182,6 +195,10 @@ __attribute__((constructor)) static void start(int count, char **words) {
   find_command(count, words);
   first_process = syscall(SYS_getpid);
   if (read_link("/proc/self/exe", program) > 0) note('x', HERE, (long)program);
+  /* These three look at every source, whatever the result depends on. */
+  const char *number = value_in(environ, COMMAND_VARIABLE);
+  tells_lookups = number && *number && !is_program("git") &&
+                  (*command || !(is_program("cmake") || is_program("ninja")));
   note_libraries();
   errno = error;
 }
@@ -230,6 +247,8 @@ static char streamed(long result, long mode) {
   return !result ? 's' : *(const char *)mode == 'r' ? 'r' : 'w';
 }
 
+static char measured(int result) { return result < 0 ? 's' : MEASURED; }
+
 #define WRAP(name, before, after)                                            \
   long name(long a, long b, long c, long d, long e, long f) {                \
     static long (*next)(long, long, long, long, long, long);                 \
@@ -270,13 +289,13 @@ AFTER(opendir, result ? 'l' : 's', HERE, a)
 AFTER(fdopendir, 'l', a, (long)"")
 AND_64(scandir, (int)result < 0 ? 's' : 'l', HERE, a)
 
-AND_64(stat, 's', HERE, a)
-AND_64(lstat, 's', HERE, a)
-AND_64(fstatat, 's', a, b)
-AND_64(__xstat, 's', HERE, b)
-AND_64(__lxstat, 's', HERE, b)
-AND_64(__fxstatat, 's', b, c)
-AFTER(statx, 's', a, b)
+AND_64(stat, measured(result), HERE, a)
+AND_64(lstat, measured(result), HERE, a)
+AND_64(fstatat, measured(result), a, b)
+AND_64(__xstat, measured(result), HERE, b)
+AND_64(__lxstat, measured(result), HERE, b)
+AND_64(__fxstatat, measured(result), b, c)
+AFTER(statx, measured(result), a, b)
 AFTER(access, 's', HERE, a)
 AFTER(eaccess, 's', HERE, a)
 AFTER(euidaccess, 's', HERE, a)

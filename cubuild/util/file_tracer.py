@@ -24,6 +24,8 @@ from cubuild.util.settings import Settings
 READ, WRITTEN, UPDATED, LISTED, LOOKED_UP, PROGRAM, STARTED, VARIABLE, BLIND = "rwulsxevb"
 Trace = list[tuple[str, str]]  # one of those letters and an absolute path, in the order of use
 
+NO_COMMAND = "-"  # in place of a command's number
+
 _PATTERN, _TREE = "gt"  # a trace has the folders that these list
 _LINK = "k"
 _LOG_VARIABLE, _COMMAND_VARIABLE = "CUBUILD_FILE_LOG", "CUBUILD_FILE_COMMAND"

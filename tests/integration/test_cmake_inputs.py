@@ -2,7 +2,7 @@
 
 import sys
 
-from tests.helpers import cubuild, write
+from tests.helpers import cubuild, run, write
 from tests.rigs.cmake import project
 
 
@@ -71,3 +71,33 @@ def test_a_command_runs_again_for_the_variables_that_it_uses(tmp_path):
         assert result.stdout == value * 5 + "0"
     assert "5.h" not in result.stderr and "other.c" not in result.stderr
     assert "] " not in cubuild("build", cwd=root, env=env | {"NO_COLOR": "1"}).stderr
+
+
+def test_a_path_that_was_found_but_not_opened_is_followed(tmp_path):
+    lines = """
+        get_filename_component(real ${S}/../chosen REALPATH)
+        get_filename_component(name ${real} NAME)
+        set(default 2)
+        if(EXISTS ${S}/../optional)
+          set(default 1)
+        endif()
+        set(OPTION ${default} CACHE STRING "")
+        target_include_directories(app SYSTEM PRIVATE ${S}/../include)
+    """
+    commands = ["echo ${name}", "echo ${OPTION}", "stat -c %s ${S}/../model", "cat ${S}/last"]
+    root = commands_project(tmp_path / "p", commands, lines, {"last": "0"})
+    write(root, {"other.c": "#include <sdk/n.h>"})
+    write(tmp_path, {f"{n}/n.h": f'#pragma message "header {n}"' for n in "12"})
+
+    def build_after(change, expected):
+        run("sh", "-ec", change, cwd=tmp_path)
+        result = cubuild("run", cwd=root)
+        assert result.stdout == expected
+        return result.stderr
+
+    first = "mkdir include; ln -s ../1 include/sdk; ln -s 1 chosen; touch optional; echo >model"
+    build_after(first, "1110")
+    said = build_after("ln -sfn 2 chosen; rm optional; echo >>model", "2220")
+    assert "3.h" not in said and "other.c" not in said
+    said = build_after("ln -sfn ../2 include/sdk", "2220")
+    assert "header 2" in said

@@ -283,7 +283,7 @@ function(read_trace)
           file(SHA256 "${file}" digest)
           list(APPEND made "${file} ${digest}")
         endforeach()
-      elseif(first MATCHES "^(READ|STRINGS|COPY_FILE|MD5|SHA[0-9_]+|COMMAND)$"
+      elseif(first MATCHES "^(READ|STRINGS|SIZE|TIMESTAMP|COPY_FILE|MD5|SHA[0-9_]+|COMMAND)$"
           AND NOT IS_DIRECTORY "${path}")
         list(APPEND read "${path}")
       endif()

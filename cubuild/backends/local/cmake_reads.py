@@ -3,66 +3,56 @@
 CMake keeps the results of its checks and searches, and knows nothing of what a script opens.
 """
 
-import marshal
 import os
 import re
 import shutil
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import contextmanager
 from pathlib import Path
-
-from msgspec import Struct, field
-from msgspec.structs import astuple
 
 from cubuild.backends.local.cmake_git import GitUse, GitUses, have_moved
 from cubuild.backends.local.cmake_made_inputs import note_made_inputs
 from cubuild.backends.local.cmake_programs import Programs, located, replaced, sought_in
+from cubuild.backends.local.cmake_record import (
+    Phase,
+    Places,
+    Record,
+    States,
+    behind_links,
+    changed_files,
+    decoded,
+    encoded,
+    existing,
+    listings_of,
+    moved_paths,
+    places_of,
+    relisted,
+)
 from cubuild.backends.local.cmake_rules import CustomCommand, NinjaRules
 from cubuild.backends.local.cmake_variables import Variables, asked_in, named_in, variables
 from cubuild.backends.local.cmake_writes import SharedWrites
 from cubuild.backends.local.traced_inputs import TracedInputs, traced_inputs
 from cubuild.project.cmake_lists import is_cmake_file
 from cubuild.project.sources import language_of
-from cubuild.util.file_tracer import READ, VARIABLE, WRITTEN, Trace, trace_files, uses_by_command
+from cubuild.util.file_tracer import (
+    LOOKED_UP,
+    NO_COMMAND,
+    READ,
+    VARIABLE,
+    WRITTEN,
+    Trace,
+    trace_files,
+    uses_by_command,
+)
 from cubuild.util.files import atomic_path
 from cubuild.util.fingerprint import Fingerprint, fingerprint_of
-from cubuild.util.hashing import digest_of
 from cubuild.util.read_observer import Accesses, observe_reads, source_of
 from cubuild.util.settings import OUTPUT_FOLDERS, Settings
 
 _USED_ONCE = re.compile(r"\.(zip|7z|tar(\.\w+)?|t[gx]z|tbz2|patch|diff)\Z")
 _BUILD_RULES = re.compile(r"/(CMakeLists\.txt|(GNU)?[Mm]akefile[^/]*|configure)\Z|\.(cmake|mk)\Z")
 _OF_TOOLS = re.compile(r"/etc/|.*(\.so(\.[\d.]+)?|/\.gitconfig)\Z")
-
-_States = dict[str, Fingerprint]
-_Listings = dict[str, tuple[Fingerprint, str]]  # with a digest of the folder's names
-
-
-class _Phase(Struct):
-    """What configuring, or building, has used."""
-
-    read: _States = field(default_factory=dict)
-    listed: _Listings = field(default_factory=dict)
-    absent: set[str] = field(default_factory=set)  # looked for in vain
-    written: set[str] = field(default_factory=set)  # outside the build folder
-    programs: Programs = field(default_factory=dict)
-
-
-class _Record(Struct):
-    configuring: _Phase = field(default_factory=_Phase)
-    building: _Phase = field(default_factory=_Phase)
-    variables: Variables = field(default_factory=lambda: (set(), ""))  # of configuring
-    # gcc lists a system header by its real path, which hides a link that is repointed.
-    system_folders: dict[str, str] = field(default_factory=dict)
-    # Configuring used these, but the detected compilers do not depend on them.
-    git_references: _States = field(default_factory=dict)
-    scanned_sources: _States = field(default_factory=dict)
-    # Each custom command's variables, and the files that it read which Ninja knows only for other
-    # steps. A step of an ExternalProject has all its files.
-    commands: dict[str, tuple[_States, Variables]] = field(default_factory=dict)
-    git_uses: dict[str, GitUse] = field(default_factory=dict)  # of the commands that ran Git
 
 
 class _Phases(Accesses):
@@ -99,51 +89,58 @@ class UndeclaredReads:
         self._sources = {p for p in sources if "/." not in os.path.dirname(p)[len(source) :]}
         self._folders = set(map(os.path.dirname, self._sources))
         self._file, self._marker = self._build / "cubuild-uses", work / "configured"
-        self._last, self._phases = _Record(), _Phases(str(self._marker))
+        self._last, self._phases = Record(), _Phases(str(self._marker))
         self._shared = SharedWrites(root, work)
         self._git = GitUses(source, self._outputs, settings.environ)
         self._overwritten: set[str] = set()
         self._changed: set[str] = set()
-        self.appeared: set[str] = set()  # where a tool had looked in vain
+        self._moved: set[str] = set()
+        # Where a tool had looked in vain, and where a repointed link had led it.
+        self.appeared: set[str] = set()
         self.changed_building: set[str] = set()
         self._trace: Trace = []
         self._started = time.time_ns()
 
     def remove_outdated(self) -> None:
-        if not (recorded := fingerprint_of(self._file)):
+        recorded = fingerprint_of(self._file)
+        if not (recorded and (last := decoded(self._file.read_bytes()))):
             if (self._build / ".ninja_log").exists():  # nothing tells what that build read
                 shutil.rmtree(self._build)
             self.configure_again()
             return
-        last = self._last = _decoded(self._file.read_bytes())
-        self.appeared = _existing(last.building.absent | last.configuring.absent)
+        self._last = last
+        self.appeared = existing(last.building.absent | last.configuring.absent)
         self._overwritten = self._shared.overwritten(
             last.building.written | last.configuring.written
         )
-        configuring = _changed(last.configuring.read) | (self.appeared & last.configuring.absent)
+        configuring = changed_files(last.configuring.read) | (
+            self.appeared & last.configuring.absent
+        )
         configuring |= replaced(last.configuring.programs, self._settings.environ)
         programs = replaced(last.building.programs, self._settings.environ)
-        building = _changed(last.building.read) | self.appeared | programs
+        building = changed_files(last.building.read) | self.appeared | programs
         self._changed = configuring | building
         commands = self._outdated_commands()
         if (
-            any(os.path.realpath(path) != real for path, real in last.system_folders.items())
-            or any(map(_USED_ONCE.search, self._changed))
+            any(map(_USED_ONCE.search, self._changed))
             or any(self._would_miss(each, since=recorded[1]) for each in commands)
             # An ExternalProject keeps the programs that it found.
             or (programs and any(each.external_step for each in self._rules.custom_commands()))
         ):
             shutil.rmtree(self._build)
-            self._last = _Record()
+            self._last = Record()
             self.configure_again()
             return
         building |= self._overwritten & last.building.written
         is_rewritten = not self._overwritten.isdisjoint(last.configuring.written)
-        if configuring or _relisted(last.configuring.listed) or self._differ(last.variables):
+        lost, moved = moved_paths(last.configuring.found), moved_paths(last.building.found)
+        self._moved = lost | moved
+        self.appeared |= {last.building.found[path][1] for path in moved}
+        if configuring or relisted(last.configuring.listed) or self._differ(last.variables):
             self.configure_again()
-        elif is_rewritten or _changed(last.scanned_sources) or have_moved(last.git_references):
+        elif is_rewritten or lost or changed_files(last.scanned) or have_moved(last.git_references):
             self._configure_with_compilers()
-        self.changed_building = building | _relisted(last.building.listed)
+        self.changed_building = building | moved | relisted(last.building.listed)
         if self.changed_building:
             commands += (each for each in self._rules.custom_commands() if not each.external_step)
         outputs = self._rules.outputs_of_steps_that_name(building)
@@ -153,7 +150,7 @@ class UndeclaredReads:
 
     def _outdated_commands(self) -> list[CustomCommand]:
         last = self._last.commands.items()
-        numbers = {n for n, (read, names) in last if _changed(read) or self._differ(names)}
+        numbers = {n for n, (read, names) in last if changed_files(read) or self._differ(names)}
         numbers.update(n for n, use in self._last.git_uses.items() if self._git.differs(use))
         return [c for c in self._rules.custom_commands() if c.number in numbers] if numbers else []
 
@@ -167,7 +164,7 @@ class UndeclaredReads:
             command.external_step == "patch"
             or _BUILD_RULES.search(path)
             or (fingerprint_of(path) or (0, 0))[1] <= since
-            for path in _changed(states)
+            for path in changed_files(states)
             if states[path]  # or else the build itself may have made it
         )
 
@@ -176,7 +173,7 @@ class UndeclaredReads:
         self._marker.unlink(missing_ok=True)
         last = self._last  # the next configuration shows what it uses, except what is fetched
         kept = {p: state for p, state in last.configuring.read.items() if _USED_ONCE.search(p)}
-        last.configuring = _Phase(kept, written=last.configuring.written)
+        last.configuring = Phase(kept, written=last.configuring.written)
         last.variables = set(), ""
 
     def _configure_with_compilers(self) -> None:
@@ -221,44 +218,54 @@ class UndeclaredReads:
             for path in phases.configuring or ()
             if not (path in known and (language_of(path) or is_cmake_file(path)))
         }
-        configuring = _Phase(
+        configuring = Phase(
             self._states(last.configuring.read, read),
-            last.configuring.listed | _listings(early.listed - self._folders),
+            last.configuring.listed | listings_of(early.listed - self._folders),
             (every.absent & early.absent) | (last.configuring.absent - self._changed),
             last.configuring.written | (written & early.written),
             self._programs(last.configuring, configuring_trace),
+            self._found(last.configuring, (early.found & every.found) - early.read),
         )
+        # gcc lists a system header by its real path, which hides a link that is repointed.
+        linked = behind_links(every.found - known, known)
+        commands, traced = list(self._rules.custom_commands()), uses_by_command(self._trace, READ)
+        looked_up = uses_by_command(self._trace, LOOKED_UP)
+        sought = {p for c in commands if not c.external_step for p in looked_up.get(c.number, ())}
         states = self._states(last.building.read, phases.read)
-        building = _Phase(
+        building = Phase(
             {path: state for path, state in states.items() if path not in known},
-            _listings({*last.building.listed, *phases.listed} - {str(self._work)}),
+            listings_of({*last.building.listed, *phases.listed} - {str(self._work)}),
             every.absent | (last.building.absent - self._changed),
             # A log is no input.
             last.building.written | (written - early.written) & (known | _paths(self._trace, READ)),
             self._programs(last.building, self._trace),
+            self._found(last.building, linked | set(filter(os.path.isdir, sought & every.found))),
         )
         names = last.variables[0] | asked_in(configuring_trace, self._work)
         names |= named_in(early.read, self._project)
         scanned = set(filter(language_of, early.read & known)) - every.written
-        sources = self._states_of(scanned, last.scanned_sources)
-        commands, traced = list(self._rules.custom_commands()), uses_by_command(self._trace, READ)
+        measured = uses_by_command(configuring_trace, LOOKED_UP).get(NO_COMMAND, set())
+        scanned.update(filter(os.path.isfile, (measured & every.found) - read))
         note_made_inputs(self._build, commands, traced)
-        record = _Record(
+        record = Record(
             configuring,
             building,
             variables(names, self._settings.environ),
-            {folder: os.path.realpath(folder) for folder in self._rules.system_folders()},
             self._git.references(configuring_trace) if is_configured else last.git_references,
-            sources if is_configured else last.scanned_sources,
-            self._command_uses(commands, traced, known, every.read),
+            self._states_of(scanned, last.scanned) if is_configured else last.scanned,
+            self._command_uses(commands, traced, looked_up, known, every),
             self._git_uses(commands, traced),
         )
         with atomic_path(self._file) as draft:
-            draft.write_bytes(_encoded(record))
+            draft.write_bytes(encoded(record))
 
-    def _programs(self, last: _Phase, trace: Trace) -> Programs:
+    def _programs(self, last: Phase, trace: Trace) -> Programs:
         environ = self._settings.environ
         return located({*last.programs, *sought_in(trace, environ)}, environ)
+
+    def _found(self, last: Phase, paths: set[str]) -> Places:
+        kept = {path: place for path, place in last.found.items() if path not in self._moved}
+        return kept | places_of(paths)
 
     def _in_project(self, paths: set[str]) -> set[str]:
         return {path for path in paths if path.startswith(self._project)}
@@ -267,9 +274,10 @@ class UndeclaredReads:
         self,
         commands: list[CustomCommand],
         traced: Mapping[str, set[str]],
+        looked_up: Mapping[str, set[str]],
         known: set[str],
-        inputs: set[str],
-    ) -> dict[str, tuple[_States, Variables]]:
+        inputs: TracedInputs,
+    ) -> dict[str, tuple[States, Variables]]:
         """A command that did not run keeps what it used the last time."""
         found, own = {}, f"{self._work}/"
         asked = uses_by_command(self._trace, VARIABLE)
@@ -277,14 +285,17 @@ class UndeclaredReads:
             states, (names, _) = self._last.commands.get(command.number, ({}, (set[str](), "")))
             read = traced.get(command.number)
             if read is not None and command.external_step:  # it reads only what it builds again
-                read = {path for path in read & inputs if not _OF_TOOLS.match(path)}
-                changed = _changed(states)
+                read = {path for path in read & inputs.read if not _OF_TOOLS.match(path)}
+                changed = changed_files(states)
                 kept = {path: state for path, state in states.items() if path not in changed}
                 states = kept | self._states_of(read, states)
             elif read is not None:
-                names = named_in(set(map(source_of, read)) & inputs, self._project, command.text)
+                read = set(map(source_of, read))
+                names = named_in(read & inputs.read, self._project, command.text)
                 names.update(map(os.path.basename, asked.get(command.number, ())))
-                states = self._states_of({p for p in read & known if not p.startswith(own)}, states)
+                unread = (looked_up.get(command.number, set()) & inputs.found) - read
+                files = {path for path in read & known if not path.startswith(own)}
+                states = self._states_of(files.union(filter(os.path.isfile, unread)), states)
             found[command.number] = states, variables(names, self._settings.environ)
         return found
 
@@ -329,44 +340,9 @@ class UndeclaredReads:
             states[path] = None if is_saved else last[path] if is_kept else fingerprint_of(path)
         return states
 
-    def _states_of(self, read: set[str], last: Mapping[str, Fingerprint]) -> _States:
+    def _states_of(self, read: set[str], last: Mapping[str, Fingerprint]) -> States:
         return self._states({path: last[path] for path in read & last.keys()}, read)
-
-
-def _encoded(record: _Record) -> bytes:
-    configuring, building, *rest = astuple(record)
-    return marshal.dumps((astuple(configuring), astuple(building), *rest))
-
-
-def _decoded(data: bytes) -> _Record:
-    configuring, building, *rest = marshal.loads(data)
-    return _Record(_Phase(*configuring), _Phase(*building), *rest)
 
 
 def _paths(trace: Trace, wanted: str) -> set[str]:
     return {path for kind, path in trace if kind == wanted}
-
-
-def _changed(states: Mapping[str, Fingerprint]) -> set[str]:
-    return {path for path, state in states.items() if not state or fingerprint_of(path) != state}
-
-
-def _existing(paths: Collection[str]) -> set[str]:
-    is_folder = cache(os.path.isdir)  # most of the paths lie in a few folders that do not exist
-    return {path for path in paths if is_folder(os.path.dirname(path)) and os.path.exists(path)}
-
-
-def _listings(folders: Collection[str]) -> _Listings:
-    return {folder: (fingerprint_of(folder), _names(folder)) for folder in folders}
-
-
-def _relisted(listings: _Listings) -> set[str]:
-    touched = (folder for folder, (state, _) in listings.items() if fingerprint_of(folder) != state)
-    return {folder for folder in touched if _names(folder) != listings[folder][1]}
-
-
-def _names(folder: str) -> str:
-    with suppress(OSError):
-        names = set(os.listdir(folder)) - {"__pycache__", *OUTPUT_FOLDERS}
-        return digest_of(sorted(name for name in names if name[0] != "."))
-    return ""

@@ -20,7 +20,6 @@ _LINK_WITH_COMMANDS = re.compile(
     r"(?:  .*\n)*?  (?:PRE_LINK|POST_BUILD) = (?!:$)"
 )
 _RESPONSE_FILE = re.compile(r"""@((?<="@)[^"]+|[^\s"',]+)""")
-_SYSTEM_FOLDER = re.compile(r'-isystem[ =]("[^"]+"|\S+)')
 
 
 class CustomCommand(NamedTuple):
@@ -52,10 +51,6 @@ class NinjaRules:
             file = first_input if rule.startswith("CMAKE_SYMLINK_") else output
             text = texts[output]
             yield CustomCommand(file, text, command_number(text), None, is_link=True)
-
-    def system_folders(self) -> set[str]:
-        folders = {each.strip('"') for each in _SYSTEM_FOLDER.findall(self._text())}
-        return set(filter(os.path.isabs, folders))
 
     def outputs_of_steps_that_name(self, files: Collection[str]) -> set[str]:
         if not files:

@@ -22,6 +22,7 @@ class TracedInputs:
     read: set[str]
     written: set[str]
     absent: set[str]  # looked for, and not found
+    found: set[str]  # looked for, and there
     listed: set[str]
 
 
@@ -44,10 +45,12 @@ def traced_inputs(trace: Trace, settings: Settings, *outputs: str) -> TracedInpu
         return folder if os.path.exists(folder) else existing_part(os.path.dirname(folder))
 
     written, temporary = paths(WRITTEN), tempfile.gettempdir()
-    missing = (path for path in paths(LOOKED_UP) - written if not os.path.exists(path))
+    found = set(filter(os.path.exists, paths(LOOKED_UP) - written))
+    missing = paths(LOOKED_UP) - written - found
     return TracedInputs(
         set(filter(os.path.isfile, paths(READ, UPDATED, PROGRAM) - written)),
         written,
         {path for path in missing if existing_part(os.path.dirname(path)) != temporary},
+        found,
         set(filter(os.path.isdir, paths(LISTED))) - {temporary, os.path.expanduser("~")},
     )

@@ -119,11 +119,13 @@ folders_after() {
         sed -E "s/^$1//" | tr -d '"' | LC_ALL=C sort -u
 }
 
-# Describes the compilers with their variables, and where the system's folders lead.
+# Describes the compilers with their variables, and where the system's folders and the links in them lead.
 # gcc lists a system header by its real path, which hides a link that is repointed.
 system() {
     echo "$TOOLS_ID"
-    folders_after '-isystem[ =]' | tr '\n' '\0' | xargs -0 -r readlink -f || :
+    { folders_after '-isystem[ =]' && echo "$C_INCLUDE_PATH:$CPLUS_INCLUDE_PATH" | tr ':' '\n'; } | grep ^/ |
+        xargs -r -d '\n' sh -c 'readlink -f "$@"; find -H "$@" -type l -exec readlink -f {} +' sh 2>/dev/null |
+        LC_ALL=C sort
 }
 
 # Lists the paths outside the bundle that #include or __has_include may have tried in vain.
