@@ -2,6 +2,8 @@
 
 import sys
 
+from cubuild.backends.local.cmake_variables import named_in
+from cubuild.util import settings
 from tests.helpers import cubuild, run, write
 from tests.rigs.cmake import project
 
@@ -71,6 +73,10 @@ def test_a_command_runs_again_for_the_variables_that_it_uses(tmp_path):
         assert result.stdout == value * 5 + "0"
     assert "5.h" not in result.stderr and "other.c" not in result.stderr
     assert "] " not in cubuild("build", cwd=root, env=env | {"NO_COLOR": "1"}).stderr
+
+
+def test_cubuilds_own_modules_name_no_variable(tmp_path):
+    assert named_in([settings.__file__], (f"{tmp_path}/",)) == {"LD_LIBRARY_PATH"}
 
 
 def test_a_path_that_was_found_but_not_opened_is_followed(tmp_path):

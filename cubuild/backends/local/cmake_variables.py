@@ -27,6 +27,7 @@ _OF_THE_LOADER = "LD_LIBRARY_PATH"  # which asks before the tracer starts
 _OF_A_PACKAGE = re.compile(
     r"^/(usr(?!/local/(bin|src)/)|s?bin|lib|lib64|etc)/"
     r"|/((site|dist)-packages|node_modules|lib/python3[\d.]*)/"
+    rf"|^{re.escape(str(Path(__file__).parents[2]))}/"  # nvcc's launcher, wherever cubuild lies
 )
 _OF_A_TOOL = re.compile(r"/(s?bin|shims|libexec)/")
 
