@@ -199,17 +199,32 @@ CASES = {
         "[ $N = 2 ] && exit; cd own; echo 'int N = V;' >n.c\n"
         "echo 'libn.a: n.o; ar rc $@ $^' >Makefile",
     ),
+    "link in a system folder": (
+        "include_directories(SYSTEM ../sdk/late)",
+        "#include <part/n.h>",
+        "mkdir ../$N; echo '#define N $N' >../$N/n.h; ln -sfn ../../$N ../sdk/late/part",
+    ),
+    "module path": (
+        ASK,
+        "",
+        "[ -f ask.sh ] || echo 'python3 -Sm n' >ask.sh; mkdir ../$N; echo 'print($N)' >../$N/n.py",
+    ),
     "shadow outside": (SDK, "#include <n.h>", SHADOW % "../sdk/early/n.h"),
     "shadow inside": (SDK, "#include <n.h>", SHADOW % "own/n.h"),
 }
-LOCAL = [name for name in CASES if not name.startswith(("shadow", "same", "header in"))]
+LOCAL = [
+    name
+    for name in CASES
+    if not name.startswith(("shadow", "same", "header in", "link in", "module"))
+]
 BUNDLED = [
     *("assembler include", "library without -L", "header in a script"),
     *("same date", "shadow outside", "shadow inside"),
     *("optional defaults appear", "optional defaults beside it", "fetched folder", "CPATH"),
     *("header that a command compiles too", "source that a command reads too"),
-    *("library is installed", "package is installed", "variable in a script", "computed variable"),
+    *("library is installed", "package is installed", "computed variable"),
     *("embedded by a configured source", "patch", "default of an external project"),
+    *("link in a system folder", "module path"),
 ]
 
 
@@ -228,6 +243,7 @@ def check(tmp_path, case, build):
     env = {"SDK": os.fspath(sdk), "LIBRARY_PATH": os.fspath(sdk)}
     for value in (1, 2):
         env |= {"CPATH": f"{tmp_path}/{value}"} if case == "CPATH" else {}
+        env |= {"PYTHONPATH": f"{tmp_path}/{value}"} if case == "module path" else {}
         env["VALUE_N"] = str(value)  # only what names it depends on it
         run("sh", "-ec", change.replace("$N", str(value)), cwd=root)
         run(build(root, env)[0], status=value)
