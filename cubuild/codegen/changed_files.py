@@ -26,7 +26,8 @@ def last_date(edits: HandEdits, path: str) -> bytes:
 class ChangedFiles:
     def __init__(self, edits: HandEdits, dates: Mapping[str, bytes], is_redated: bool) -> None:
         self._edits, self._store, self._git = edits, edits.store, edits.git
-        self._is_redated, self._has_any_date = is_redated, any(dates.values())
+        self._is_redated = is_redated
+        # MATLAB keeps a makefile that is up to date, so that file's old date proves no edit.
         self.is_dated = any(date for path, date in dates.items() if not path.endswith(".mk"))
 
     def follow_unchanged(self, path: str, action: str | None) -> None:
@@ -50,19 +51,10 @@ class ChangedFiles:
             yield from self._new_generation(path, action)
         elif _is_completed(store, tracked, content):
             edits.reapply(path, edits.store.read(path))
-        elif self._is_edit(path) or line_diff.same_text(content, store.kept(tracked.original)):
+        elif self.is_dated or line_diff.same_text(content, store.kept(tracked.original)):
             self._edited(path, action)
         else:
             yield from self._undated(path, action)
-
-    def _is_edit(self, path: str) -> bool:
-        """MATLAB keeps a makefile that is up to date, so that file's date alone is no proof."""
-        edits, tracked = self._edits, self._edits.files[path]
-        if self.is_dated or not self._has_any_date:
-            return self.is_dated
-        known = patching.compare(*map(self._store.kept, (tracked.original, tracked.seen)))
-        keeps_edit = bool(patching.apply(known, self._store.read(path)).present)
-        return keeps_edit or edits.is_from_git(path)
 
     def _edited(self, path: str, action: str | None) -> None:
         edits, store = self._edits, self._store
@@ -202,7 +194,9 @@ def _before_edits(edits: HandEdits, path: str, committed: bytes) -> bytes:
     git, date = edits.git, banner_date(committed)
     parents = (git.committed(path, revision) for revision in git.revisions(path, "HEAD")[-3:-1])
     is_changed = any(banner_date(each or b"") == date for each in parents)
-    return (is_changed and _first_committed(edits, path, date, "HEAD")) or committed
+    first = is_changed and _first_committed(edits, path, date, "HEAD")
+    # The first commit may itself hold an early form of what the patch has now.
+    return first if first and not patching.apply(edits.hunks(path), first).failed else committed
 
 
 def _original_after_checkout(edits: HandEdits, path: str) -> bytes:

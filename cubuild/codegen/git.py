@@ -3,6 +3,7 @@
 import hashlib
 import os
 import posixpath
+import re
 import shutil
 import subprocess
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -14,6 +15,7 @@ from cubuild.project.globs import Watch
 
 _Move = tuple[bytes, str, str]  # its line in the reflog, and the commits after and before it
 _MOST_REVISIONS, _MOST_MOVES = 16, 64
+_OWN_COMMIT = re.compile(rb"commit(?! \((?:merge|cherry-pick))")
 _QUESTIONS = {
     "commit": (
         "rev-parse HEAD --abbrev-ref HEAD",
@@ -92,19 +94,20 @@ class Git:
         if count is None:
             return False
         commits = [commit for _, *both in moves[:count] for commit in both]
-        commits += filter(None, stashes if len(stashes) > 1 else ())
+        changed = filter(None, stashes if len(stashes) > 1 else ())
+        commits += (commit for stash in changed for commit in (stash, f"{stash}^"))
         asked = "".join(f"{commit}:{self._name(path)}\n" for commit in commits)
         found = self._run(path, "cat-file", "--batch-check=%(objectname)", text=os.fsencode(asked))
         return set(os.fsdecode(found or b"").splitlines()) == {self._object_name(path, content)}
 
     def _moves(self, path: str) -> list[_Move]:
-        """Return the steps of the reflog that are no commits, newest first."""
+        """Return the steps of the reflog that are not the user's own commits, newest first."""
         repository = self._repository(path)
         if repository not in self._logs:
             log = self._run(path, "log", "--walk-reflogs", "--format=%gs %H") or b""
             commits = [line.rpartition(b" ")[2].decode() for line in log.splitlines()]
             steps = zip(log.splitlines(), commits, [*commits[1:], *commits[-1:]], strict=True)
-            self._logs[repository] = [each for each in steps if not each[0].startswith(b"commit")]
+            self._logs[repository] = [each for each in steps if not _OWN_COMMIT.match(each[0])]
         return self._logs[repository]
 
     def answers(

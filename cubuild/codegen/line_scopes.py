@@ -76,11 +76,15 @@ def _blocks_without_braces(text: str) -> list[_Block]:
     headings = next((each for sign, each in _WITHOUT_BRACES if sign.search(code)), None)
     blocks: list[_Block] = []
     stack: list[tuple[int, _Block]] = []
+    after, is_python = 0, headings is _WITHOUT_BRACES[0][1]
     for match in headings.finditer(text) if headings else ():
+        # Decorators, which may span lines, belong to the definition below them.
+        decorator = text.find(f"\n{match[1]}@", after, match.start()) if is_python else -1
+        start, after = decorator + 1 if decorator >= 0 else match.start(), match.end()
         while stack and stack[-1][0] >= len(match[1]):
-            stack.pop()[1].end = match.start() - 1
+            stack.pop()[1].end = start - 1
         name = f"{stack[-1][1].name}::{match[2]}" if stack else match[2]
-        blocks.append(_Block(name, "", match.start(), len(text), False))
+        blocks.append(_Block(name, "", start, len(text), False))
         stack.append((len(match[1]), blocks[-1]))
     return blocks
 

@@ -376,3 +376,16 @@ def test_a_patch_survives_the_loss_of_its_last_blank_lines():
     old = numbered("a", "b", "c", "d", "e", "", "", "f")
     hunks = patching.compare(old, old.replace(b"d", b"D"))
     assert unified_diff.parse(unified_diff.render(hunks).rstrip() + b"\n") == hunks
+
+
+def test_an_edit_of_a_decorator_stays_with_the_function_below_it():
+    def module(*names):
+        tuned = (
+            "@tune(\n a=1,\n b=2,\n c=3,\n warps=4,\n d=5,\n e=6,\n f=7,\n)\n"
+        )
+        return "".join(f"{tuned}def {name}(x):\n    return x\n\n\n" for name in names).encode()
+
+    old = module("add", "softmax")
+    hunks = patching.compare(old, b"warps=8".join(old.rsplit(b"warps=4", 1)))
+    new = module("add", "relu", "softmax")
+    assert patching.apply(hunks, new).content == b"warps=8".join(new.rsplit(b"warps=4", 1))

@@ -525,3 +525,44 @@ def test_a_replacement_may_hit_any_digits_of_the_date(matlab, old, new):
     write(matlab.root, {"code/more.cu": code.replace(old, new)})
     save(matlab.root)
     assert changed_lines(matlab.root, "patches/code/more.cu.patch") == [f"return {new};"]
+
+
+def test_a_stash_of_one_path_is_gits_work(matlab):
+    commit(matlab.root)
+    matlab.add_sync()
+    Planned(matlab.root)
+    git(matlab.root, "stash", "push", "--", "code")
+    Planned(matlab.root)
+    matlab.generate("2.0F", "3.0F")
+    Planned(matlab.root)
+    assert "sync()" not in matlab.source.read_text()
+
+
+@pytest.mark.parametrize("how", [["checkout"], ["merge", "--no-commit", "--no-ff"]])
+def test_undated_code_of_another_branch_is_no_edit_beside_a_dated_makefile(undated, how):
+    makefile = undated.root / "code/scale_rtw.mk"
+    makefile.write_bytes(dated := b"## Generated on : Mon Mar 02 2026\n" + makefile.read_bytes())
+    patch(undated.root, [], False, Settings(), regenerated=True)
+    commit(undated.root, "checkout", "-b", "newer")
+    undated.generate("2.0F", "3.0F")
+    makefile.write_bytes(dated)
+    commit(undated.root, "checkout", "main")
+    Planned(mine := clone(undated.root))
+    git(mine, *how, "origin/newer")
+    commit(mine)
+    assert not save(mine).saved
+
+
+def test_a_pulled_patch_that_fits_its_file_is_no_conflict(matlab):
+    commit(matlab.root)
+    Planned(mine := clone(matlab.root))
+    matlab.generate("2.0F", "3.0F")
+    Planned(matlab.root)
+    edit(matlab.source, "? 0.0F", "? 8.0F")
+    commit(matlab.root)
+    edit(matlab.source, "? 8.0F", "? 9.0F")
+    save(matlab.root)
+    commit(matlab.root)
+    git(mine, "pull")
+    Planned(mine)
+    assert "? 9.0F" in (mine / "code/scale.cu").read_text()
