@@ -20,7 +20,7 @@ from cubuild.cli.options import (
 )
 from cubuild.commands.test import test
 from cubuild.pipeline.placement import ImageChoice, Placement
-from cubuild.testing.junit import junit_xml
+from cubuild.testing.junit import is_junit_report, junit_xml
 from cubuild.testing.model import Options, Outcome, Suite, count_outcomes, exit_status
 from cubuild.testing.sanitizer import SANITIZER_TOOLS
 from cubuild.util.errors import CubuildError, InputError, Problem
@@ -73,6 +73,9 @@ def test_command(
     if junit and junit.suffix.lower() != ".xml":
         message = f"--junit was given {junit}, which is no XML file"
         raise InputError(Problem(message, "name a .xml file"))
+    if junit and junit.is_file() and not is_junit_report(junit):
+        message = f"--junit would replace {junit}, which is no test report"
+        raise InputError(Problem(message, "name another file, or delete it"))
     where = replace(where, container=container, emulate=emulate)
     sanitizer = sanitize_tool or (SANITIZER_TOOLS[0] if sanitize else None)
     options = Options(names, timeout, gpu, sanitizer, load_only)

@@ -72,7 +72,8 @@ def public_headers(
         )
         folders += (each for each in further if root.join(each).path in reached)
         search[library.artifact] = list(map(root.join, folders))
-        named.update(each.path for each in own)
+        given = {root.join(folder).path for folder in library.include}
+        named.update({each.path for each in own} & given or (each.path for each in own))
         routes |= {(root.path, path): None for path in (*folders, *names)}
         includes |= {(folder.path, name): None for folder, name in closure.found}
         files = (*starts, *(folder.join(name) for folder, name in closure.found))
@@ -175,15 +176,15 @@ class _HeaderSelector:
         the headers that would hide the C library's on that path.
         """
         sources = [self._root.join(s.source.path) for s in self._steps(library) if s.source]
-        included, further = [] if self.listed else self._included(library, sources, ()), []
-        if not (included or library.has_include or self.listed):  # its flags find all of them
-            further = self.of_flags(library)
-            included = self._included(library, sources, further)
         given = self._project_folders(library.include)
-        implied = (
-            [] if library.has_include else self._implied(sources, included, [*given, *further])
-        )
-        implied = [folder for folder in self._project_folders(implied) if folder not in given]
+        further = [] if library.has_include or self.listed else self.of_flags(library)
+        included = [] if self.listed else self._included(library, sources, further)
+        left = [path for path in (*self.listed, *included) if not self._name_in(given, path)]
+        implied = []
+        if not library.has_include and (left or not given):
+            apart = [each for each in sources if not self._name_in(given, each.path)]
+            found = self._implied(apart or sources, [p for p in left if p in included], further)
+            implied = [folder for folder in self._project_folders(found) if folder not in given]
         folders = [*given, *implied]
         held = [] if self.listed else [p for f in given for p in self._headers_in(f, library)]
         wanted = (*sorted(self.listed), *included)

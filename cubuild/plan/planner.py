@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePath
 
 from msgspec.structs import replace
 
@@ -84,7 +85,7 @@ def make_plan(
                 trial,
                 part.symlink,
                 own_checks=tuple(clash_checks(parts[name]) if part.is_used else ()),
-                has_include=bool(artifact.include),
+                has_include=_has_include(project, name),
             )
         )
     check_data_collisions(project, products)
@@ -94,6 +95,13 @@ def make_plan(
     libraries = dict.fromkeys(name for usage in usages.values() for name in usage.libraries)
     plan = Plan((*steps,), (*generated,), (*products,), (*libraries,), project.file.name)
     return replace(plan, cmake=tuple(cmake))
+
+
+def _has_include(project: Project, name: str) -> bool:
+    """Return whether the user gave it a folder of the project, apart from what `gpu_coder` adds."""
+    artifact, written = project.file.artifacts[name], project.as_written.file.artifacts.get(name)
+    folders = map(PurePath, (written if written and written.gpu_coder else artifact).include)
+    return any(not each.is_absolute() or each.is_relative_to(project.root) for each in folders)
 
 
 def _ordered_steps(parts: Sequence[ArtifactPlan]) -> list[Step]:

@@ -37,6 +37,11 @@ _BINARY_KEY = re.compile(
         (
             _DER_KEY.pattern,
             rb"\x1e\xf1\xb5\xb0\x00{4}|\x07\x02\x00\x00.{4}(?:RSA|DSS)2",  # Windows's .pvk and .snk
+            # Dropbear's: a public key in SSH's binary form, and then its secret.
+            rb"\0\0\0\x0bssh-ed25519\0\0\0\x40|\0\0\0\x07ssh-rsa\0\0\0\x03\x01\0\x01"
+            rb"\0\0(?:\0\x81.{129}|\x01\x01.{257}|\x01\x81.{385}|\x02\x01.{513})\0\0[\0-\x02]",
+            rb"\0\0\0\x13ecdsa-sha2-nistp\d{3}\0\0\0\x08nistp\d{3}"
+            rb"\0\0\0(?:\x41.{65}|\x61.{97}|\x85.{133})\0\0\0[\x1e-\x42]",
             # An OpenPGP secret-key packet: version, date, algorithm, then a bit count or a curve.
             rb"(?:[\x94\xc5].|[\x95\xc5]..)\x04.{4}"
             rb"(?:[\x01\x11][\x04\x08\x0c\x10]\x00|[\x13\x16][\x05\x08\x09][\x2a\x2b])",

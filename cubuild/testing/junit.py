@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
@@ -55,3 +56,10 @@ def _add_counts(element: Element) -> None:
         element.set(attribute, str(len(element.findall(f".//{tag}"))))
     seconds = sum(float(case.get("time", 0)) for case in element.iter("testcase"))
     element.set("time", f"{seconds:.3f}")
+
+
+def is_junit_report(file: Path) -> bool:
+    """An empty file counts, such as one from mktemp."""
+    with file.open("rb") as stream:
+        head = stream.read(4096)
+    return b"<testsuite" in head or not head.strip()

@@ -117,6 +117,7 @@ class Relocation:
         folders = [self.path(File("project", folder)) for folder in product.include]
         own = (s.source.path for s in steps if s.source and s.artifact == product.artifact)
         sources = [posixpath.dirname(self.path(File("project", path))) for path in own]
+        sources = [each for each in sources if each not in folders]
         implied = [] if product.has_include or not sources else [posixpath.commonpath(sources)]
         for header in map(self.layout.place, self.needs.headers[product.artifact]):
             given = [folder for folder in folders if header.startswith(f"{folder}/")]

@@ -127,7 +127,7 @@ def expand_gpu_coder(
                 artifacts[user], artifacts[name], found[name], fixups[name]
             )
     file = structs.replace(project.file, artifacts=artifacts)
-    expanded = replace(project, file=file)
+    expanded = replace(project, file=file, original=project.as_written)
     return ExpandedProject(expanded, fixups, found, fs, generated, checked, copies, target)
 
 

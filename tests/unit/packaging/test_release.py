@@ -31,6 +31,7 @@ from cubuild.util.errors import InputError
 from cubuild.util.reporter import Reporter
 from cubuild.util.settings import Settings
 from tests.helpers import write
+from tests.rigs.gpu_coder import component, under
 from tests.rigs.planning import Planned
 
 LIBRARY = "artifacts: {lib: {kind: static, sources: src/*.cu, include: [%s]}}\n"
@@ -214,7 +215,9 @@ def test_headers_that_only_a_flag_finds_are_shipped_and_hide_none(tmp_path):
     write(tmp_path, {"src/a.c": "#include <p/a.h>", "api/p/a.h": "", "common/features.h": ""})
     assert list(headers("sources: src/a.c, flags: {c: [-Iapi]}").files) == ["include/p/a.h"]
     write(tmp_path, {"src/b.c": '#include "b.h"\n#include <p/a.h>', "src/b.h": ""})
-    assert list(headers("sources: src/b.c, flags: {c: [-Iapi, -I.]}").files) == ["include/b.h"]
+    both = headers("sources: src/b.c, flags: {c: [-Iapi, -I.]}")
+    assert sorted(both.files) == ["include/b.h", "include/p/a.h"]
+    assert list(headers("sources: src/b.c, include: /usr/include").files) == ["include/b.h"]
     write(tmp_path, {"api/p/a.h": '#include "features.h"'})
     with pytest.raises(InputError, match="would hide"):
         headers("sources: src/a.c, include: api, flags: {c: [-iquote, common]}")
@@ -231,6 +234,15 @@ def test_an_inherited_include_folder_costs_a_library_none_of_its_own_headers(tmp
     project, plan = load_project(tmp_path), Planned(tmp_path).plan
     found = public_headers(project, plan, plan.products, SecretFilter(project, Reporter()))
     assert sorted(found.of["algo"]) == ["include/algo.h", "include/core.h"]
+
+
+def test_a_wrappers_header_ships_beside_those_of_generated_code(tmp_path):
+    library = "{kind: static, gpu_coder: gen, sources: src/wrap.cpp}"
+    files = {"src/wrap.cpp": '#include "wrap.h"', "src/wrap.h": '#include "scale.h"'}
+    files |= {"cubuild.yaml": f"name: p\nartifacts: {{p: {library}}}", **under("gen", component())}
+    project, plan = load_project(write(tmp_path, files)), Planned(tmp_path).plan
+    found = public_headers(project, plan, plan.products, SecretFilter(project, Reporter()))
+    assert {"include/wrap.h", "include/scale.h"} <= found.files.keys()
 
 
 def test_chosen_headers_bring_only_what_they_include(tmp_path):

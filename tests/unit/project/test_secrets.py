@@ -362,6 +362,8 @@ def test_a_large_file_is_searched_again_only_when_it_changes(tmp_path, monkeypat
     [
         ("privatekey", f"{'k' * 43}=\n"),
         ("ta.pem", f"#\n-----BEGIN OpenVPN Static key V1-----\n{'0f' * 16}\n"),
+        ("host_ed", "\0\0\0\x0bssh-ed25519\0\0\0\x40" + "k" * 64),
+        ("host_ec", f"\0\0\0\x13ecdsa-sha2-nistp256\0\0\0\x08nistp256\0\0\0A{'p' * 65}\0\0\0 k"),
         ("server.cert", f'curve\n    secret-key = "{"D:)Q[Il+" * 5}"\n'),
         ("sign.sec", f"untrusted comment: minisign encrypted secret key\n{'k' * 200}\n"),
         ("dump.txt", f"Private-Key: (256 bit)\npriv:\n    {'0f:' * 15}\n"),

@@ -13,7 +13,7 @@ from cubuild.testing.model import Outcome, Suite, exit_status
 from cubuild.testing.sanitizer import sanitizer_problems
 from cubuild.util.capture import CAPTURE_LIMIT, OutputCapture
 from cubuild.util.errors import InputError, Problem, UnavailableError
-from tests.helpers import write
+from tests.helpers import cubuild, write
 
 PROJECT = "name: p\nartifacts: {a: {kind: executable, sources: a.c}}\ntests:\n  t: {run: a, %s}"
 
@@ -148,3 +148,9 @@ def test_no_expectation_is_dropped_silently(tmp_path, line, words):
     text = PROJECT.replace("{run: a, %s}", f"\n    run: a\n    expect:\n      {line}\n")
     with pytest.raises(InputError, match=words):
         load_project(write(tmp_path, {"cubuild.yaml": text}))
+
+
+def test_junit_replaces_no_other_xml_file(tmp_path):
+    write(tmp_path, {"face.xml": "<opencv_storage/>"})
+    assert "no test report" in cubuild("test", "--junit", "face.xml", cwd=tmp_path, status=2).stderr
+    assert (tmp_path / "face.xml").read_text() == "<opencv_storage/>"
