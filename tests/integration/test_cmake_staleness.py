@@ -417,11 +417,13 @@ def test_a_new_file_that_nothing_reads_repeats_no_step(tmp_path):
         "CMakeLists.txt": """
             cmake_minimum_required(VERSION 3.18)
             project(p C)
-            add_custom_command(OUTPUT made.c COMMAND touch made.c)
+            file(READ main.c text)
+            add_custom_command(OUTPUT made.c COMMAND cp ${PROJECT_SOURCE_DIR}/made.in made.c)
             add_executable(app main.c made.c)
             target_link_libraries(app m)
         """,
         "main.c": "int main() {}",
+        "made.in": "",
     }
 
     def repeats_a_step(root):

@@ -126,6 +126,9 @@ endmacro()
 # Adds to `undeclared` a pair for each input that a custom command names but does not depend on:
 # the command's output, or TARGET for a step of a link, and the input.
 function(read_custom_command)
+  foreach(name key inputs folders declared knows_sources)  # a function sees its callers' variables
+    set(${name} "")
+  endforeach()
   foreach(word IN LISTS words)
     if(word MATCHES "^(OUTPUT|TARGET|COMMAND|[A-Z_]*DEPEND[A-Z]*|BYPRODUCTS|WORKING_DIRECTORY|COMMENT)$")
       set(key "${word}")
@@ -174,6 +177,8 @@ endmacro()
 # An ExternalProject or a FetchContent keeps what it has patched and built, whatever it is given
 # later. So this adds to `made` its name, with a digest of its arguments and of its patches.
 function(read_sub_build)
+  set(key "")
+  set(given "")
   string(REGEX REPLACE "[ <>'\"]+|file://" ";" parts "${words}")
   set(patched "${WORK}")
   if("${words}" MATCHES ";SOURCE_DIR;([^;]+)")
