@@ -64,6 +64,11 @@ CASES = {
         "extern char n[];\n#define N (long)n",
         "[ -f a.ld ] || echo INCLUDE b.ld >a.ld; echo 'n = $N;' >b.ld",
     ),
+    "library behind a lone -L": (
+        "add_link_options(LINKER:-L,$ENV{SDK}/late)\nlink_libraries(-Wl,-l,n)",
+        "extern int N;",
+        LIBRARY.replace("sdk/", "sdk/late/"),
+    ),
     "library without -L": ("link_libraries(n)", "extern int N;", LIBRARY),
     "inner response file": (
         "add_compile_options(@${PROJECT_SOURCE_DIR}/outer)",
@@ -215,7 +220,7 @@ CASES = {
 LOCAL = [
     name
     for name in CASES
-    if not name.startswith(("shadow", "same", "header in", "link in", "module"))
+    if not name.startswith(("shadow", "same", "header in", "link in", "module", "library behind"))
 ]
 BUNDLED = [
     *("assembler include", "library without -L", "header in a script"),
@@ -224,7 +229,7 @@ BUNDLED = [
     *("header that a command compiles too", "source that a command reads too"),
     *("library is installed", "package is installed", "computed variable"),
     *("embedded by a configured source", "patch", "default of an external project"),
-    *("link in a system folder", "module path"),
+    *("link in a system folder", "module path", "library behind a lone -L"),
 ]
 
 

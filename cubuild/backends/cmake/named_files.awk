@@ -48,12 +48,16 @@ function split_words(text, words,    count, parts, at) {
 }
 
 # Returns the paths that a command in `folder` names, a line each. `seen` holds the scripts read.
-function paths_in(text, folder, seen,    words, count, at, word, path, found, places, names, name) {
+function paths_in(text, folder, seen,    words, count, at, word, option, path, found, places, names, name) {
     count = split_words(text, words)
     for (at = 1; at <= count; at++) {
         word = replaced(replaced(words[at], "\001", " "), "\002", build)
-        if (word ~ /^-L./) places[absolute(substr(word, 3), folder)]
-        if (word ~ /^-l./) names["/lib" substr(word, 3)]
+        sub(/^--library-path$/, "-L", word)
+        sub(/^--library$/, "-l", word)
+        if (word ~ /^-(Wl|Xlinker)$/) continue
+        option = (option ~ /^-[Ll]$/ ? option : "") word  # its value may be a word of its own
+        if (option ~ /^-L./) places[absolute(substr(option, 3), folder)]
+        if (option ~ /^-l./) names["/lib" substr(option, 3)]
         sub(/^(@|-T|\$[^\/]*\/)/, "", word)
         if (word ~ /^(-|$)/) continue
         path = absolute(word, folder)
