@@ -341,6 +341,14 @@ def test_a_bundle_takes_the_receivers_cppflags_and_ldlibs(tmp_path, host_toolcha
         run(top / "bin/app", status=value)
 
 
+def test_a_bundle_delivers_a_new_mode(tmp_path, host_toolchain):
+    for kind in ("FILES", "PROGRAMS"):
+        lines = f"add_executable(app main.c)\ninstall(TARGETS app)\ninstall({kind} go TYPE BIN)"
+        root = project(tmp_path / "p", lines, {"main.c": "int main() {}", "go": ""})
+        make_bundle(root, host_toolchain)
+        assert os.access(tmp_path / "there/bin/go", os.X_OK) == (kind == "PROGRAMS")
+
+
 def test_a_bundle_builds_what_a_failed_build_left_undone(tmp_path, host_toolchain):
     lines = """
         add_library(first first.c)

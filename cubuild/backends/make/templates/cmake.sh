@@ -310,8 +310,13 @@ cut -d ' ' -f 3- "$work/manifest" | sed "s/.*/product$tab&$tab&/" >"$work/files.
     grep -vxFf "$work/files.new" "$work/files.txt" | cut -f 2 | sh scripts/files.sh remove
 mv -f "$work/files.new" "$work/files.txt"
 cut -f 2 "$work/files.txt" | while IFS= read -r file; do
-    cmp -s "$work/stage/$file" "$file" && continue
     mkdir -p "${file%/*}"
+    rm -f "$file.part"
     cp "$work/stage/$file" "$file.part"
-    mv -f "$file.part" "$file"
+    # Only the copy has the mode that the umask leaves.
+    if cmp -s "$file.part" "$file" && [ "$(stat -c %a "$file.part")" = "$(stat -c %a "$file")" ]; then
+        rm -f "$file.part"
+    else
+        mv -f "$file.part" "$file"
+    fi
 done
