@@ -209,6 +209,8 @@ nm=$nm nvcc=$nvcc sms=$sms cubin=$stamp.cubin awk '
             for (i = 1; i <= pointers[file, section]; i++)
                 if ((at = pointer_at[file, section, i] - from) >= 0 && at < count)
                     parts[++parts[0]] = at target(file, pointer_to[file, section, i], 1)
+            # Beside a constant member, others may get their values at the start.
+            if (section ~ /^\.data/ && section !~ /\.ro($|\.)|DW\.ref/ && start_up[file] != "") follow(file, start_up[file])
         }
     }
     # The walk has a queue, as some awks allow little recursion.

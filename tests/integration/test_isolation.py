@@ -495,6 +495,8 @@ INDIRECT = {
     "shifted": "static const int t[] = {7, 1, 5, VALUE};\nint NAME(long i) { return t[i - 9]; }",
     "local": 'thread_local const char *NAME = "VALUE";',
     "callee": "int canopyVALUE();\nint NAME() { return canopyVALUE(); }",
+    "partly": "int gain(int);\nstruct { int n, g; } static t = {2, gain(VALUE)};\n"
+    "int NAME() { return t.g + t.n; }",
     "caught": "struct E1 {}; struct E2 {}; struct E3 {};\n"
     "int NAME(void f()) { try { f(); } catch (EVALUE &) { return 1; } return 0; }",
     "clones": '#if __x86_64__\n[[gnu::target_clones("avx2", "default")]]\n#endif\n'

@@ -23,6 +23,7 @@ _TYPE_BEFORE = re.compile(
     r"[;{}(,] (?:(?:const|static|signed|unsigned|long) )*"
     r"(?:bool|char|short|int|long|float|double|void|\w+_[Tt])(?: [*&]| const)*$"
 )
+_AGGREGATE = re.compile(r"\s*(?:typedef\s+)?(?:struct|union|class)\b([^{:]*[^{:)\s])?\s*[{:]")
 _NAMES_OUTER = frozenset(("::", "struct", "class", "union", "enum"))
 
 
@@ -70,7 +71,7 @@ class Fingerprinter:
     def _add(self, each: TopLevelDeclaration, content: bytes) -> None:
         if each.is_function and not each.is_definition:
             return
-        for name in each.words if "enum" in each.head else (each.plain,):
+        for name in each.words if "enum" in each.head else {each.plain, *_type_names(each.text)}:
             self._known[name].append(each)
         for scope in filter(None, _scopes(each)):
             self._members[scope].append(each)
@@ -111,6 +112,13 @@ class Fingerprinter:
             classes.update(*(each.head for each in types if "typedef" in each.head))
             new = named.union(*(self._members.get(name, ()) for name in classes)) - found
         return found, words
+
+
+def _type_names(text: str) -> set[str]:
+    """Return every name that a struct's definition may give it: its tag and its typedefs."""
+    found = _AGGREGATE.match(text)
+    outside = f"{found[1] or ''} {text.rpartition('}')[2]}" if found else ""
+    return set(re.findall(r"\b[^\W\d]\w*\b(?!\s*[()])", outside)) - {"final", "const"}
 
 
 def _scopes(each: TopLevelDeclaration) -> list[str]:

@@ -138,3 +138,17 @@ def test_types_headers_are_compared_by_the_types_that_they_define():
 )
 def test_a_types_header_that_may_define_another_type_counts(change):
     assert fingerprint(**{"types": THROUGH_MACROS, **change}) != fingerprint()
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        "typedef struct { int a[%d]; } Target, *Pointer;",
+        "typedef struct { int a[%d]; } Target __attribute__((aligned(16)));",
+        "struct ALIGN(16) Target { int a[%d]; };",
+        "typedef struct Target { int a[%d]; } Target_t;",
+    ],
+)
+def test_a_struct_counts_under_each_of_its_names(definition):
+    for more, count in (("count = sizeof(Target);", 2), ("", 1)):
+        assert len({fingerprint(more, definition % size) for size in (1, 2)}) == count

@@ -380,9 +380,7 @@ def test_a_patch_survives_the_loss_of_its_last_blank_lines():
 
 def test_an_edit_of_a_decorator_stays_with_the_function_below_it():
     def module(*names):
-        tuned = (
-            "@tune(\n a=1,\n b=2,\n c=3,\n warps=4,\n d=5,\n e=6,\n f=7,\n)\n"
-        )
+        tuned = "@tune(\n a=1,\n b=2,\n c=3,\n warps=4,\n d=5,\n e=6,\n f=7,\n)\n"
         return "".join(f"{tuned}def {name}(x):\n    return x\n\n\n" for name in names).encode()
 
     old = module("add", "softmax")
