@@ -37,8 +37,8 @@ _FAILURE = re.compile(
 )
 # A column may be called `error` or `failed`, but not these.
 _NO_TITLE = re.compile(r"\bFAIL(ED)?\b|\b(?i:error|fatal|warning):")
-_FRAME = re.compile(rf"{RULE.pattern}|[-=_ ]*|#|%%?|//|([#%/*])\1{{4,}}")
-_INDEX = re.compile(r"(?<=\w)\[\d+\]")
+_FRAME = re.compile(rf"{RULE.pattern}|[-=_ ]*|#|%%?|//|([#%/*])\1{{4,}}|(#|%|//) ?(\W)\3{{4,}}")
+_INDEX = re.compile(r"(?<=\w)(\[\d+\]|\(\d+\)|@\d+)")
 # A later title of several small words reads as the second half of a message.
 _SENTENCE = re.compile(r"\w [^,]*, [a-z]+ [A-Za-z]")
 _PROSE = re.compile(r", |\b(?i:no|not|to|the|is|was|has|cannot|\w+ \w+ \w+)\b")

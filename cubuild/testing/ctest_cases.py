@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from graphlib import CycleError
@@ -26,6 +27,7 @@ from cubuild.util.reporter import Reporter
 from cubuild.util.snapshot import persistent_snapshot
 
 _TIMEOUT = 1500  # CTest's own
+_OUTDATED = 1971  # build.cmake's date for a product outside its folder that it has not made
 _EMULATOR = re.compile(r".*/environment-[0-9a-f]+/emulator")
 _FOR_BUILDING = re.compile(
     r"(^|/)(CMakeFiles|CMakeCache\.txt|compile_commands\.json|Testing|\.cmake|\.ninja_\w+)(/|$)"
@@ -88,8 +90,15 @@ def _own_argv(test: CTest) -> tuple[str, ...]:
 
 def _program(test: CTest) -> str | None:
     argv = _own_argv(test)
+    if any(map(_is_of_another_build, argv)):
+        return None
     # Behind an emulator, CTest lists a program that was not built.
     return argv[0] if argv and (argv == test.argv or os.path.exists(argv[0])) else None
+
+
+def _is_of_another_build(path: str) -> bool:
+    is_file = os.path.isabs(path) and os.path.isfile(path)
+    return is_file and time.gmtime(os.path.getmtime(path)).tm_year == _OUTDATED
 
 
 def _uses_gpu(site: Deployment, test: CTest) -> bool:

@@ -549,6 +549,7 @@ def test_files_outside_the_build_folder_stay_and_no_test_passes_unchecked(tmp_pa
         set_tests_properties(setup PROPERTIES FIXTURES_SETUP data)
         set_tests_properties(after PROPERTIES FIXTURES_REQUIRED data)
         set_tests_properties(needs PROPERTIES REQUIRED_FILES absent FIXTURES_SETUP made)
+        add_test(NAME old COMMAND tool)
         add_test(later true)
         set_tests_properties(later PROPERTIES FIXTURES_REQUIRED made)
         add_test(NAME mixed COMMAND sh -c "printf a && printf b >&2 && printf c")
@@ -556,9 +557,10 @@ def test_files_outside_the_build_folder_stay_and_no_test_passes_unchecked(tmp_pa
     """
     files = {"CMakeLists.txt": lists, "main.c": "int main() {}", "found.cmake": ""}
     root = write(tmp_path, {**files, "bin/tool": "mine", "bin/app": "another board's"})
+    (root / "bin/tool").chmod(0o755)
     plain(root, rest="tests: {own: {run: app}}")
     (found,) = results(cwd=root, status=1)
-    not_run = dict.fromkeys(("after", "needs", "later"), "not run")
+    not_run = dict.fromkeys(("after", "needs", "later", "old"), "not run")
     assert verdicts(found) == {"own": "pass", "setup": "fail", "mixed": "fail", **not_run}
     assert (root / "bin/tool").read_text() == "mine"
     assert os.listdir(root / "build/host/bin") == ["app"]

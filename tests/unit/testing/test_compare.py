@@ -598,6 +598,7 @@ def test_a_row_of_empty_cells_keeps_its_place(compare, actual, expected, words):
         ("1\t2\n\t\n3\t4", "1,2\n,\n3,4"),
         (",\nx,y\n1,2", "1,2"),
         ("Results\n\nx,y\n1,2", ",\nResults,\n,\nx,y\n1,2"),
+        ("1,2", "x(1),y(1)\n1,2"),
         ("t,v,a\n1,2,3", "Filter results:\nSaved 2024-01-31\nt,v,a\n[s],km/h,m/s^2\n1,2,3"),
         ("1 2 3", "Filter results\nx y z\n- - -\n1 2 3"),
         ("a,car\nb,bus\nall,1", ",a,car\n,b,bus\n,all,1"),
@@ -720,6 +721,7 @@ def test_a_drawing_is_compared_wherever_it_is(compare, actual, expected):
     [
         ("cat,0.9", "#\n# by NumPy\n#\n\n# -----\ncat,0.9"),
         ("x y\n--- ---\n1 2", "x    y\n---  ---\n1    2"),
+        ("1,2", "# ********\n# by NumPy\n# ──────\n1,2"),
         ("x\n1\n2", "    x\n    1\n    2"),
         ("a 1\n-----\nb 2", "a 1\n\n-----\nb 2"),
     ],
