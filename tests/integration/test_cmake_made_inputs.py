@@ -1,4 +1,4 @@
-"""Files in CMake's build folder that a step uses without depending on them."""
+"""Files that configuring or building changes, without CMake's own build noticing."""
 
 import os
 import re
@@ -35,6 +35,17 @@ LISTS = """
     add_executable(flagged flagged.c)
     target_compile_options(flagged PRIVATE @${made}/flags)
 
+    # These keep an old date.
+    include(board.cmake)
+    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${BOARD}.h ${made}/board.h SYMBOLIC)
+    file(CREATE_LINK ${BOARD}.h ${PROJECT_SOURCE_DIR}/own.h SYMBOLIC)
+    add_custom_command(OUTPUT stamp DEPENDS old.c
+        COMMAND cp ${PROJECT_SOURCE_DIR}/old.c old.h COMMAND touch -t 200001010000 old.h
+        COMMAND touch stamp)
+    add_custom_target(unpack DEPENDS stamp)
+    add_executable(dated dated.c board.c own.c)
+    add_dependencies(dated unpack)
+
     # This one names a later step's result.
     add_custom_command(OUTPUT other.c COMMAND echo // app >other.c)
     add_executable(app main.c other.c tool.h script.h chain.h)
@@ -49,6 +60,11 @@ FILES = {
     """,
     "linked.c": "extern char n[];\nint main() { return (long)n; }",
     "flagged.c": "int main() { return N; }",
+    "dated.c": '#include "old.h"\nextern int board, own;\nint main() { return OLD + board + own; }',
+    "board.c": 'int board =\n#include "board.h"\n;',
+    "own.c": 'int own =\n#include "own.h"\n;',
+    "1.h": "10",
+    "2.h": "20",
 }
 MAIN = """
     #include "tool.h"
@@ -61,9 +77,14 @@ BUILT = {
     "value.c": "int value(void) { return $N; }",
     "start.c": "#define CHAIN $N",
     "ld.c": "n = $N;",
+    "old.c": "#define OLD $N",
     "main.c": MAIN,
 }
-CONFIGURED = {"script.in": "echo '#define SCRIPT $N' >script.h", "flags.in": "-DN=$N"}
+CONFIGURED = {
+    "script.in": "echo '#define SCRIPT $N' >script.h",
+    "flags.in": "-DN=$N",
+    "board.cmake": "set(BOARD $N)",
+}
 
 
 def without_ninja(folder):
@@ -98,8 +119,8 @@ def test_a_step_runs_again_when_a_made_file_differs(tmp_path, host_toolchain, in
 
     steps_after(BUILT | CONFIGURED, "1")
     assert steps_after(BUILT, "2").isdisjoint({"other.c", "other.c.o", "script.h", "flagged"})
-    statuses(app=5, linked=2, flagged=1)
+    statuses(app=5, linked=2, flagged=1, dated=22)
     assert steps_after({}, "") == set()
     if not in_bundle:  # bundles share this part
-        assert steps_after(CONFIGURED, "2").isdisjoint({"gen.c.o", "linked.c.o"})
-        statuses(app=6, flagged=2)
+        assert steps_after(CONFIGURED, "2").isdisjoint({"gen.c.o", "linked.c.o", "dated.c.o"})
+        statuses(app=6, flagged=2, dated=42)

@@ -630,14 +630,18 @@ macro(read_record name)
   endif()
 endmacro()
 
+function(ninja_command result)
+  file(STRINGS "${build}/CMakeCache.txt" ninja REGEX "^CMAKE_MAKE_PROGRAM:" ENCODING UTF-8)
+  string(REGEX REPLACE "^[A-Z_:]+=(.*)" "\\1" ninja "${ninja}")
+  set(${result} "${ninja}" -C "${build}" PARENT_SCOPE)
+endfunction()
+
 # Removes what the build folder holds of rules that are gone, which a folder's install would take.
 # It sets `dead` to those files. Objects stay, since their target may come back.
 function(remove_dead_outputs)
   set(dead "")
   if(EXISTS "${build}/.ninja_log")
-    file(STRINGS "${build}/CMakeCache.txt" ninja REGEX "^CMAKE_MAKE_PROGRAM:" ENCODING UTF-8)
-    string(REGEX REPLACE "^[A-Z_:]+=(.*)" "\\1;-C" ninja "${ninja}")
-    list(APPEND ninja "${build}")
+    ninja_command(ninja)
     execute_process(COMMAND ${ninja} -n -v -t cleandead OUTPUT_VARIABLE text ERROR_QUIET)
     string(REGEX MATCHALL "\nRemove [^\n]+" files "${text}")
     foreach(file IN LISTS files)
@@ -704,7 +708,7 @@ endforeach()
 
 has_news(is_unrecorded)  # before configuring changes what the last build used
 if(is_unrecorded AND EXISTS "${build}/CMakeFiles")
-  follow_made_inputs(before)
+  follow_made_inputs(early)
 endif()
 
 # The settings and the project's own files may choose the compilers. So a change to either starts

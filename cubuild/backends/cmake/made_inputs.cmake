@@ -1,25 +1,34 @@
-# The part of build.cmake that follows the undeclared inputs inside the build folder, such as a
-# generator that the project builds. They may change while the build runs.
+# The part of build.cmake that follows the inputs which configuring or building may change unnoticed:
+# undeclared ones in the build folder, such as a generator that the project builds, and declared
+# ones that get no newer date, such as an unpacked header or a link that is repointed.
 
 set(scripts "${CMAKE_CURRENT_LIST_DIR}")
 # Beside this record, `-named` lists what each step names and `-traced` what a tracer saw it read.
 set(uses CMakeFiles/cubuild-made)
 # What these scripts read is no input of the project.
-set(untraced env CUBUILD_FILE_LOG= LC_ALL=C "BUILD=${build}")
+set(untraced env CUBUILD_FILE_LOG= LC_ALL=C "BUILD=${build}" "PROJECT=${SOURCE}")
 
 function(list_named_files)
-  set(rules build.ninja)
-  if(NOT EXISTS "${build}/build.ninja")
+  if(EXISTS "${build}/build.ninja")
+    set(rules build.ninja)
+    ninja_command(depfiles)
+    list(APPEND depfiles -t deps)
+  else()
     file(STRINGS "${build}/CMakeFiles/TargetDirectories.txt" folders ENCODING UTF-8)
-    set(rules /dev/null)
+    set(rules "")
+    set(depfiles find /dev/null)
     foreach(folder IN LISTS folders)
       if(EXISTS "${folder}/build.make")
         list(APPEND rules "${folder}/build.make")
+        list(APPEND depfiles "${folder}")
       endif()
     endforeach()
+    list(APPEND depfiles -name *.d -type f -exec cat {} +)
   endif()
-  execute_process(COMMAND ${untraced} awk -f "${scripts}/named_files.awk" ${rules}
-    WORKING_DIRECTORY "${build}" OUTPUT_FILE "${build}/${uses}-part" COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND ${untraced} ${depfiles}
+    COMMAND ${untraced} awk -f "${scripts}/named_files.awk" depfiles=1 - depfiles=0 ${rules}
+    WORKING_DIRECTORY "${build}" OUTPUT_FILE "${build}/${uses}-part"
+    COMMAND_ERROR_IS_FATAL LAST)  # rules that Ninja rejects are the build's to report
   file(RENAME "${build}/${uses}-part" "${build}/${uses}-named")
 endfunction()
 
@@ -34,7 +43,7 @@ function(has_news result)
 endfunction()
 
 # Has the build repeat the steps whose inputs differ, other than those in ARGN, and sets `stale` to
-# their outputs. `when` is before or after the build.
+# their outputs. `when` is as in made_inputs.sh.
 function(follow_made_inputs when)
   execute_process(
     COMMAND ${untraced} sh "${scripts}/made_inputs.sh" ${when} ${uses} ${uses}-named ${uses}-traced

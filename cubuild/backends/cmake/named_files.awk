@@ -1,9 +1,11 @@
 # Lists the paths in CMake's build folder that each step names, but does not depend on.
 # It reads build.ninja or each build.make, from the folder BUILD, and prints "OUTPUT<tab>PATH".
 # A step also names what its scripts name, and the shared libraries of the programs that it names.
+# What a step does depend on, there or in the folder PROJECT, has "<tab>declared" added.
 
 BEGIN {
     build = ENVIRON["BUILD"] "/"
+    project = ENVIRON["PROJECT"] "/"
     script = "(\\.(sh|bash|py|pl|cmake|lds?|rsp)|/link\\.txt)$"
     script_bytes = 131072
     always_runs = "CMakeFiles/([^/]*|.*\\.dir/(depend|clean|build)|.*\\.[is])$"
@@ -90,11 +92,13 @@ function add_command(text,    folder, seen) {
 }
 
 # `rule` has the outputs and the inputs, with \001 for a space in a name.
-function start_rule(rule,    words, count, at) {
+function start_rule(rule,    words, count, at, outputs) {
+    outputs = split(substr(rule, 1, index(rule " ", ": ") - 1), words, / +/)
     count = split(rule, words, /:? +|:$/)
     for (at = 1; at <= count && words[at] != "||"; at++) {
         gsub(/\001/, " ", words[at])
         declared[words[1], words[at]]
+        if (at > outputs + (FILENAME ~ /ninja$/) && words[at] !~ /^\|?$/) inputs[words[1], words[at]]
     }
     output = words[1]
 }
@@ -111,9 +115,37 @@ function report(step, user,    paths, count, at, path) {
     }
 }
 
+function report_declared(step, name,    path) {
+    if (!(name in followed)) {
+        path = absolute(name, build)
+        if (index(path, build) == 1) path = substr(path, length(build) + 1)
+        else if (index(path, project) != 1) path = ""
+        # An object or a library of this build always gets a new date.
+        if (path ~ /(^|\/)CMakeFiles\// || (path in named && path ~ /\.(a|so[.0-9]*)$/)) path = ""
+        followed[name] = path
+    }
+    if (followed[name] != "") print step "\t" followed[name] "\tdeclared"
+}
+
 function end_rule() {
     if (link_line != "") add_command(link_line)
     link_line = ""
+}
+
+# What `ninja -t deps` prints.
+depfiles && sub(/: #deps .*/, "") { object = $0; next }
+depfiles && sub(/^    /, "") { report_declared(object, $0); next }
+
+# The compiler's own files, under make.
+depfiles {
+    gsub(/\\ /, "\001")
+    sub(/ :/, ":")  # as nvcc writes it
+    for (field = 1; field <= NF; field++) {
+        file = replaced($field, "\001", " ")
+        if (sub(/:$/, "", file)) object = file
+        else if (file != "\\") report_declared(object, file)
+    }
+    next
 }
 
 FILENAME ~ /ninja$/ {
@@ -138,4 +170,10 @@ FILENAME ~ /ninja$/ {
     if (/_FLAGS\)/ && sub(/build\.make$/, "flags.make", flags)) add_command(text_of(flags))
 }
 
-END { for (step in named) report(step, step) }
+END {
+    for (step in named) report(step, step)
+    for (pair in inputs) {
+        split(pair, ends, SUBSEP)
+        if (ends[1] in named) report_declared(ends[1], ends[2])
+    }
+}
