@@ -37,8 +37,9 @@ LISTS = """
 
     # These keep an old date.
     include(board.cmake)
-    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${BOARD}.h ${made}/board.h SYMBOLIC)
-    file(CREATE_LINK ${BOARD}.h ${PROJECT_SOURCE_DIR}/own.h SYMBOLIC)
+    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${BOARD} ${made}/board SYMBOLIC)
+    include_directories(SYSTEM ${made}/board)
+    file(CREATE_LINK ${BOARD}/board.h ${PROJECT_SOURCE_DIR}/own.h SYMBOLIC)
     add_custom_command(OUTPUT stamp DEPENDS old.c
         COMMAND cp ${PROJECT_SOURCE_DIR}/old.c old.h COMMAND touch -t 200001010000 old.h
         COMMAND touch stamp)
@@ -63,8 +64,8 @@ FILES = {
     "dated.c": '#include "old.h"\nextern int board, own;\nint main() { return OLD + board + own; }',
     "board.c": 'int board =\n#include "board.h"\n;',
     "own.c": 'int own =\n#include "own.h"\n;',
-    "1.h": "10",
-    "2.h": "20",
+    "1/board.h": "10",
+    "2/board.h": "20",
 }
 MAIN = """
     #include "tool.h"

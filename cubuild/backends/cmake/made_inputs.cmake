@@ -26,7 +26,7 @@ function(list_named_files)
     list(APPEND depfiles -name *.d -type f -exec cat {} +)
   endif()
   execute_process(COMMAND ${untraced} ${depfiles}
-    COMMAND ${untraced} awk -f "${scripts}/named_files.awk" depfiles=1 - depfiles=0 ${rules}
+    COMMAND ${untraced} LAST=${uses}-named awk -f "${scripts}/named_files.awk" ${rules} depfiles=1 -
     WORKING_DIRECTORY "${build}" OUTPUT_FILE "${build}/${uses}-part"
     COMMAND_ERROR_IS_FATAL LAST)  # rules that Ninja rejects are the build's to report
   file(RENAME "${build}/${uses}-part" "${build}/${uses}-named")

@@ -1,8 +1,8 @@
 #!/bin/sh
 # made_inputs.sh early|before|after RECORD PAIRS...
 # Prints the outputs whose step uses a file that has changed since it ran, and writes RECORD.new.
-# PAIRS hold lines of "OUTPUT<tab>PATH", and of "OUTPUT<tab>PATH<tab>declared" if the build compares
-# their dates itself. `after` means that the build has just run. `early` is before configuring, and
+# PAIRS hold lines of "OUTPUT<tab>PATH", with a third field if the build compares the two files'
+# dates itself. `after` means that the build has just run. `early` is before configuring, and
 # opens no file outside the build folder, which would count as one that configuring has read.
 #
 # A line of RECORD has the pair, the state of both files, the digest of PATH, and whether it is an

@@ -1,7 +1,8 @@
 # Lists the paths in CMake's build folder that each step names, but does not depend on.
 # It reads build.ninja or each build.make, from the folder BUILD, and prints "OUTPUT<tab>PATH".
 # A step also names what its scripts name, and the shared libraries of the programs that it names.
-# What a step does depend on, there or in the folder PROJECT, has "<tab>declared" added.
+# What a step does depend on, there or in the folder PROJECT, has "<tab>declared" added,
+# or "<tab>linked" for a system header's path through a link. The file LAST has the last list.
 
 BEGIN {
     build = ENVIRON["BUILD"] "/"
@@ -34,8 +35,12 @@ function replaced(text, old, new,    at, done) {
     return done text
 }
 
+function quoted(path) {
+    return "'" replaced(path, "'", "'\\''") "'"
+}
+
 function is_file(path) {
-    return !system("test -f '" replaced(path, "'", "'\\''") "'")
+    return !system("test -f " quoted(path))
 }
 
 # A quoted part may be one path with spaces, or a command of its own.
@@ -115,16 +120,48 @@ function report(step, user,    paths, count, at, path) {
     }
 }
 
-function report_declared(step, name,    path) {
-    if (!(name in followed)) {
-        path = absolute(name, build)
-        if (index(path, build) == 1) path = substr(path, length(build) + 1)
-        else if (index(path, project) != 1) path = ""
-        # An object or a library of this build always gets a new date.
-        if (path ~ /(^|\/)CMakeFiles\// || (path in named && path ~ /\.(a|so[.0-9]*)$/)) path = ""
-        followed[name] = path
+# gcc lists a system header by its real path. So `links` gets the paths that lead to each real one.
+function note_system_links(flags,    words, count, at, folder, command, link, real) {
+    if (flags in scanned) return
+    scanned[flags]
+    count = split_words(flags, words)
+    for (at = 2; at <= count; at++) {
+        if (words[at - 1] != "-isystem") continue
+        folder = absolute(replaced(replaced(words[at], "\001", " "), "\002", build), build)
+        if (folder in scanned || own_name(folder) == "") continue
+        scanned[folder]
+        command = "find -H " quoted(folder) " \\( -type l -o -samefile " quoted(folder) " \\)" \
+            " -print -exec realpath -m {} \\; 2>/dev/null"
+        while ((command | getline link) > 0 && (command | getline real) > 0)
+            if (link != real) links[real] = links[real] "\n" link
+        close(command)
     }
-    if (followed[name] != "") print step "\t" followed[name] "\tdeclared"
+}
+
+# Returns a path as the pairs spell it, or nothing if it is not followed.
+function own_name(path) {
+    if (index(path, build) == 1) path = substr(path, length(build) + 1)
+    else if (index(path, project) != 1) return ""
+    # An object or a library of this build always gets a new date.
+    return path ~ /(^|\/)CMakeFiles\// || (path in named && path ~ /\.(a|so[.0-9]*)$/) ? "" : path
+}
+
+# Returns the names under which a file is followed, a line each.
+function names_of(path,    top, found, ways, at) {
+    found = own_name(path)
+    top = path
+    do {
+        if (top in links)
+            for (at = split(links[top], ways, "\n"); at > 1; at--)
+                found = found "\n" own_name(ways[at] substr(path, length(top) + 1))
+    } while (sub(/\/[^\/]*$/, "", top))
+    return found
+}
+
+function report_declared(step, file,    paths, at) {
+    if (!(file in followed)) followed[file] = names_of(absolute(file, build))
+    for (at = split(followed[file], paths, "\n"); at; at--)
+        if (paths[at] != "") print step "\t" paths[at] "\t" (at == 1 ? "declared" : "linked")
 }
 
 function end_rule() {
@@ -133,8 +170,8 @@ function end_rule() {
 }
 
 # What `ninja -t deps` prints.
-depfiles && sub(/: #deps .*/, "") { object = $0; next }
-depfiles && sub(/^    /, "") { report_declared(object, $0); next }
+depfiles && sub(/: #deps .*/, "") { object = $0; is_ninja = 1; next }
+is_ninja && sub(/^    /, "") { report_declared(object, $0); next }
 
 # The compiler's own files, under make.
 depfiles {
@@ -155,6 +192,7 @@ FILENAME ~ /ninja$/ {
     if (sub(/^build /, "")) start_rule($0)
     else if (sub(/^  (COMMAND|FLAGS|PRE_LINK|POST_BUILD|LAUNCHER) = /, "")) add_command($0)
     else if (sub(/^  LINK_(FLAGS|LIBRARIES|PATH) =/, "")) link_line = link_line $0
+    else if (sub(/^  INCLUDES =/, "")) note_system_links($0)
     else if ($0 == "") end_rule()
     next
 }
@@ -167,10 +205,16 @@ FILENAME ~ /ninja$/ {
 /^\t/ && !/cmake_echo_color/ {
     add_command(substr($0, 2))
     flags = FILENAME
-    if (/_FLAGS\)/ && sub(/build\.make$/, "flags.make", flags)) add_command(text_of(flags))
+    if (/_FLAGS\)/ && sub(/build\.make$/, "flags.make", flags)) {
+        add_command(text_of(flags))
+        note_system_links(text_of(flags))
+    }
 }
 
 END {
+    # A link that was repointed since no longer leads to what the step has read.
+    while ((getline pair <ENVIRON["LAST"]) > 0)
+        if (sub(/\tlinked$/, "\tdeclared", pair)) print pair
     for (step in named) report(step, step)
     for (pair in inputs) {
         split(pair, ends, SUBSEP)
