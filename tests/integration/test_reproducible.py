@@ -90,7 +90,10 @@ def other_home(tmp_path_factory):
     shutil.rmtree(home)
 
 
-@pytest.mark.parametrize("choice", ["jetson", "thor-jp7.0 --debug"])
+@pytest.mark.parametrize(
+    "choice",
+    ["jetson", "thor-jp7.0", "thor-jp7.0 --debug"],
+)
 def test_two_checkouts_give_identical_packages(choice, tmp_path, other_home):
     target = ("-t", *choice.split())
     options, epoch = (*target, *EVERY_FORMAT), {"SOURCE_DATE_EPOCH": "1700000000"}
