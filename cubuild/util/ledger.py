@@ -1,7 +1,7 @@
 """The list of what cubuild made in a project, so that `clean` removes nothing else."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
@@ -57,8 +57,9 @@ class Ledger:
         self.data.save()
 
     @contextmanager
-    def writing(self, paths: Collection[str]) -> Iterator[None]:
+    def writing(self, outputs: Iterable[str]) -> Iterator[None]:
         """Surround a program that writes these files. A run by hand may write them too."""
+        paths = sorted(set(outputs))
         for path in paths:
             self.data.set_aside_if_changed(path)
         self.add(paths)

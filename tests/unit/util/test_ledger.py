@@ -60,3 +60,11 @@ def test_a_result_of_a_run_by_hand_in_place_of_a_tests_output_is_set_aside(tmp_p
         write(tmp_path, {path: later})
     clean(tmp_path, None, Settings())
     assert saved(tmp_path) == ["first", "second"]
+
+
+def test_an_output_that_two_tests_write_gets_no_backup(tmp_path):
+    ledger, path = Ledger(tmp_path), "build/host/bin/result.txt"
+    for _ in range(2):
+        with ledger.writing([path, path]):
+            write(tmp_path, {path: "test"})
+    assert saved(tmp_path) == []
