@@ -73,11 +73,11 @@ def is_replacement(versions: Sequence[tuple[bytes, bytes]]) -> bool:
 
 def _swaps(old_date: bytes, new_date: bytes) -> Iterator[tuple[re.Pattern[bytes], bytes]]:
     """Yield the replacements of digits that turn one date into the other."""
-    for old, new in product(_digit_runs(old_date), _digit_runs(new_date)):
-        if len(old) > 1:
-            for pattern in map(re.compile, (old, rb"\b%b\b" % old)):
-                if new_date in (pattern.sub(new, old_date, count) for count in (0, 1)):
-                    yield pattern, new
+    olds = (old for old in _digit_runs(old_date) if len(old) > 1)
+    patterns = (re.compile(each) for old in olds for each in (old, rb"\b%b\b" % old))
+    for pattern, new in product(patterns, _digit_runs(new_date)):
+        if new_date in (pattern.sub(new, old_date, count) for count in (0, 1)):
+            yield pattern, new
 
 
 def _digit_runs(text: bytes) -> set[bytes]:

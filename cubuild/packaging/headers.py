@@ -179,11 +179,11 @@ class _HeaderSelector:
         given = self._project_folders(library.include)
         further = [] if library.has_include or self.listed else self.of_flags(library)
         included = [] if self.listed else self._included(library, sources, further)
-        left = [path for path in (*self.listed, *included) if not self._name_in(given, path)]
+        left = [path for path in self.listed or included if not self._name_in(given, path)]
         implied = []
         if not library.has_include and (left or not given):
             apart = [each for each in sources if not self._name_in(given, each.path)]
-            found = self._implied(apart or sources, [p for p in left if p in included], further)
+            found = self._implied(apart or sources, [] if self.listed else left, further)
             implied = [folder for folder in self._project_folders(found) if folder not in given]
         folders = [*given, *implied]
         held = [] if self.listed else [p for f in given for p in self._headers_in(f, library)]
